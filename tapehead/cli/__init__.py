@@ -1,0 +1,16 @@
+"""The `tapehead` command. Hooks run it before every prompt, so it imports nothing until it knows the job."""
+
+import sys
+
+
+def main(argv: list[str] | None = None) -> int:
+    """Run one command and return its exit status."""
+    args = sys.argv[1:] if argv is None else list(argv)
+    if args[:1] == ["hook"]:
+        # A usage error from click would exit 2, and that status blocks the user's prompt.
+        from tapehead.cli import hook
+
+        return hook.main(args[1:])
+    from tapehead.cli.group import run
+
+    return run(args)

@@ -1,0 +1,111 @@
+"""Exit statuses, and failures as one line that names the cause and the next step."""
+
+from __future__ import annotations
+
+import errno
+import os
+import shlex
+
+import click
+
+import tapehead
+from tapehead.cli import output
+from tapehead.extras import MissingExtraError
+
+FINE, ERROR, USAGE, TORN, DAMAGED = range(5)
+INTERRUPTED = 130
+
+# What a user's mistake can raise. Anything else is a bug, and keeps its traceback.
+EXPECTED = (tapehead.TapeError, OSError, MissingExtraError, click.ClickException)
+
+_NEXT_STEP = {
+    errno.ENOENT: "Check the path.",
+    errno.ENOTDIR: "Check the path.",
+    errno.EISDIR: 'Name a file; "tapehead ls" lists the tapes in a folder.',
+    errno.EACCES: "Check the owner and mode of the file and of its folder.",
+    errno.EPERM: "Check the owner and mode of the file and of its folder.",
+    errno.EEXIST: "Choose another name, or move that file away.",
+    errno.ENOSPC: "Free some space and run the command again.",
+    errno.EDQUOT: "Free some space and run the command again.",
+    errno.EFBIG: "Raise the file size limit (ulimit -f) and run the command again.",
+    errno.EROFS: "Choose a place that can be written to.",
+    errno.EMFILE: "Raise the limit on open files (ulimit -n).",
+}
+_CAUSE: dict[int, str] = {errno.ENOENT: "no such file or folder", errno.EISDIR: "is a folder"}
+_CODE_OF_CLASS = {FileNotFoundError: errno.ENOENT, PermissionError: errno.EACCES}
+
+
+class Failure(click.ClickException):
+    """Ends a command with one line on standard error."""
+
+    def __init__(self, message: str, status: int = ERROR) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def describe(error: BaseException, path: str | None = None) -> str:
+    """One line for an error. `path` is the file to name if the error names none."""
+    if isinstance(error, click.ClickException):
+        return error.format_message()
+    if isinstance(error, tapehead.TapeError) or not isinstance(error, OSError):
+        return str(error)
+    code = error.errno or _CODE_OF_CLASS.get(type(error), 0)  # remote file systems set no number
+    cause = _CAUSE.get(code) or error.strerror or str(error) or type(error).__name__
+    name = error.filename or path or (error.args[0] if code and not error.errno and error.args else None)
+    where = f"{os.fsdecode(name)}: " if isinstance(name, str | bytes | os.PathLike) else ""
+    return f"{where}{cause[:1].lower()}{cause[1:].rstrip('.')}. {_NEXT_STEP.get(code, '')}".rstrip()
+
+
+def status_of(error: BaseException) -> int:
+    if isinstance(error, Failure):
+        return error.status
+    return DAMAGED if isinstance(error, tapehead.DamagedTapeError) else ERROR
+
+
+def report(error: BaseException, path: str | None = None) -> int:
+    """Print an error and return its status."""
+    output.warn(describe(error, path))
+    return status_of(error)
+
+
+def describe_torn(torn: tapehead.Torn) -> str:
+    return (
+        f"torn tail of {output.plural(torn.end - torn.offset, 'byte')} from byte {torn.offset}, "
+        f"with {output.plural(torn.frames, 'whole frame')} in it"
+    )
+
+
+def report_torn(tape: tapehead.Reader) -> int:
+    """Say so if the tape ends in a torn tail, and return the status for that."""
+    if tape.torn is None:
+        return FINE
+    path = str(tape.path)
+    output.warn(
+        f'{path}: {describe_torn(tape.torn)}. Run "tapehead recover {shlex.quote(path)}" to close it.'
+    )
+    return TORN
+
+
+def report_repair(tape: tapehead.Writer) -> None:
+    """Say so if opening the tape closed a torn tail. Call it before appending."""
+    if tape.repaired:
+        output.warn(f"{tape.path}: {describe_repair(tape[-1])}.")
+
+
+def describe_repair(frame: tapehead.Frame) -> str:
+    void = frame.json()
+    return f"closed a {describe_torn(tapehead.Torn(void['offset'], void['end'], void['frames']))}"
+
+
+class Outcome:
+    """The worst status so far, for a command that goes on after a problem."""
+
+    def __init__(self) -> None:
+        self.status = FINE
+
+    def add(self, status: int) -> None:
+        self.status = max(self.status, status)
+
+    def report(self, error: BaseException, path: str | None = None) -> None:
+        """Print an error and keep its status. It serves as `on_damage`."""
+        self.add(report(error, path))

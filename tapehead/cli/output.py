@@ -1,0 +1,187 @@
+"""What commands print: data on standard output, in UTF-8 whatever the locale, and all else on standard error.
+
+Text from a tape is other people's, so on a terminal its control characters are shown and not obeyed.
+"""
+
+from __future__ import annotations
+
+import re
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from tapehead.format import jsontext
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+PROGRESS_DELAY_SECONDS = 0.5
+
+# C0 and C1 controls, and the marks that reorder the text around them.
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+class StdoutError(OSError):
+    """Standard output took no more, for a reason other than a closed pipe."""
+
+
+def is_terminal() -> bool:
+    return sys.stdout.isatty()
+
+
+def escape(text: str, *, keep: str = "") -> str:
+    """Spell out the control characters that are not in `keep`."""
+    return _CONTROL.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
+
+
+def write(data: bytes) -> None:
+    """Print bytes as they are."""
+    try:
+        sys.stdout.buffer.write(data)
+    except OSError as error:
+        raise _stdout_error(error) from None
+
+
+def flush() -> None:
+    try:
+        sys.stdout.flush()
+    except OSError as error:
+        raise _stdout_error(error) from None
+
+
+def _stdout_error(error: OSError) -> OSError:
+    if isinstance(error, BrokenPipeError):
+        return error
+    return StdoutError(error.errno, error.strerror, "standard output")
+
+
+def line(text: str = "") -> None:
+    """Print text and a newline."""
+    if is_terminal():
+        write(_encode(escape(text, keep="\n\t")))
+        flush()
+    else:
+        write(_encode(text))
+
+
+def json_line(value: object) -> None:
+    """Print a value as one line of JSON."""
+    data = jsontext.dumps(value)
+    if is_terminal():
+        line(_CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", data.decode()))
+    else:
+        write(data + b"\n")
+
+
+def note(text: str) -> None:
+    """Print one line on standard error."""
+    print(escape(text), file=sys.stderr, flush=True)
+
+
+def warn(text: str) -> None:
+    """Print one line on standard error, under the program's name."""
+    note(f"tapehead: {text}")
+
+
+def _encode(text: str) -> bytes:
+    return (text + "\n").encode("utf-8", "backslashreplace")
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, right: Iterable[str] = ()) -> None:
+    """Print aligned columns, a line a row. Columns of numbers, and those named in `right`, align right.
+
+    A rich table would take seconds over 10,000 rows, and would cut cells to fit.
+    """
+    values = list(rows)
+    to_right = set(right)
+    columns = []
+    for index, header in enumerate(headers):
+        column = [row[index] for row in values]
+        numeric = header in to_right or all(isinstance(value, int | float | None) for value in column)
+        cells = [escape(header), *("" if value is None else escape(str(value)) for value in column)]
+        widths = [_width(cell) for cell in cells]
+        widest = max(widths)
+        pads = (" " * (widest - width) for width in widths)
+        columns.append([pad + cell if numeric else cell + pad for cell, pad in zip(cells, pads, strict=True)])
+    for cells_of_row in zip(*columns, strict=True):
+        line("  ".join(cells_of_row).rstrip())
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def size(count: float) -> str:
+    """A count of bytes, as in 1.2 MB."""
+    for unit in ("B", "kB", "MB", "GB"):
+        if count < 999.95:
+            return f"{count:.0f} B" if unit == "B" else f"{count:.1f} {unit}"
+        count /= 1000
+    return f"{count:.1f} TB"
+
+
+def clock(seconds: float | None) -> str:
+    """Unix seconds as local time."""
+    if seconds is None:
+        return "-"
+    try:
+        return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))
+    except (OverflowError, OSError, ValueError):
+        return f"{seconds:.0f}"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+@contextmanager
+def progress(title: str, total: float | None, *, prints: bool = False) -> Iterator[Callable[[float], None]]:
+    """Give a function that takes the amount done since its last call.
+
+    A bar appears on a terminal once the work has lasted a moment. Work that `prints` as it goes shows its
+    own progress, and gets a bar only when that output goes elsewhere.
+    """
+    if not sys.stderr.isatty() or (prints and is_terminal()):
+        yield lambda amount: None
+        return
+    due = time.monotonic() + PROGRESS_DELAY_SECONDS
+    done = 0.0
+    bar: Progress | None = None
+
+    def advance(amount: float) -> None:
+        nonlocal done, bar
+        done += amount
+        if bar is not None:
+            bar.update(bar.task_ids[0], completed=done)
+        elif time.monotonic() >= due:
+            bar = _start_bar(title, total, done)
+
+    try:
+        yield advance
+    finally:
+        if bar is not None:
+            bar.stop()
+
+
+def _start_bar(title: str, total: float | None, done: float) -> Progress:
+    from rich import progress as parts
+    from rich.console import Console
+
+    bar = parts.Progress(
+        parts.TextColumn("{task.description}", markup=False),
+        parts.BarColumn(),
+        parts.TaskProgressColumn(),
+        parts.TimeRemainingColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    )
+    bar.add_task(escape(title), total=total, completed=int(done))
+    bar.start()
+    return bar
