@@ -1,0 +1,95 @@
+"""What a frame means to a session. Stored transcript lines and a Session's own frames both become these."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+Json: TypeAlias = dict[str, Any]
+CallState: TypeAlias = Literal["requested", "deferred", "dispatched", "returned", "not_run", "unknown"]
+
+
+class CallKey(NamedTuple):
+    """Names one call for good, although ids are used again."""
+
+    seq: int
+    id: str
+    nth: int  # among the calls of that frame that have this id
+
+
+@dataclass(slots=True)
+class Message:
+    """One message, or one Responses item, in the request form of its dialect."""
+
+    dialect: str
+    message: Json
+    response: str | None = None  # shared by the parts of one response that was split over several frames
+    error: bool = False  # its results are failures
+    summary: bool = False  # it is the summary of the compaction before it
+    meta: Json | None = None
+    # The call that each result answers. None for an imported message, whose results pair by id.
+    answers: Sequence[CallKey | None] | None = None
+    refused: bool = False  # its result says that the call was not run
+
+
+@dataclass(slots=True)
+class Configure:
+    """Sets `system`, `tools` or both: whichever `settings` has."""
+
+    dialect: str
+    settings: Json
+
+
+@dataclass(slots=True)
+class Restart:
+    """A new run begins, with no messages, system prompt or tools."""
+
+    dialect: str
+
+
+@dataclass(slots=True)
+class Compaction:
+    """The context becomes `messages`, and then what it held from the frame `keep_from` on, if one is named."""
+
+    dialect: str
+    messages: Sequence[Json] = ()
+    keep_from: int | None = None
+    summary: str = ""  # for people; the model sees only `messages`
+    setup: Sequence[int] | None = None  # the frames that hold the settings, where the writer knew them
+
+
+@dataclass(slots=True)
+class Rewind:
+    """The context goes back to what it was just after the frame `to`."""
+
+    to: int
+
+
+@dataclass(slots=True)
+class Replace:
+    """The model sees `message` in place of the frame `target`, or the original again."""
+
+    target: int
+    message: Json | None
+
+
+@dataclass(slots=True)
+class Change:
+    """Calls enter a state."""
+
+    state: CallState
+    calls: Sequence[CallKey]
+
+
+@dataclass(slots=True)
+class Aborted:
+    """A response broke off while it was streaming."""
+
+    error: str
+
+
+@dataclass(slots=True)
+class Lost:
+    """Frames are missing here, and any of them may have been a dispatch."""
+
+
+Event: TypeAlias = Message | Configure | Restart | Compaction | Rewind | Replace | Change | Aborted | Lost
