@@ -1,0 +1,79 @@
+/* What Python calls once per buffer. cffi reads this file too, so it holds only plain declarations. */
+
+#define TH_HEADER_SIZE 40
+#define TH_CHUNK_OVERHEAD 41
+#define TH_FRAME_SIZE_MAX 268435456
+#define TH_WINDOW_SIZE_MAX 16777216
+#define TH_WINDOW_LOG_MAX 23
+#define TH_GATHER_OVERHEAD 7
+
+enum { TH_DATA = 1, TH_SEAL = 2, TH_MARK = 3, TH_REPAIR = 4 };
+enum { TH_PLAIN = 0, TH_ZSTD = 1 };
+
+typedef struct {
+    uint64_t offset, first, synced, checksum, salt;
+    uint32_t stored, raw, count;
+    uint8_t type, flags, epoch;
+} th_header;
+
+/* The frames of one chunk: `raw` bytes at `position` of buffer number `source`. */
+typedef struct {
+    uint64_t offset, first;
+    uint32_t source, position, stored, raw, count;
+    uint32_t entry; /* whether reading can start at this chunk */
+} th_run;
+
+/* Where a scan stands, and what it has passed. */
+typedef struct {
+    uint64_t salt, offset, number;
+    int32_t epoch;      /* -1 takes the next header's */
+    uint32_t closed;    /* the last chunk was a closing mark */
+    uint64_t suspect;   /* a bad chunk claimed the bytes up to here */
+    uint64_t synced, repairs;
+    uint64_t seal;      /* offset of the last seal, or 0 */
+    uint64_t held;      /* offset of the last chunk with frames, or 0 */
+    uint64_t held_seal; /* `seal` as it was at that chunk */
+} th_cursor;
+
+/* One call of th_scan: what is asked, then what was found. */
+typedef struct {
+    uint64_t limit;       /* file offset at which the input ends */
+    uint64_t start, stop; /* the frame numbers wanted */
+    uint64_t budget;      /* raw bytes after which a batch ends */
+    th_run *runs;         /* NULL only walks the chunks */
+    size_t runs_max;
+
+    size_t run_count, window_count;
+    uint64_t stored; /* sum over the runs */
+    uint32_t codec;  /* of every run */
+    uint64_t need;   /* with TH_MORE: bytes needed from the cursor on */
+    uint64_t lost_offset, lost_end, lost_first, lost_stop; /* whole chunks before the runs that do not decode */
+} th_batch;
+
+enum {
+    TH_DONE,   /* the limit or the last wanted frame is reached */
+    TH_MORE,   /* the buffer ends too soon */
+    TH_FULL,   /* the batch is complete; call again */
+    TH_BAD,    /* no whole chunk starts at the cursor */
+    TH_UNKNOWN /* a whole chunk at the cursor needs a newer reader */
+};
+
+/* What the headers after some point vouch for, gathered from the end of the file backwards. */
+typedef struct {
+    uint64_t synced;
+    int32_t epoch; /* -1 before the first header */
+} th_vouch;
+
+uint64_t th_xxh3(const uint8_t *data, size_t size);
+uint64_t th_xxh3_portable(const uint8_t *data, size_t size);
+
+/* In these, `base` is the file offset of buffer[0]. */
+bool th_find_header(const uint8_t *buffer, size_t size, uint64_t base, uint64_t salt, th_header *found);
+bool th_find_any_header(const uint8_t *buffer, size_t size, uint64_t base, th_header *found);
+bool th_find_clear_seal(const uint8_t *buffer, size_t size, uint64_t base, uint64_t salt, th_vouch *vouch,
+                        th_header *found);
+bool th_read_chunk(const uint8_t *buffer, size_t size, uint64_t base, uint64_t salt, th_header *found);
+
+int th_scan(th_cursor *cursor, const uint8_t *buffer, size_t size, th_batch *batch);
+void th_gather(const th_batch *batch, const uint8_t *buffer, uint64_t base, uint8_t *out, uint64_t *extents);
+size_t th_check_runs(const th_run *runs, size_t count, uint8_t **sources);

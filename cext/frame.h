@@ -1,0 +1,65 @@
+/* Frames within a chunk's raw bytes. A frame takes its time, and often its kind, from the one before it. */
+#ifndef TH_FRAME_H
+#define TH_FRAME_H
+
+#include "format.h"
+
+/* A prefix of up to 5 bytes, a time of up to 9, and the kind's length. */
+#define TH_FRAME_OVERHEAD_MAX 15
+
+typedef struct {
+    const uint8_t *kind, *data;
+    size_t kind_size, size;
+    int64_t time;
+} th_frame;
+
+/* `frame` holds the chunk's previous frame, or zeros. Returns the byte after this one, or NULL if malformed. */
+static inline const uint8_t *th_frame_parse(const uint8_t *at, const uint8_t *end, th_frame *frame) {
+    uint64_t prefix, step;
+    if (TH_LIKELY(end - at >= 3 && at[0] >= 0x80 && (at[1] | at[2]) < 0x80)) {
+        /* The usual frame: 64 to 8,191 bytes, soon after the last. */
+        prefix = (at[0] & 0x7Fu) | (uint64_t)at[1] << 7;
+        step = at[2];
+        at += 3;
+    } else if (!(at = th_load_varint(at, end, &prefix)) || !(at = th_load_varint(at, end, &step))) {
+        return NULL;
+    }
+    frame->time += (int64_t)(step >> 1) ^ -(int64_t)(step & 1);
+    if (TH_UNLIKELY(frame->time < TH_TIME_MIN || frame->time > TH_TIME_MAX)) return NULL;
+    if (prefix & 1) {
+        if (at == end || *at == 0 || *at >= end - at) return NULL;
+        frame->kind_size = *at;
+        frame->kind = at + 1;
+        at += 1 + frame->kind_size;
+    }
+    if (TH_UNLIKELY(frame->kind == NULL || prefix >> 1 > (uint64_t)(end - at))) return NULL;
+    frame->size = (size_t)(prefix >> 1);
+    frame->data = at;
+    return at + frame->size;
+}
+
+static inline uint8_t *th_frame_pack(uint8_t *at, const th_frame *frame, int64_t time_before, bool with_kind) {
+    int64_t step = frame->time - time_before;
+    at = th_store_varint(at, (uint64_t)frame->size << 1 | with_kind);
+    at = th_store_varint(at, step < 0 ? ~((uint64_t)step << 1) : (uint64_t)step << 1);
+    if (with_kind) {
+        *at++ = (uint8_t)frame->kind_size;
+        memcpy(at, frame->kind, frame->kind_size);
+        at += frame->kind_size;
+    }
+    memcpy(at, frame->data, frame->size);
+    return at + frame->size;
+}
+
+static inline bool th_kind_is(const th_frame *frame, const void *kind, size_t size) {
+    return frame->kind_size == size && memcmp(frame->kind, kind, size) == 0;
+}
+
+static inline bool th_kind_is_reserved(const th_frame *frame) {
+    return frame->kind_size >= 5 && memcmp(frame->kind, "tape.", 5) == 0;
+}
+
+/* Whether `size` bytes are exactly `count` well-formed frames. */
+bool th_frames_hold(const uint8_t *at, size_t size, uint32_t count);
+
+#endif

@@ -1,0 +1,77 @@
+/* The append path, which tapehead.Writer inherits.
+ *
+ * One buffer holds either pending frames, behind room for their header, or formed chunks on their way to the file.
+ * Formed chunks are final: if a write is interrupted, the next call finishes it. The callables are handed in, and
+ * on a real disk they run no bytecode, so a signal handler cannot run in the middle of a commit. */
+#ifndef TH_APPENDER_H
+#define TH_APPENDER_H
+
+#include "../segment.h"
+#include "lock.h"
+
+enum { BUFFERED, FLUSH, SYNC };
+enum { CLOSED, OPEN, FAILED, FORKED };
+
+/* Pending frames are written once they reach this, however large segments are. */
+#define PENDING_SIZE_MAX (1u << 20)
+#define UNSYNCED_SIZE_MAX (64u << 20)
+
+typedef struct {
+    PyObject_HEAD
+    th_lock lock, sync_lock; /* taken in this order */
+    int state, durability;
+    bool busy;      /* inside a callable, with the buffer in use */
+    bool extending; /* inside extend(), whose numbers must have no gap */
+    PyObject *cause;
+
+    PyObject *write, *sync, *check, *size, *start_window, *flush_mode;
+    PyObject *compress, *flush; /* of the open window, or NULL */
+    uint64_t window_offset, window_raw;
+
+    PyObject *buffer; /* a bytearray, so that a callee that keeps its view keeps the memory */
+    uint8_t *bytes;
+    size_t capacity;
+    size_t pending, formed, sent;
+    uint32_t pending_count;
+    bool sent_unsure; /* a write was interrupted, and only the file knows how far it got */
+    int64_t last_time;
+    th_kind *last_kind;
+
+    uint64_t salt, segment_size;
+    uint8_t epoch;
+    bool ends_closed;
+    unsigned long long count;
+    th_place written, synced;
+    uint64_t frames_end; /* the end of the last chunk that is no mark */
+    uint64_t vouched;    /* frames that some header vouches for */
+    int64_t sync_interval, unsynced_since; /* microseconds; -1 for never, 0 for nothing unsynced */
+    th_segment segment;
+} Appender;
+
+/* Each returns 0, or -1 with an exception. All but `appender_sync` need the lock. */
+int appender_refuse(Appender *self);
+int appender_grow(Appender *self, size_t size);
+int appender_commit(Appender *self);
+int appender_commit_repair(Appender *self, uint64_t void_offset);
+int appender_mark(Appender *self, bool closing);
+int appender_sync(Appender *self, uint64_t offset);
+void appender_end_window(Appender *self);
+
+/* A frame to append, with the references that keep its bytes alive. */
+typedef struct {
+    th_frame frame;
+    PyObject *data;
+    bool timed;
+} th_item;
+
+/* `kind` and `time` may be NULL. The caller keeps `kind` alive, and releases `item->data`. */
+int item_take_kind_and_time(PyObject *writer, th_item *item, PyObject *kind, PyObject *time, bool reserved);
+int item_take_data(PyObject *writer, th_item *item, PyObject *data);
+int take_arguments(const char *function, const char *first_name, PyObject *const *args, Py_ssize_t count,
+                   PyObject *names, PyObject *values[3]);
+int raise_made(PyObject *error);
+
+PyObject *appender_start(Appender *self, PyObject *args, PyObject *keywords);
+PyObject *appender_note(Appender *self, PyObject *args);
+
+#endif

@@ -1,0 +1,253 @@
+/* Pending frames become chunks, chunks reach the file, and the file reaches the disk. */
+#include "appender.h"
+
+/* Up to here a copy is cheaper than a view. */
+enum { COPIED_SIZE_MAX = 8192 };
+
+/* Raises the reason why the writer takes no work. The caller must not hold the sync lock. */
+int appender_refuse(Appender *self) {
+    if (self->state == OPEN) {
+        PyErr_SetString(PyExc_RuntimeError, "reentrant call: this thread is already appending to this tape");
+        return -1;
+    }
+    /* A failed writer gives up the file's lock, which must wait for a write that another thread has begun. */
+    bool locked = self->state == FAILED;
+    if (locked && th_lock_acquire(&self->lock) < 0) return -1;
+    PyObject *error = PyObject_CallMethod((PyObject *)self, "_refusal", "(O)", self->cause ? self->cause : Py_None);
+    if (locked) th_lock_release(&self->lock);
+    return raise_made(error);
+}
+
+/* An OSError ends the writer, and is kept as the cause. Anything else, such as Ctrl-C, is left raised. */
+static bool ends_writer(Appender *self) {
+    if (!PyErr_ExceptionMatches(PyExc_OSError)) return false;
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    PyErr_NormalizeException(&type, &value, &traceback);
+    if (self->state == OPEN) {
+        self->state = FAILED;
+        self->cause = Py_XNewRef(value);
+    }
+    Py_XDECREF(type);
+    Py_XDECREF(value);
+    Py_XDECREF(traceback);
+    return true;
+}
+
+static int fail(Appender *self) { return ends_writer(self) ? appender_refuse(self) : -1; }
+
+int appender_grow(Appender *self, size_t size) {
+    if (size <= self->capacity) return 0;
+    size_t capacity = size > PENDING_SIZE_MAX ? size + size / 8 : size * 2 + 1024;
+    PyObject *buffer = PyByteArray_FromStringAndSize(NULL, (Py_ssize_t)capacity);
+    if (!buffer) return -1;
+    uint8_t *bytes = (uint8_t *)PyByteArray_AsString(buffer);
+    if (self->pending) memcpy(bytes + TH_HEADER_SIZE, self->bytes + TH_HEADER_SIZE, self->pending);
+    Py_XDECREF(self->buffer);
+    self->buffer = buffer;
+    self->bytes = bytes;
+    self->capacity = capacity;
+    return 0;
+}
+
+static PyObject *call(Appender *self, PyObject *callable, PyObject *argument) {
+    self->busy = true;
+    PyObject *result = PyObject_CallFunctionObjArgs(callable, argument, NULL);
+    self->busy = false;
+    return result;
+}
+
+static PyObject *call_on_bytes(Appender *self, PyObject *callable, size_t start, size_t stop) {
+    PyObject *part;
+    if (stop - start <= COPIED_SIZE_MAX) {
+        part = PyBytes_FromStringAndSize((char *)self->bytes + start, (Py_ssize_t)(stop - start));
+    } else {
+        self->busy = true; /* making a view can start the collector, and so run any code */
+        PyObject *view = PyMemoryView_FromObject(self->buffer);
+        part = view ? PySequence_GetSlice(view, (Py_ssize_t)start, (Py_ssize_t)stop) : NULL;
+        Py_XDECREF(view);
+        self->busy = false;
+    }
+    PyObject *result = part ? call(self, callable, part) : NULL;
+    Py_XDECREF(part);
+    return result;
+}
+
+/* Takes the integer that a callable returned, which must lie in [least, most]. */
+static int take_size(PyObject *result, uint64_t least, uint64_t most, uint64_t *size) {
+    if (!result) return -1;
+    *size = result == Py_None ? UINT64_MAX : PyLong_AsUnsignedLongLong(result);
+    Py_DECREF(result);
+    if (*size >= least && *size <= most) return 0;
+    PyErr_SetString(PyExc_OSError, "the file did not grow by what was written");
+    return -1;
+}
+
+static int drain(Appender *self) {
+    uint64_t size, start = self->written.offset;
+    if (self->sent_unsure) {
+        if (take_size(call(self, self->size, NULL), start + self->sent, start + self->formed, &size) < 0)
+            return fail(self);
+        self->sent = (size_t)(size - start);
+        self->sent_unsure = false;
+    }
+    while (self->sent < self->formed) {
+        PyObject *result = call_on_bytes(self, self->write, self->sent, self->formed);
+        if (take_size(result, 1, self->formed - self->sent, &size) < 0) {
+            self->sent_unsure = true;
+            return fail(self);
+        }
+        self->sent += (size_t)size;
+    }
+    self->written = (th_place){start + self->formed, self->count};
+    self->formed = self->sent = 0;
+    if (self->capacity > 4 * PENDING_SIZE_MAX) { /* one huge frame must not hold its memory for good */
+        Py_CLEAR(self->buffer);
+        self->capacity = 0;
+    }
+    /* Another thread's sync may have failed meanwhile. */
+    return self->state == OPEN ? 0 : appender_refuse(self);
+}
+
+void appender_end_window(Appender *self) {
+    Py_CLEAR(self->compress);
+    Py_CLEAR(self->flush);
+}
+
+static int start_window(Appender *self) {
+    appender_end_window(self);
+    PyObject *stream = call(self, self->start_window, NULL);
+    if (stream && (self->flush = PyObject_GetAttrString(stream, "flush")))
+        self->compress = PyObject_GetAttrString(stream, "compress");
+    Py_XDECREF(stream);
+    self->window_offset = self->written.offset;
+    self->window_raw = 0;
+    return self->compress ? 0 : -1;
+}
+
+/* Replaces the pending frames with what the compressor gave for them, in two parts. */
+static int take_compressed(Appender *self, PyObject *parts[2], th_header *header) {
+    char *bytes[2];
+    Py_ssize_t sizes[2];
+    for (int i = 0; i < 2; i++)
+        if (PyBytes_AsStringAndSize(parts[i], &bytes[i], &sizes[i]) < 0) return -1;
+    size_t stored = (size_t)(sizes[0] + sizes[1]);
+    if (appender_grow(self, stored + 2 * TH_CHUNK_OVERHEAD + TH_SEAL_WRITTEN_MAX) < 0) return -1;
+    memcpy(self->bytes + TH_HEADER_SIZE, bytes[0], (size_t)sizes[0]);
+    memcpy(self->bytes + TH_HEADER_SIZE + sizes[0], bytes[1], (size_t)sizes[1]);
+    header->stored = (uint32_t)stored;
+    return 0;
+}
+
+static int compress(Appender *self, th_header *header) {
+    /* Generous for what zstd adds to bytes that it cannot shrink. */
+    uint64_t size_max = self->pending + self->pending / 64 + 1024;
+    bool starts = !self->compress || self->window_raw + self->pending > TH_WINDOW_SIZE_MAX ||
+                  self->written.offset - self->window_offset + size_max > TH_WINDOW_SIZE_MAX;
+    PyObject *parts[2] = {NULL, NULL};
+    if (!starts || start_window(self) == 0)
+        parts[0] = call_on_bytes(self, self->compress, TH_HEADER_SIZE, TH_HEADER_SIZE + self->pending);
+    if (parts[0]) parts[1] = call(self, self->flush, self->flush_mode);
+    int result = parts[1] ? take_compressed(self, parts, header) : -1;
+    Py_XDECREF(parts[0]);
+    Py_XDECREF(parts[1]);
+    /* The compressor has seen bytes that the file never will: going on would decode to wrong bytes. */
+    if (result < 0) appender_end_window(self);
+    self->window_raw += self->pending;
+    header->flags = TH_ZSTD | (starts ? TH_STARTS_WINDOW : 0);
+    return result;
+}
+
+static th_header next_header(Appender *self, uint8_t type) {
+    uint32_t size = (uint32_t)self->pending;
+    return (th_header){
+        .type = type, .offset = self->written.offset + self->formed, .salt = self->salt, .epoch = self->epoch,
+        .first = self->count - self->pending_count, .count = self->pending_count, .stored = size, .raw = size,
+        .synced = self->synced.offset};
+}
+
+static void form(Appender *self, const th_header *header) {
+    self->formed += th_chunk_finish(self->bytes + self->formed, header);
+    self->pending = self->pending_count = 0;
+    self->ends_closed = header->flags & TH_CLOSING;
+    if (header->synced == self->synced.offset) self->vouched = self->synced.number;
+    if (header->type == TH_MARK) {
+        self->segment.used += TH_CHUNK_OVERHEAD;
+        return;
+    }
+    self->frames_end = self->written.offset + self->formed;
+    if (header->type == TH_SEAL) return;
+    bool entry = (header->flags & TH_CODEC_BITS) == TH_PLAIN || (header->flags & TH_STARTS_WINDOW);
+    th_segment_add_chunk(&self->segment, (th_place){header->offset, header->first}, header->raw, entry);
+}
+
+static void form_seal(Appender *self) {
+    th_header header = next_header(self, TH_SEAL);
+    th_place place = {header.offset, header.first};
+    uint8_t *body = self->bytes + self->formed + TH_HEADER_SIZE;
+    header.stored = header.raw = (uint32_t)th_segment_write_seal(&self->segment, place, body);
+    form(self, &header);
+    th_segment_start(&self->segment, self->segment.ordinal + 1, place);
+    appender_end_window(self);
+}
+
+/* Writes whatever the buffer holds. A seal that falls due goes in the same write. */
+int appender_commit(Appender *self) {
+    if (self->pending) {
+        if (appender_grow(self, self->pending + 2 * TH_CHUNK_OVERHEAD + TH_SEAL_WRITTEN_MAX) < 0) return -1;
+        th_header header = next_header(self, TH_DATA);
+        if (self->start_window != Py_None && compress(self, &header) < 0) return -1;
+        form(self, &header);
+        if (self->segment.used >= self->segment_size) form_seal(self);
+    }
+    return self->formed ? drain(self) : 0;
+}
+
+int appender_commit_repair(Appender *self, uint64_t void_offset) {
+    th_header header = next_header(self, TH_REPAIR);
+    header.synced = void_offset;
+    form(self, &header);
+    self->epoch++;
+    return drain(self);
+}
+
+int appender_mark(Appender *self, bool closing) {
+    if (appender_commit(self) < 0) return -1;
+    if (closing ? self->ends_closed : self->vouched == self->synced.number) return 0;
+    if (appender_grow(self, TH_CHUNK_OVERHEAD) < 0) return -1;
+    th_header header = next_header(self, TH_MARK);
+    header.flags = closing ? TH_CLOSING : 0;
+    form(self, &header);
+    return drain(self);
+}
+
+static int call_plainly(PyObject *callable) {
+    PyObject *result = PyObject_CallNoArgs(callable);
+    Py_XDECREF(result);
+    return result ? 0 : -1;
+}
+
+/* Returns once the file is synced up to `offset`. A sync covers all that was written when it began, so threads
+ * that queue here behind it mostly find their work done. */
+int appender_sync(Appender *self, uint64_t offset) {
+    if (self->state != OPEN) return self->state == CLOSED && self->synced.offset >= offset ? 0 : appender_refuse(self);
+    if (self->sync_lock.depth > 0 && self->sync_lock.owner == PyThread_get_thread_ident())
+        return appender_refuse(self);
+    if (call_plainly(self->check) < 0) return fail(self);
+    if (th_lock_acquire(&self->sync_lock) < 0) return -1;
+    bool interrupted = false;
+    if (self->state == OPEN && self->synced.offset < offset) {
+        th_place covered = self->written;
+        int64_t since = self->unsynced_since;
+        if (covered.number == self->count) self->unsynced_since = 0;
+        if (call_plainly(self->sync) == 0) {
+            self->synced = covered;
+        } else {
+            self->unsynced_since = since;
+            interrupted = !ends_writer(self);
+        }
+    }
+    th_lock_release(&self->sync_lock);
+    if (interrupted) return -1;
+    return self->synced.offset >= offset && self->state != FAILED ? 0 : appender_refuse(self);
+}

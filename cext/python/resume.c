@@ -1,0 +1,78 @@
+/* Sets an appender going at the end of a tape. */
+#include "appender.h"
+
+enum { ENTRY_GAP_MIN = 16384 };
+
+static int take_links(th_segment *segment, PyObject *links) {
+    Py_ssize_t count = PyTuple_Size(links);
+    if (count >= TH_LINKS_MAX) return PyErr_Format(PyExc_ValueError, "too many links"), -1;
+    for (Py_ssize_t i = 0; i < count; i++) {
+        unsigned long long offset, number;
+        if (!PyArg_Parse(PyTuple_GetItem(links, i), "(KK)", &offset, &number)) return -1;
+        segment->links[i] = (th_place){offset, number};
+    }
+    segment->link_count = (size_t)count;
+    return 0;
+}
+
+PyObject *appender_start(Appender *self, PyObject *args, PyObject *keywords) {
+    static char *names[] = {"write", "sync", "check", "size", "start_window", "flush_mode", "durability",
+                            "segment_size", "sync_interval", "salt", "end", "epoch", "closed", "ordinal", "seal",
+                            "links", NULL};
+    PyObject *callables[6], *links;
+    unsigned long long segment_size, salt, offset, number, ordinal, seal_offset, seal_number;
+    long long sync_interval;
+    int closed;
+    if (self->write) return PyErr_Format(PyExc_RuntimeError, "a Writer is opened once");
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "OOOOOOiKLK(KK)BpK(KK)O!", names, &callables[0], &callables[1],
+                                     &callables[2], &callables[3], &callables[4], &callables[5], &self->durability,
+                                     &segment_size, &sync_interval, &salt, &offset, &number, &self->epoch, &closed,
+                                     &ordinal, &seal_offset, &seal_number, &PyTuple_Type, &links) ||
+        take_links(&self->segment, links) < 0)
+        return NULL;
+    PyObject **slots[] = {&self->write, &self->sync, &self->check, &self->size, &self->start_window, &self->flush_mode};
+    for (size_t i = 0; i < 6; i++) *slots[i] = Py_NewRef(callables[i]);
+    self->segment_size = segment_size;
+    self->sync_interval = sync_interval;
+    self->salt = salt;
+    self->count = number;
+    self->written = self->synced = (th_place){offset, number};
+    self->frames_end = offset;
+    self->ends_closed = closed;
+    self->vouched = closed ? number : 0;
+    self->segment.entry_gap = segment_size / 128 > ENTRY_GAP_MIN ? segment_size / 128 : ENTRY_GAP_MIN;
+    th_segment_start(&self->segment, ordinal, (th_place){seal_offset, seal_number});
+    self->state = OPEN;
+    return NONE();
+}
+
+/* Adds what earlier writers left in the open segment: a Frames iterator's frames, or with None, damage.
+ * `extent` is the file's bytes in the segment so far, which count where they exceed the raw ones. */
+PyObject *appender_note(Appender *self, PyObject *args) {
+    PyObject *frames;
+    unsigned long long extent;
+    if (!PyArg_ParseTuple(args, "OK", &frames, &extent)) return NULL;
+    th_segment *segment = &self->segment;
+    if (frames == Py_None) {
+        segment->partial = true;
+    } else {
+        if (!frames_check(frames)) return PyErr_Format(PyExc_TypeError, "expected Frames or None");
+        frames_walk walk = {0};
+        const th_run *run = NULL;
+        const uint8_t *name = NULL;
+        th_kind *kind = NULL;
+        int more;
+        while ((more = frames_step((Frames *)frames, &walk)) > 0) {
+            if (walk.run != run) {
+                run = walk.run;
+                th_segment_add_chunk(segment, (th_place){run->offset, run->first}, run->raw, run->entry);
+            }
+            if (walk.frame.kind != name) kind = th_segment_kind(segment, &walk.frame);
+            name = walk.frame.kind;
+            th_segment_add_frame(segment, kind, walk.frame.time);
+        }
+        if (more < 0) return NULL;
+    }
+    if (segment->used < extent) segment->used = extent;
+    return NONE();
+}

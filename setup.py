@@ -1,0 +1,21 @@
+"""Builds the two C modules. Everything else is in pyproject.toml."""
+
+from glob import glob
+
+from setuptools import Extension, setup
+
+native = Extension(
+    "tapehead._native",
+    sources=sorted(glob("cext/python/*.c")) + [f"cext/{name}.c" for name in ("chunk", "segment", "xxh3")],
+    depends=sorted(glob("cext/**/*.h", recursive=True)),
+    extra_compile_args=["-std=gnu11", "-O3", "-fvisibility=hidden"],
+    libraries=["m"],
+    define_macros=[("Py_LIMITED_API", "0x030B0000")],
+    py_limited_api=True,
+)
+
+setup(
+    ext_modules=[native],
+    cffi_modules=["cext/build_scan.py:builder"],
+    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+)

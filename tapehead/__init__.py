@@ -1,0 +1,51 @@
+"""An append-only file format and storage engine for agents' history."""
+
+from tapehead._native import Frame
+from tapehead.engine.batch import Batch
+from tapehead.engine.findings import Damage, Torn
+from tapehead.engine.index import Segment
+from tapehead.engine.opening import open
+from tapehead.engine.reader import Reader
+from tapehead.engine.salvage import Salvaged, salvage
+from tapehead.engine.store import Store
+from tapehead.engine.verify import Report, recover, verify
+from tapehead.engine.writer import Writer
+from tapehead.errors import (
+    DamagedTapeError,
+    FrameTooLargeError,
+    NotATapeError,
+    TapeError,
+    TapeLockedError,
+    TapeRewoundError,
+    UnsupportedVersionError,
+    WriterFailedError,
+)
+from tapehead.format.label import Label
+
+__version__ = "1.0.0"
+
+__all__ = [
+    "Batch",
+    "Damage",
+    "DamagedTapeError",
+    "Frame",
+    "FrameTooLargeError",
+    "Label",
+    "NotATapeError",
+    "Reader",
+    "Report",
+    "Salvaged",
+    "Segment",
+    "Store",
+    "TapeError",
+    "TapeLockedError",
+    "TapeRewoundError",
+    "Torn",
+    "UnsupportedVersionError",
+    "Writer",
+    "WriterFailedError",
+    "open",
+    "recover",
+    "salvage",
+    "verify",
+]

@@ -1,0 +1,1 @@
+"""Reading, writing, recovering and verifying tapes."""

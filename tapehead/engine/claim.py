@@ -1,0 +1,94 @@
+"""Gets a tape's file for one writer: locked, and made if need be."""
+
+import contextlib
+import errno
+import os
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from tapehead.engine import disk
+from tapehead.engine.labels import is_url
+from tapehead.errors import TapeError, TapeLockedError
+from tapehead.format import label as labels
+
+# A reader that asks whether the tape is being written holds the lock for an instant.
+_LOCK_WAIT_MIN = 0.05
+_LOCK_PAUSE_MAX = 0.01
+
+
+def local_name(path: disk.StrPath) -> str:
+    name = os.fsdecode(path)
+    if is_url(name):
+        raise TapeError("a tape at a URL can only be read. Write to a local file, and upload that.", name)
+    return name
+
+
+def existing(path: str, lock_timeout: float) -> disk.File:
+    deadline = time.monotonic() + max(lock_timeout, _LOCK_WAIT_MIN)
+    while True:
+        file = disk.open_to_append(path)
+        try:
+            _lock(file, deadline)
+            if file.is_named():
+                return file
+        except BaseException:
+            file.close()
+            raise
+        file.close()  # it was removed or replaced during the wait
+
+
+def new(path: str, meta: dict[str, Any] | None) -> disk.File:
+    """A tape appears under its name whole, locked and on the disk, or not at all."""
+    label = labels.encode(disk.random_bytes(labels.ID_SIZE), disk.now(), {} if meta is None else meta)
+    with temporary_beside(path) as (temporary, target):
+        file = disk.create(temporary)
+        try:
+            file.name_as(path)
+            _lock(file, 0)
+            while label:
+                label = label[file.write(label) :]
+            file.sync()
+            disk.publish(temporary, target)
+            disk.sync_name(target)
+        except BaseException:
+            file.close()
+            raise
+    return file
+
+
+@contextlib.contextmanager
+def temporary_beside(path: str) -> Iterator[tuple[str, str]]:
+    """A temporary name, and the real path that it is to take. An error removes the one and names the other."""
+    if not os.path.basename(path):
+        code = errno.EISDIR if path else errno.ENOENT
+        raise OSError(code, os.strerror(code), path)
+    target = disk.resolve(path)
+    temporary = os.path.join(os.path.dirname(target), f".tapehead-{disk.random_bytes(8).hex()}.tmp")
+    try:
+        yield temporary, target
+    except BaseException as error:
+        with contextlib.suppress(OSError):
+            disk.remove(temporary)
+        if isinstance(error, OSError) and error.errno and error.filename in (None, temporary):
+            raise OSError(error.errno, error.strerror, path) from None
+        raise
+
+
+def _lock(file: disk.File, deadline: float) -> None:
+    pause = 0.0005
+    try:
+        while not file.try_lock():
+            if time.monotonic() >= deadline:
+                raise TapeLockedError(
+                    "locked by another writer. Wait for it to finish, or pass lock_timeout to queue.",
+                    file.path,
+                )
+            time.sleep(pause)
+            pause = min(pause * 2, _LOCK_PAUSE_MAX)
+    except OSError as error:
+        raise TapeError(
+            f"the file cannot be locked ({error.strerror}), so writing is unsafe. "
+            "Put the tape on a file system that has flock.",
+            file.path,
+        ) from error

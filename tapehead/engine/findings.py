@@ -1,0 +1,36 @@
+"""What reading a tape can find besides frames."""
+
+from typing import NamedTuple
+
+import msgspec
+
+from tapehead.errors import DamagedTapeError
+
+
+class Damage(msgspec.Struct, frozen=True):
+    """Bytes from `offset` to `end` that cannot be read, and the frames they held: none for a seal or mark."""
+
+    offset: int
+    end: int
+    lost: range
+
+    def error(self, path: str) -> DamagedTapeError:
+        first, last = self.lost.start, self.lost.stop - 1
+        frames = f"frame {first} is" if first == last else f"frames {first}-{last} are"
+        message = f'{frames} damaged (byte {self.offset}). Run "tapehead salvage" to copy the rest.'
+        return DamagedTapeError(message, path, self.lost, self.offset)
+
+
+class Torn(msgspec.Struct, frozen=True):
+    """A torn tail: the bytes from `offset` to `end`, and how many whole frames lie among them."""
+
+    offset: int
+    end: int
+    frames: int
+
+
+class Void(NamedTuple):
+    """A torn tail that a repair has closed."""
+
+    offset: int
+    end: int

@@ -1,0 +1,109 @@
+"""Finds chunk headers in a file, where no length can be trusted."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from tapehead._scan import ffi, lib
+from tapehead.engine.disk import Source
+from tapehead.format.seal import Place
+
+HEADER_SIZE: int = lib.TH_HEADER_SIZE
+CHUNK_OVERHEAD: int = lib.TH_CHUNK_OVERHEAD
+
+_READ_SIZE_MAX = 1024 * 1024
+
+
+class Header(NamedTuple):
+    offset: int
+    end: int
+    type: int
+    epoch: int
+    first: int
+    synced: int
+    checksum: int
+    salt: int
+
+    @property
+    def is_repair(self) -> bool:
+        return bool(self.type == lib.TH_REPAIR)
+
+    @property
+    def place(self) -> Place:
+        return Place(self.offset, self.first)
+
+
+def _header(h: Any) -> Header:
+    end = h.offset + h.stored + CHUNK_OVERHEAD
+    return Header(h.offset, end, h.type, h.epoch, h.first, h.synced, h.checksum, h.salt)
+
+
+def forwards(file: Source, salt: int | None, offset: int, end: int) -> Iterator[Header]:
+    """Each valid header within [offset, end), found byte by byte. With no salt, any salt will do."""
+    found = ffi.new("th_header *")
+    read_size = 1024  # the next header is usually near
+    while end - offset >= HEADER_SIZE:
+        data = file.read(offset, min(read_size, end - offset))
+        if len(data) < HEADER_SIZE:
+            return
+        buffer, at = ffi.from_buffer("uint8_t[]", data), 0
+        while (
+            lib.th_find_any_header(buffer + at, len(data) - at, offset + at, found)
+            if salt is None
+            else lib.th_find_header(buffer + at, len(data) - at, offset + at, salt, found)
+        ):
+            at = found.offset - offset + 1
+            yield _header(found)
+        offset += len(data) - HEADER_SIZE + 1
+        read_size = min(read_size * 4, _READ_SIZE_MAX)
+
+
+def at(file: Source, salt: int, offset: int) -> Header | None:
+    return next(forwards(file, salt, offset, offset + HEADER_SIZE), None)
+
+
+def clear_seals(file: Source, salt: int, offset: int, end: int) -> Iterator[Header]:
+    """The headers of seals that are clear of every void, from `end` back to `offset`."""
+    found, vouch = ffi.new("th_header *"), ffi.new("th_vouch *", {"epoch": -1})
+    read_size = 64 * 1024
+    while end - offset >= HEADER_SIZE:
+        base = max(offset, end - read_size)
+        data = file.read(base, end - base)
+        size = len(data)
+        while lib.th_find_clear_seal(data, size, base, salt, vouch, found):
+            size = found.offset - base + HEADER_SIZE - 1
+            yield _header(found)
+        end = base + HEADER_SIZE - 1
+        read_size = min(read_size * 2, _READ_SIZE_MAX)
+
+
+def seal_body(file: Source, salt: int, offset: int) -> tuple[Place, bytes] | None:
+    """The body of the seal at `offset`, if that chunk is whole."""
+    found = ffi.new("th_header *")
+    data = file.read(offset, 1024)
+    whole = lib.th_read_chunk(data, len(data), offset, salt, found)
+    if found.type != lib.TH_SEAL:
+        return None
+    if not whole and len(data) < found.stored + CHUNK_OVERHEAD:
+        data = file.read(offset, found.stored + CHUNK_OVERHEAD)
+        whole = lib.th_read_chunk(data, len(data), offset, salt, found)
+    return (Place(offset, found.first), data[HEADER_SIZE : HEADER_SIZE + found.stored]) if whole else None
+
+
+def infer_salt(file: Source, end: int) -> int | None:
+    """The salt that most neighbouring headers agree on, for a tape whose label is lost.
+
+    A tape inside a payload gets no votes, since its headers lie at the wrong offsets. A stale block of
+    another tape gets some, which is why all of them are counted.
+    """
+    votes: Counter[int] = Counter()
+    recent: dict[int, None] = {}
+    for header in forwards(file, None, 0, end):
+        if header.salt in recent or header.salt in votes:
+            votes[header.salt] += 1
+        elif header.first == 0 and header.synced == header.offset:
+            votes[header.salt] = 0  # a tape's first chunk, which may be its only one
+        if len(recent) > 65536:
+            recent.clear()
+        recent[header.salt] = None
+    return votes.most_common(1)[0][0] if votes else None

@@ -1,0 +1,145 @@
+"""The one parser behind reading, following, recovery and verify: chunks in file order, with each fault judged."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from tapehead._scan import ffi, lib
+from tapehead.engine import judge
+from tapehead.engine.blocks import Blocks
+from tapehead.engine.disk import Source
+from tapehead.engine.findings import Damage, Void
+from tapehead.engine.headers import CHUNK_OVERHEAD, HEADER_SIZE, Header
+from tapehead.engine.judge import Verdict
+from tapehead.errors import UnsupportedVersionError
+from tapehead.format.limits import WINDOW_SIZE_MAX
+from tapehead.format.seal import Place
+
+NUMBER_MAX = 2**63 - 1
+# Raw bytes in a batch of zstd windows. The first is small, so that the first frame comes soon.
+BUDGET_FIRST = 128 * 1024
+BUDGET_MAX = 1024 * 1024
+
+allocate = ffi.new_allocator(should_clear_after_alloc=False)
+
+
+class Scanned(NamedTuple):
+    """Whole chunks of one codec, as `th_scan` found them in `block`, which starts at the offset `base`."""
+
+    batch: Any
+    runs: Any
+    block: memoryview
+    base: int
+
+
+Event = Scanned | Damage | Void
+
+
+class Parser:
+    """Walks from `place`, which no void covers, to `end`. Faults are judged by the first `size` bytes.
+
+    Afterwards `cursor` stands at the end of the last whole chunk, and `torn` says whether a torn tail starts there.
+    """
+
+    def __init__(self, file: Source, salt: int, place: Place, size: int, end: int | None = None) -> None:
+        self.cursor = ffi.new("th_cursor *", (salt, place.offset, place.number, -1))
+        self.torn = False
+        self._file, self._salt, self._size = file, salt, size
+        self._end = size if end is None else end
+        self._search: judge.Search | None = None
+
+    def skim(self) -> list[Damage | Void]:
+        """Check the chunks and leave their frames alone."""
+        return [event for event in self._walk(None) if not isinstance(event, Scanned)]
+
+    def scan(self, start: int = 0, stop: int = NUMBER_MAX, budget: int | None = None) -> Iterator[Event]:
+        """The chunks that frames `start` to `stop` need, in batches of about `budget` raw bytes."""
+        return self._walk((start, stop, budget))
+
+    def _walk(self, wanted: tuple[int, int, int | None] | None) -> Iterator[Event]:
+        cursor, blocks = self.cursor, Blocks(self._file, self._end)
+        start, stop, fixed_budget = wanted or (0, NUMBER_MAX, None)
+        budget, need, stalled_at = fixed_budget or BUDGET_FIRST, HEADER_SIZE, -1
+        try:
+            while cursor.offset < self._end and not self.torn:
+                base = cursor.offset
+                block = blocks.view(base, need)
+                if len(block) < min(need, self._end - base):
+                    self._size = self._end = base + len(block)  # someone has cut the file
+                runs_max = min(len(block), WINDOW_SIZE_MAX) // CHUNK_OVERHEAD + 2
+                runs = allocate("th_run[]", runs_max) if wanted else ffi.NULL
+                batch = ffi.new("th_batch *", (self._end, start, stop, budget, runs, runs_max))
+                status = lib.th_scan(cursor, ffi.from_buffer(block), len(block), batch)
+                if batch.lost_end:
+                    yield Damage(batch.lost_offset, batch.lost_end, range(batch.lost_first, batch.lost_stop))
+                if batch.run_count:
+                    plain = batch.codec == lib.TH_PLAIN
+                    if not fixed_budget:
+                        budget = NUMBER_MAX if plain else min(budget * 2, BUDGET_MAX)
+                        if plain:
+                            blocks.read_ahead()
+                    yield Scanned(batch, runs, block, base)
+                del block
+                need = HEADER_SIZE
+                if status == lib.TH_MORE:
+                    # A window's length shows only chunk by chunk, so a second try at one asks for double.
+                    again = stalled_at == cursor.offset and batch.need <= WINDOW_SIZE_MAX
+                    need, stalled_at = batch.need * (2 if again else 1), cursor.offset
+                elif status == lib.TH_BAD:
+                    yield from self._pass_fault()
+                elif status == lib.TH_UNKNOWN:
+                    raise UnsupportedVersionError(
+                        f"the chunk at byte {cursor.offset} is of a newer sort. Upgrade tapehead to read it.",
+                        self._file.path,
+                    )
+                elif status == lib.TH_DONE:
+                    return
+        finally:
+            blocks.close()
+
+    def _searcher(self) -> judge.Search:
+        if self._search is None:
+            self._search = judge.Search(self._file, self._salt, self._size)
+        return self._search
+
+    def _pass_fault(self) -> Iterator[Damage | Void]:
+        cursor = self.cursor
+        fault = Place(cursor.offset, cursor.number)
+        evidence = self._searcher().evidence(fault.offset)
+        verdict = judge.decide(fault, evidence)
+        cursor.closed = False
+        self.torn = evidence.clear is None
+        if verdict is Verdict.TORN:
+            return
+        if header := evidence.clear or self._searcher().first_header(evidence.synced):
+            cursor.epoch = header.epoch
+            cursor.number = max(fault.number, header.first)  # no number is given out twice
+        cursor.offset = evidence.clear.offset if evidence.clear else evidence.synced
+        if verdict is Verdict.VOID:
+            yield Void(fault.offset, cursor.offset)
+        else:
+            yield Damage(fault.offset, cursor.offset, range(fault.number, cursor.number))
+
+
+class StrayParser(Parser):
+    """Walks every whole chunk in a void or a torn tail, whatever their numbers."""
+
+    def __init__(self, file: Source, salt: int, offset: int, end: int) -> None:
+        super().__init__(file, salt, Place(offset, NUMBER_MAX - 1), end)
+        self._counted, self._first = 0, NUMBER_MAX - 1
+
+    def count_frames(self) -> int:
+        self.skim()
+        return int(self._counted + self.cursor.number - self._first)
+
+    def _pass_fault(self) -> Iterator[Damage | Void]:
+        cursor = self.cursor
+        header: Header | None = self._searcher().first_header(cursor.offset)
+        if header and header.place == (cursor.offset, cursor.number) and header.epoch == cursor.epoch:
+            header = self._searcher().first_header(cursor.offset + 1)  # its body is what failed
+        if header is None:
+            self.torn = True
+        else:
+            self._counted += cursor.number - self._first
+            cursor.offset, cursor.number, cursor.epoch = header.offset, header.first, header.epoch
+            self._first = header.first
+        return iter(())

@@ -1,0 +1,275 @@
+"""Reading a tape."""
+
+import operator
+from collections.abc import AsyncIterator, Callable, Iterator
+from itertools import chain
+from typing import NamedTuple, Self, overload
+
+from tapehead._native import Frame, Frames
+from tapehead.engine import tail
+from tapehead.engine.decode import Decoded, Piece
+from tapehead.engine.disk import Source, StrPath
+from tapehead.engine.findings import Damage, Torn
+from tapehead.engine.follow import Poll, afollow, follow
+from tapehead.engine.index import Extent, Index, Segment
+from tapehead.engine.labels import open_source, read_label
+from tapehead.engine.replay import Replay
+from tapehead.engine.selection import Kinds, Selection, Time, select
+from tapehead.engine.tail import Tail
+from tapehead.errors import DamagedTapeError
+from tapehead.format.label import Label
+
+OnDamage = Callable[[DamagedTapeError], object]
+
+
+class Columns(NamedTuple):
+    """Frames as Arrow lays them out. Numbers, microseconds and offsets are 64-bit, in the machine's order."""
+
+    seqs: bytes
+    times: bytes
+    kind_offsets: bytes
+    kinds: bytes
+    data_offsets: bytes
+    data: bytes
+
+
+class Reader:
+    """A tape as it was when opened, or at the last `refresh`. It takes no lock and writes nothing.
+
+    Threads may share a Reader. Each iterator is for one thread at a time.
+    """
+
+    path: str
+    label: Label
+    closed: bool
+    """Whether this object is closed."""
+    tail: Tail
+
+    def __init__(self, path: StrPath) -> None:
+        file = open_source(path)
+        try:
+            self._attach(file, read_label(file))
+            self.tail = tail.locate(file, self.label)
+        except BaseException:
+            file.close()
+            raise
+
+    def _attach(self, file: Source, label: Label) -> None:
+        self._file, self.path, self.label, self.closed = file, file.path, label, False
+        self._index, self._salt = Index(file, label), label.salt
+        self._recent: Decoded | None = None
+
+    def close(self) -> None:
+        self.closed, self._recent = True, None
+        self._file.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.path!r}: {len(self)} frames{', closed' if self.closed else ''}>"
+
+    def __len__(self) -> int:
+        return self.tail.extent.end.number
+
+    def __bool__(self) -> bool:
+        return True  # like a file, and so that `if tape:` does not turn on its being empty
+
+    def __iter__(self) -> Iterator[Frame]:
+        return self.replay()
+
+    def __reversed__(self) -> Iterator[Frame]:
+        return self.replay(reverse=True)
+
+    @overload
+    def __getitem__(self, position: int) -> Frame: ...
+    @overload
+    def __getitem__(self, position: slice) -> list[Frame]: ...
+    def __getitem__(self, position: int | slice) -> Frame | list[Frame]:
+        extent = self._extent()
+        numbers = range(extent.end.number)
+        if isinstance(position, slice):
+            numbers = numbers[position]
+            if numbers.step == 1:
+                return list(self.replay(numbers.start, numbers.stop, internal=True))
+            return [self._get(number, extent) for number in numbers]
+        if not -len(numbers) <= operator.index(position) < len(numbers):
+            raise IndexError(f"{self.path}: no frame {position}; the tape has {len(numbers)}")
+        return self._get(numbers[position], extent)
+
+    @property
+    def size(self) -> int:
+        """The file's bytes."""
+        return self._extent().size
+
+    @property
+    def writing(self) -> bool:
+        """Whether a writer has the tape at this instant."""
+        return self._file.is_locked()
+
+    @property
+    def torn(self) -> Torn | None:
+        """The torn tail, which reading leaves out."""
+        extent = self._extent()
+        if extent.end.offset == extent.size:
+            return None
+        return tail.torn_tail(self._file, self._salt, extent.end.offset, extent.size, self.writing)
+
+    def refresh(self) -> int:
+        """Take in what has been appended since, and return the new length."""
+        self._extent()
+        old = self.tail
+        new = tail.advance(self._file, self.label, old)
+        if self.tail is old or new.extent.end.number > len(self):  # another thread may have got further
+            self.tail = new
+        return len(self)
+
+    def replay(
+        self,
+        start: int = 0,
+        stop: int | None = None,
+        kinds: Kinds | None = None,
+        since: Time | None = None,
+        until: Time | None = None,
+        reverse: bool = False,
+        internal: bool = False,
+        on_damage: OnDamage | None = None,
+    ) -> Iterator[Frame]:
+        """The frames from `start` to `stop`, as in a slice, that have one of `kinds` and a time in [since, until).
+
+        Kinds under `tape.` are left out unless `internal` is set or `kinds` names them. Damage raises
+        DamagedTapeError once the frames before it are out, or goes to `on_damage` and is passed over.
+        """
+        return self._frames(select(kinds, since, until, internal), start, stop, reverse, on_damage)
+
+    def payloads(
+        self,
+        start: int = 0,
+        stop: int | None = None,
+        kinds: Kinds | None = None,
+        since: Time | None = None,
+        until: Time | None = None,
+        reverse: bool = False,
+        internal: bool = False,
+        on_damage: OnDamage | None = None,
+    ) -> Iterator[bytes]:
+        """`replay`, giving each frame's bytes alone."""
+        wanted, batches = self._read(select(kinds, since, until, internal), start, stop, reverse, on_damage)
+        parts = (Frames(batch.runs, batch.sources, wanted, True) for batch in batches)
+        return chain.from_iterable((reversed(list(part)) for part in parts) if reverse else parts)
+
+    def columns(
+        self,
+        start: int = 0,
+        stop: int | None = None,
+        *,
+        kinds: Kinds | None = None,
+        since: Time | None = None,
+        until: Time | None = None,
+        internal: bool = False,
+        on_damage: OnDamage | None = None,
+    ) -> Iterator[Columns]:
+        """`replay`, giving a batch at a time as buffers, with no Python object for a frame."""
+        wanted, batches = self._read(select(kinds, since, until, internal), start, stop, False, on_damage)
+        parts = (Columns(*Frames(batch.runs, batch.sources, wanted, True).columns()) for batch in batches)
+        return (part for part in parts if part.seqs)
+
+    def segments(self) -> Iterator[Segment]:
+        """The tape's segments in order, from their seals alone."""
+        extent = self._extent()
+        return (span.segment() for span in self._index.spans(extent, 0, extent.end.number))
+
+    def follow(
+        self,
+        start: int = 0,
+        idle_timeout: float | None = None,
+        *,
+        kinds: Kinds | None = None,
+        since: Time | None = None,
+        until: Time | None = None,
+        internal: bool = False,
+        on_damage: OnDamage | None = None,
+    ) -> Iterator[Frame]:
+        """`replay`, then each new frame, until none has come for `idle_timeout` seconds or this object is closed."""
+        return follow(self._poll(select(kinds, since, until, internal), start, on_damage), idle_timeout)
+
+    def afollow(
+        self,
+        start: int = 0,
+        idle_timeout: float | None = None,
+        *,
+        kinds: Kinds | None = None,
+        since: Time | None = None,
+        until: Time | None = None,
+        internal: bool = False,
+        on_damage: OnDamage | None = None,
+    ) -> AsyncIterator[Frame]:
+        """`follow` for asyncio. The reading, and so `on_damage`, runs on the loop's executor."""
+        return afollow(self._poll(select(kinds, since, until, internal), start, on_damage), idle_timeout)
+
+    def _extent(self) -> Extent:
+        if self.closed:
+            raise ValueError(f"{self.path}: the tape is closed. Open it again.")
+        return self.tail.extent
+
+    def _poll(self, wanted: Selection, start: int, on_damage: OnDamage | None) -> Poll:
+        position = start if operator.index(start) >= 0 else max(0, self.refresh() + start)
+
+        def poll() -> Iterator[Frame] | None:
+            nonlocal position
+            try:
+                count = self.refresh()
+                if count <= position:
+                    return None
+                first, position = position, count
+                return self._frames(wanted, first, count, False, on_damage)
+            except ValueError:
+                if self.closed:
+                    raise EOFError from None
+                raise
+
+        return poll
+
+    def _frames(
+        self, wanted: Selection, start: int, stop: int | None, reverse: bool, on_damage: OnDamage | None
+    ) -> Iterator[Frame]:
+        wanted, batches = self._read(wanted, start, stop, reverse, on_damage)
+        parts = (Frames(batch.runs, batch.sources, wanted, False) for batch in batches)
+        return chain.from_iterable((reversed(list(part)) for part in parts) if reverse else parts)
+
+    def _read(
+        self, wanted: Selection, start: int, stop: int | None, reverse: bool, on_damage: OnDamage | None
+    ) -> tuple[Selection, Iterator[Decoded]]:
+        extent = self._extent()
+        wanted = wanted.within(start, stop, extent.end.number)
+        replay = Replay(self._file, self._salt, self._index, extent, wanted)
+        return wanted, self._sift(replay.backwards() if reverse else replay.forwards(), wanted, on_damage)
+
+    def _sift(
+        self, pieces: Iterator[Piece], wanted: Selection, on_damage: OnDamage | None
+    ) -> Iterator[Decoded]:
+        for piece in pieces:
+            if isinstance(piece, Decoded):
+                yield piece
+                continue
+            self._check_rewound()
+            if isinstance(piece, Damage) and max(piece.lost.start, wanted.start) < min(
+                piece.lost.stop, wanted.stop
+            ):
+                if on_damage is None:
+                    raise piece.error(self.path)
+                on_damage(piece.error(self.path))
+
+    def _check_rewound(self) -> None:
+        tail.check_held(self._file, self.label, self.tail, self._file.size())
+
+    def _get(self, number: int, extent: Extent) -> Frame:
+        wanted = Selection(number, number + 1)
+        batch = self._recent
+        if batch is None or not batch.first <= number < batch.stop:
+            pieces = Replay(self._file, self._salt, self._index, extent, Selection()).around(number)
+            batch = self._recent = next(self._sift(pieces, wanted, None))
+        return next(Frames(batch.runs, batch.sources, wanted, False))

@@ -1,0 +1,26 @@
+"""What a writer does, under the lock, before it may add to a tape that it did not make."""
+
+from tapehead.engine import disk, tail
+from tapehead.engine.parser import StrayParser
+from tapehead.engine.tail import Tail
+from tapehead.format import jsontext
+from tapehead.format.label import Label
+
+REPAIR_KIND = "tape.repair"
+
+
+def settle(file: disk.File, label: Label) -> Tail:
+    """Put the file on the disk, and find where it ends there."""
+    file.sync()
+    cached = tail.locate(file, label)
+    if cached.extent.size == label.size:
+        disk.sync_name(disk.resolve(file.path))  # its maker may have died before doing so
+        return cached
+    # A failed sync leaves clean pages that the disk lacks, and the sync above reports success for them.
+    file.drop_cache(cached.synced)
+    return tail.locate(file, label)
+
+
+def repair_payload(file: disk.File, label: Label, offset: int, end: int) -> bytes:
+    frames = StrayParser(file, label.salt, offset, end).count_frames()
+    return jsontext.dumps({"offset": offset, "end": end, "frames": frames})

@@ -1,0 +1,136 @@
+"""Copies what can be read of a tape into a new one."""
+
+import errno
+import os
+from typing import Any
+
+import msgspec
+
+from tapehead._native import Frame, Frames
+from tapehead.engine import claim, disk, headers, tail
+from tapehead.engine.create import building
+from tapehead.engine.decode import Decoded, decode, merge_damage
+from tapehead.engine.disk import Source, StrPath
+from tapehead.engine.findings import Damage, Torn, Void
+from tapehead.engine.labels import open_source, read_label
+from tapehead.engine.parser import Parser, StrayParser
+from tapehead.engine.selection import Selection
+from tapehead.engine.verify import as_json
+from tapehead.engine.writer import Writer
+from tapehead.errors import DamagedTapeError, NotATapeError
+from tapehead.format import jsontext
+from tapehead.format.seal import Place
+
+LOST_KIND, VOID_KIND = "tape.lost", "tape.void"
+_PAGE_SIZE = 4096
+
+
+class Salvaged(msgspec.Struct, frozen=True):
+    path: str
+    frames: int
+    """How many were copied."""
+    lost: list[range]
+    torn: Torn | None
+    voids_path: str | None = None
+    void_frames: int = 0
+
+    def to_json(self) -> dict[str, Any]:
+        return as_json(self)
+
+
+class _Forgiving:
+    """A file whose unreadable pages read as zeros, and so as damage."""
+
+    def __init__(self, file: Source) -> None:
+        self.path, self._read = file.path, file.read
+        self.size, self.is_named, self.is_locked, self.close = (
+            file.size,
+            file.is_named,
+            file.is_locked,
+            file.close,
+        )
+
+    def read(self, offset: int, size: int) -> bytes:
+        try:
+            return self._read(offset, size)
+        except OSError as error:
+            if error.errno != errno.EIO:
+                raise
+        page_end = offset - offset % _PAGE_SIZE + _PAGE_SIZE
+        if offset + size <= page_end:
+            return bytes(max(0, min(size, self.size() - offset)))
+        half = max(page_end, (offset + size // 2) // _PAGE_SIZE * _PAGE_SIZE) - offset
+        return self.read(offset, half) + self.read(offset + half, size - half)
+
+
+def salvage(path: StrPath, new: StrPath, *, voids: bool = False) -> Salvaged:
+    """Copy every readable frame to the tape `new` under its old number, with a `tape.lost` for each of the rest.
+
+    With `voids`, whole frames inside voids and a torn tail go to a second tape beside it, `*.voids.tape`.
+    """
+    new = claim.local_name(new)
+    voids_path = new.removesuffix(".tape") + ".voids.tape" if voids else None
+    if voids_path and disk.exists(voids_path):
+        raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), voids_path)
+    file = _Forgiving(open_source(path))
+    try:
+        size = file.size()
+        salt, origin, meta = _identify(file, size)
+        parser = Parser(file, salt, Place(origin, 0), size)
+        with building(new, meta=meta) as writer:
+            lost, stretches = _copy(parser, writer)
+            copied = len(writer) - sum(map(len, lost))
+        torn = tail.torn_tail(file, salt, parser.cursor.offset, size, file.is_locked())
+        if voids_path is None:
+            return Salvaged(new, copied, lost, torn)
+        stretches += [Void(torn.offset, torn.end)] if torn else []
+        with building(voids_path) as writer:
+            found = sum(_copy_strays(file, salt, void, writer) for void in stretches)
+        return Salvaged(new, copied, lost, torn, voids_path, found)
+    finally:
+        file.close()
+
+
+def _identify(file: Source, size: int) -> tuple[int, int, dict[str, Any]]:
+    try:
+        label = read_label(file)
+    except (DamagedTapeError, NotATapeError) as error:
+        salt = headers.infer_salt(file, size)
+        if salt is None and isinstance(error, NotATapeError):
+            raise
+        return salt or 0, 0, {}
+    return label.salt, label.size, label.meta
+
+
+def _copy(parser: Parser, writer: Writer) -> tuple[list[range], list[Void]]:
+    lost, voids, time = [], [], 0.0
+    for piece in merge_damage(decode(parser.scan())):
+        if isinstance(piece, Decoded):
+            for frame in Frames(piece.runs, piece.sources, Selection(), False):
+                writer.copy_frame(frame)
+            time = frame.time
+        elif isinstance(piece, Void):
+            voids.append(piece)
+        elif piece.lost:
+            lost.append(piece.lost)
+            filler = Frame(0, time or disk.now(), LOST_KIND, _lost_payload(piece))
+            for _ in piece.lost:
+                writer.copy_frame(filler)
+    return lost, voids
+
+
+def _lost_payload(damage: Damage) -> bytes:
+    return jsontext.dumps({"offset": damage.offset, "start": damage.lost.start, "stop": damage.lost.stop})
+
+
+def _copy_strays(file: Source, salt: int, void: Void, writer: Writer) -> int:
+    found, expected = 0, -1
+    for piece in decode(StrayParser(file, salt, *void).scan()):
+        if isinstance(piece, Decoded):
+            for frame in Frames(piece.runs, piece.sources, Selection(), False):
+                if frame.seq != expected:
+                    note = jsontext.dumps({"offset": void.offset, "end": void.end, "first": frame.seq})
+                    writer.copy_frame(Frame(0, frame.time, VOID_KIND, note))
+                writer.copy_frame(frame)
+                found, expected = found + 1, frame.seq + 1
+    return found

@@ -1,0 +1,97 @@
+"""Where a tape ends: found from the end of the file, and kept up as it grows."""
+
+from typing import NamedTuple
+
+from tapehead.engine import headers
+from tapehead.engine.disk import Source
+from tapehead.engine.findings import Torn
+from tapehead.engine.headers import HEADER_SIZE, Header
+from tapehead.engine.index import Extent, read_seal
+from tapehead.engine.parser import Parser, StrayParser
+from tapehead.errors import TapeRewoundError
+from tapehead.format.label import Label
+from tapehead.format.seal import Place
+
+
+class Tail(NamedTuple):
+    extent: Extent
+    epoch: int = 0
+    synced: int = 0
+    """The highest offset that a whole chunk vouches for."""
+    closed: bool = False
+    """Whether the last chunk is a closing mark."""
+    held: Header | None = None
+    """The last chunk with frames, or else the last seal. While it stands, so does everything before it."""
+    held_seal: int = 0
+
+
+def locate(file: Source, label: Label) -> Tail:
+    """Parse on from the last seal that is clear of every void."""
+    size, salt = file.size(), label.salt
+    seals = headers.clear_seals(file, salt, label.size, size)
+    return _parse_on(file, label, size, next((h for h in seals if read_seal(file, salt, h.offset)), None), 0)
+
+
+def advance(file: Source, label: Label, old: Tail) -> Tail:
+    """Take in what was appended since `old`."""
+    if not file.is_named():
+        raise TapeRewoundError(
+            "the file was removed or replaced while it was being read. Open it again.", file.path
+        )
+    size = file.size()
+    check_held(file, label, old, size)
+    if size == old.extent.size and size == old.extent.end.offset:
+        return old
+    new = _parse_on(file, label, size, old.held, old.held_seal)
+    if new.extent.end.number < old.extent.end.number:
+        raise _rewound(file)
+    return new
+
+
+def check_held(file: Source, label: Label, tail: Tail, size: int) -> None:
+    """Raise if any frame that `tail` counts has since been cut off or voided."""
+    if (held := tail.held) is None:
+        return
+    if size < held.end:
+        raise _rewound(file)
+    stands = False
+    for header in headers.forwards(file, label.salt, held.offset, size):
+        if header == held:
+            stands = True
+        elif header.is_repair:
+            if header.synced <= held.offset and header.first < tail.extent.end.number:
+                raise _rewound(file)
+            return
+        elif not stands and header.epoch != (held.epoch + held.is_repair) % 256:
+            raise _rewound(file)  # the file was cut short of it, and has grown again
+        elif header.synced > held.offset:
+            return
+
+
+def torn_tail(file: Source, salt: int, end: int, size: int, writing: bool) -> Torn | None:
+    """What lies past the last whole chunk, unless it is just the chunk that a writer is busy with."""
+    if end >= size:
+        return None
+    if writing or file.size() > size:
+        header = headers.at(file, salt, end)
+        if size - end < HEADER_SIZE or (header is not None and header.end > size):
+            return None
+    return Torn(end, size, StrayParser(file, salt, end, size).count_frames())
+
+
+def _parse_on(file: Source, label: Label, size: int, anchor: Header | None, seal: int) -> Tail:
+    parser = Parser(file, label.salt, anchor.place if anchor else Place(label.size, 0), size)
+    cursor = parser.cursor
+    cursor.seal, cursor.epoch = seal, anchor.epoch if anchor else 0
+    parser.skim()
+    if cursor.held:
+        anchor, seal = headers.at(file, label.salt, cursor.held), cursor.held_seal
+    extent = Extent(Place(cursor.offset, cursor.number), cursor.seal, size)
+    return Tail(extent, cursor.epoch, cursor.synced, bool(cursor.closed), anchor, seal)
+
+
+def _rewound(file: Source) -> TapeRewoundError:
+    return TapeRewoundError(
+        "frames that this reader has seen never reached the disk, and are gone. Open the tape again.",
+        file.path,
+    )

@@ -1,0 +1,103 @@
+"""Checks a whole tape from the front."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from tapehead._native import Frames
+from tapehead.engine import headers, tail
+from tapehead.engine.decode import Decoded, decode, merge_damage
+from tapehead.engine.disk import Source, StrPath
+from tapehead.engine.findings import Damage, Torn
+from tapehead.engine.labels import open_source, read_label
+from tapehead.engine.parser import Parser
+from tapehead.engine.selection import Selection
+from tapehead.engine.writer import Writer
+from tapehead.errors import DamagedTapeError
+from tapehead.format.seal import Place
+
+
+class Report(msgspec.Struct, frozen=True):
+    path: str
+    status: Literal["intact", "torn", "damaged"]
+    frames: int
+    """The tape's length, which counts lost frames and leaves out those in a torn tail."""
+    damage: list[Damage]
+    torn: Torn | None
+    repairs: int
+    closed: bool
+    """Whether the last writer closed the tape."""
+    writing: bool
+    last_time: float | None
+    """The time of the last frame that can be read."""
+    size: int
+    repaired: bool = False
+    """Whether `recover` closed a torn tail."""
+
+    def to_json(self) -> dict[str, Any]:
+        return as_json(self)
+
+
+def as_json(result: msgspec.Struct) -> dict[str, Any]:
+    """A result's fields as JSON values, with each range as {"start", "stop"}."""
+
+    def convert(value: Any) -> Any:
+        if isinstance(value, range):
+            return {"start": value.start, "stop": value.stop}
+        if isinstance(value, list):
+            return [convert(item) for item in value]
+        return as_json(value) if isinstance(value, msgspec.Struct) else value
+
+    return {name: convert(value) for name, value in msgspec.structs.asdict(result).items()}
+
+
+def verify(path: StrPath) -> Report:
+    """Check every byte of a tape, and decode every frame. It only reads."""
+    file = open_source(path)
+    try:
+        return _verify(file)
+    finally:
+        file.close()
+
+
+def recover(path: StrPath, *, lock_timeout: float = 0) -> Report:
+    """Close a torn tail by appending a repair, as any writer does on opening, and verify the result."""
+    with Writer(path, "r+", lock_timeout=lock_timeout) as writer:
+        repaired = writer.repaired
+    return msgspec.structs.replace(verify(path), repaired=repaired)
+
+
+def _verify(file: Source) -> Report:
+    writing = file.is_locked()
+    size = file.size()
+    try:
+        label = read_label(file)
+        salt, origin = label.salt, label.size
+    except DamagedTapeError:
+        salt, origin = headers.infer_salt(file, size) or 0, 0
+    parser = Parser(file, salt, Place(origin, 0), size)
+    damage: list[Damage] = []
+    last: Decoded | None = None
+    for piece in merge_damage(decode(parser.scan())):
+        if isinstance(piece, Decoded):
+            last = piece
+        elif isinstance(piece, Damage):
+            damage.append(piece)
+    cursor = parser.cursor
+    torn = tail.torn_tail(file, salt, cursor.offset, size, writing or file.is_locked())
+    if cursor.offset == 0:  # no header is left to vouch for the label, yet a label is always synced
+        damage, torn = [Damage(0, size, range(0))], None
+    status: Literal["intact", "torn", "damaged"] = "damaged" if damage else "torn" if torn else "intact"
+    last_time = next(Frames(last.runs, last.sources, Selection(last.stop - 1), False)).time if last else None
+    return Report(
+        file.path,
+        status,
+        cursor.number,
+        damage,
+        torn,
+        cursor.repairs,
+        bool(cursor.closed),
+        writing,
+        last_time,
+        size,
+    )

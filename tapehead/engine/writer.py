@@ -1,0 +1,235 @@
+"""Writing a tape. The append path itself is C: `Appender`, in cext/python."""
+
+import atexit
+import errno
+import os
+import warnings
+import weakref
+from functools import partial
+from typing import Literal, Unpack
+
+from tapehead._native import Appender, Frame, Frames
+from tapehead.engine import claim, disk, recovery, selection
+from tapehead.engine.batch import Batch
+from tapehead.engine.decode import Decoded, decode
+from tapehead.engine.findings import Damage
+from tapehead.engine.index import Extent, read_seal
+from tapehead.engine.labels import read_label
+from tapehead.engine.options import DURABILITIES, Options, WriterOptions, checked
+from tapehead.engine.parser import Parser
+from tapehead.engine.reader import Reader
+from tapehead.engine.selection import Selection, Time
+from tapehead.engine.tail import Tail
+from tapehead.errors import FrameTooLargeError, WriterFailedError
+from tapehead.format import codec, jsontext
+from tapehead.format.limits import FRAME_SIZE_MAX
+from tapehead.format.seal import Place
+
+
+class Writer(Appender, Reader):
+    """The one writer of a tape, and a Reader of it that sees its own appends.
+
+    Threads may share a Writer. A forked child may not use its parent's.
+    """
+
+    closed = True
+    repaired = False
+    """Whether opening found a torn tail, and closed it with a repair."""
+    _file: disk.File
+    _forked = False
+
+    def __init__(
+        self, path: disk.StrPath, mode: Literal["a", "x", "r+"] = "a", **options: Unpack[WriterOptions]
+    ) -> None:
+        """Mode "a" makes the tape if it is absent, "x" only if it is, and "r+" never."""
+        settings = checked(options)
+        file, is_new = _claim(claim.local_name(path), mode, settings)
+        try:
+            self._attach(file, read_label(file))
+            _open_writers.add(self)
+            origin = self._index.origin
+            self.tail = Tail(Extent(origin, 0, origin.offset)) if is_new else self._settle()
+            self._resume(settings)
+        except BaseException:
+            self._release(file)
+            raise
+
+    def append_json(self, value: object, *, kind: str = "event", time: Time | None = None) -> int:
+        """Append a value as JSON. What JSON cannot hold raises TypeError or ValueError, and nothing is written."""
+        return self.append(jsontext.dumps(value), kind=kind, time=time)
+
+    def copy_frame(self, frame: Frame) -> int:
+        """Append another tape's frame with its kind and time, reserved kinds too, so that numbers can be kept."""
+        return self._append_reserved(frame.data, frame.kind, frame.time)
+
+    def batch(self) -> Batch:
+        return Batch(self)
+
+    def refresh(self) -> int:
+        return self._extent().end.number
+
+    def close(self) -> None:
+        """Sync, write the closing mark and unlock. A writer that has failed is closed too, and raises."""
+        if self.closed:
+            return
+        try:
+            self._finish()
+        finally:
+            if not self._is_open:  # after Ctrl-C it is still open, and can be closed again
+                self._release(self._file)
+
+    def __exit__(self, failure: object = None, *_: object) -> None:
+        if failure is not None and not self._is_open:
+            self._release(self._file)  # the exception on its way out says it already
+        self.close()
+
+    def __del__(self) -> None:
+        if self.closed:
+            return
+        try:
+            if self._is_open:
+                self.flush()
+        finally:
+            self._release(self._file)
+        warnings.warn(f"{self.path}: the writer was never closed", ResourceWarning, stacklevel=1, source=self)
+
+    def __len__(self) -> int:
+        return self._count
+
+    @property
+    def writing(self) -> bool:
+        return self._is_open
+
+    def _extent(self) -> Extent:
+        offset, number, seal = self._flush_to_end()
+        return Extent(Place(offset, number), seal, offset)
+
+    def _check_rewound(self) -> None:
+        """Nothing can void a frame while this writer holds the lock."""
+
+    def _settle(self) -> Tail:
+        try:
+            return recovery.settle(self._file, self.label)
+        except OSError as error:
+            raise self._refusal(error) from error
+
+    def _resume(self, settings: Options) -> None:
+        file, (end, seal_offset, size) = self._file, self.tail.extent
+        seal = read_seal(file, self._salt, seal_offset) if seal_offset else None
+        interval = settings.sync_interval
+        self._start(
+            write=file.write,
+            sync=file.sync,
+            check=partial(_check_named, file),
+            size=file.size,
+            start_window=codec.window_starter(settings.level, settings.segment_size)
+            if settings.compression
+            else None,
+            flush_mode=codec.FLUSH_MODE,
+            durability=DURABILITIES.index(settings.durability),
+            segment_size=settings.segment_size,
+            sync_interval=-1 if interval is None else round(min(interval, 1e12) * 1e6),
+            salt=self._salt,
+            end=(size, end.number),
+            epoch=self.tail.epoch,
+            closed=self.tail.closed,
+            ordinal=seal.ordinal if seal else 0,
+            seal=seal.place if seal else (0, 0),
+            links=seal.links if seal else (),
+        )
+        self._note_segment(seal.place if seal else self._index.origin)
+        if end.offset < size:
+            payload = recovery.repair_payload(file, self.label, end.offset, size)
+            self._append_repair((payload, recovery.REPAIR_KIND, disk.now()), end.offset)
+            self.sync()
+            self.repaired = True
+
+    def _note_segment(self, start: Place) -> None:
+        """Tell the append path what the open segment holds, since its seal must cover that too."""
+        end, _, size = self.tail.extent
+        for piece in decode(Parser(self._file, self._salt, start, size, end.offset).scan()):
+            if isinstance(piece, Decoded):
+                self._note(Frames(piece.runs, piece.sources, Selection(), False), 0)
+            elif isinstance(piece, Damage) and piece.lost:
+                self._note(None, 0)
+        # Counting a void's bytes brings on the seal that spares the next opening a pass over them.
+        self._note(
+            Frames(b"", (), Selection(), False), max(0, end.offset - start.offset - 1024) + size - end.offset
+        )
+
+    def _release(self, file: disk.File) -> None:
+        self._abandon(self._forked)
+        self.closed, self._recent = True, None
+        _open_writers.discard(self)
+        if not self._forked:
+            file.unlock()  # closing would not do it while a child still has the descriptor
+        file.close()
+
+    # The append path calls these three.
+
+    _seconds = staticmethod(selection.seconds)
+
+    def _too_large(self, what: str, size: int) -> FrameTooLargeError:
+        return FrameTooLargeError(
+            f"a {what} of {size:,} bytes is over the limit of {FRAME_SIZE_MAX >> 20} MiB. Split it.",
+            self.path,
+        )
+
+    def _refusal(self, cause: OSError | None) -> Exception:
+        if self._forked:
+            return WriterFailedError(
+                "this writer belongs to the parent process. Open the tape again.", self.path
+            )
+        if cause is None:
+            return ValueError(f"{self.path}: the tape is closed. Open it again.")
+        self._file.unlock()
+        full = cause.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        error = WriterFailedError(
+            f"writing failed: {cause.strerror or cause}. "
+            f"{'Make room' if full else 'Fix the cause'}, then open the tape again to recover it.",
+            self.path,
+        )
+        error.__cause__ = cause
+        return error
+
+
+def _claim(path: str, mode: str, settings: Options) -> tuple[disk.File, bool]:
+    if mode not in ("a", "x", "r+"):
+        raise ValueError(f'a writer\'s mode is "a", "x" or "r+", not {mode!r}')
+    while True:
+        if mode != "x":
+            try:
+                return claim.existing(path, settings.lock_timeout), False
+            except FileNotFoundError:
+                if mode == "r+":
+                    raise
+        try:
+            return claim.new(path, settings.meta), True
+        except FileExistsError:
+            if mode == "x":
+                raise
+
+
+def _check_named(file: disk.File) -> None:
+    if not file.is_named():
+        raise OSError(errno.ESTALE, "the file was removed or replaced", file.path)
+
+
+_open_writers: weakref.WeakSet[Writer] = weakref.WeakSet()
+
+
+def _forget_in_child() -> None:
+    for writer in list(_open_writers):
+        writer._forked = True
+        writer._release(writer._file)
+
+
+def _flush_at_exit() -> None:
+    for writer in list(_open_writers):
+        # A daemon thread inside extend() may never let go of the writer.
+        if writer._is_open and not writer._extending:
+            writer.flush()
+
+
+os.register_at_fork(after_in_child=_forget_in_child)
+atexit.register(_flush_at_exit)

@@ -1,0 +1,44 @@
+"""What can go wrong with a tape. Each message names the file, the cause and the next step."""
+
+
+class TapeError(Exception):
+    """The base of tapehead's errors. `path` is the tape's, where there is one."""
+
+    def __init__(self, message: str, path: str | None = None) -> None:
+        super().__init__(message if path is None else f"{path}: {message}")
+        self.path = path
+
+
+class NotATapeError(TapeError):
+    """The file is something else."""
+
+
+class UnsupportedVersionError(TapeError):
+    """The tape needs a newer tapehead."""
+
+
+class TapeLockedError(TapeError):
+    """Another writer has the tape."""
+
+
+class DamagedTapeError(TapeError):
+    """Bytes that were on the disk have changed. `lost` holds the frames' numbers, `offset` the first bad byte."""
+
+    def __init__(
+        self, message: str, path: str | None = None, lost: range = range(0), offset: int = 0
+    ) -> None:
+        super().__init__(message, path)
+        self.lost = lost
+        self.offset = offset
+
+
+class TapeRewoundError(TapeError):
+    """Frames that a reader has seen are no longer on the tape."""
+
+
+class FrameTooLargeError(TapeError, ValueError):
+    """A frame or batch is over the limit. Nothing of it was written."""
+
+
+class WriterFailedError(TapeError):
+    """A write or a sync failed, which ends the writer. Opening the tape again recovers it."""

@@ -1,0 +1,1 @@
+"""The parts of a tape as values: bytes in, values out, no I/O."""

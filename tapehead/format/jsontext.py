@@ -1,0 +1,59 @@
+"""All of tapehead's JSON. msgspec does the work; the standard library takes what msgspec cannot."""
+
+import math
+from typing import Any, NoReturn
+
+import msgspec.json
+
+from tapehead._native import bind_json, check_json
+
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder().decode
+
+
+def dumps(value: object) -> bytes:
+    """Compact UTF-8 that `loads` turns back into an equal value, with tuples as lists.
+
+    Raises TypeError or ValueError for what JSON cannot hold: NaN, bytes, sets, keys that are not text.
+    """
+    if check_json(value):
+        try:
+            return _encode(value)
+        except UnicodeEncodeError:
+            pass
+    import json
+
+    text = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+    # Only a lone surrogate fails to encode, and its backslash form is JSON's own escape.
+    return text.encode("utf-8", "backslashreplace")
+
+
+def loads(data: bytes | str) -> Any:
+    """The value of a JSON text, which may start with a byte order mark. Raises ValueError."""
+    try:
+        return _decode(data)
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        return _loads_slowly(data)
+
+
+def _loads_slowly(data: bytes | str) -> Any:
+    import json
+
+    text = data if isinstance(data, str) else str(data, "utf-8")
+    try:
+        return json.loads(text.removeprefix("\ufeff"), parse_constant=_refuse, parse_float=_finite)
+    except RecursionError:
+        raise ValueError("the JSON is nested too deeply") from None
+
+
+def _refuse(word: str) -> NoReturn:
+    raise ValueError(f"{word} is not JSON")
+
+
+def _finite(digits: str) -> float:
+    if math.isinf(number := float(digits)):
+        raise ValueError("a number is too large for a float")
+    return number
+
+
+bind_json(_decode, _loads_slowly)
