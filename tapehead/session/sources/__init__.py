@@ -3,17 +3,27 @@
 from collections.abc import Sequence
 
 from tapehead import Frame, Reader
-from tapehead.session.events import Event
+from tapehead.session.events import Event, Message, Restart, Rewind
+from tapehead.session.sources import chat, claude_code, codex, frames, pi
+from tapehead.session.sources.frames import AGAIN, CUT, DIALECTS, PARTS
+from tapehead.session.sources.records import records
 
-# Every kind of frame for which `read` may give events. The sets below are parts of it: opening walks
-# back through those kinds alone, so it costs what the live context costs.
-KINDS: frozenset[str] = frozenset()
+
+def _kinds(*roles: str) -> frozenset[str]:
+    return frozenset(kind for kind, part in PARTS.items() if part.format in DIALECTS and part.role in roles)
+
+
 # Kinds that give a Compaction. One in a frame of another kind works too, but saves no reading.
-COMPACTION_KINDS: frozenset[str] = frozenset()
+COMPACTION_KINDS = _kinds("compact")
 # Every kind that may give a Restart or a Configure.
-SETUP_KINDS: frozenset[str] = frozenset()
+SETUP_KINDS = _kinds("setup", "tools", "run") | {AGAIN, CUT}
 # Every kind that may give a Rewind.
-REWIND_KINDS: frozenset[str] = frozenset()
+REWIND_KINDS = frozenset({CUT})
+# Every kind of frame for which `read` may give events. The sets above are parts of it: opening walks
+# back through those kinds alone, so it costs what the live context costs.
+KINDS = _kinds("") | COMPACTION_KINDS | SETUP_KINDS
+
+_EVENTS = {"claude-code": claude_code.events, "codex": codex.events, "pi": pi.events}
 
 
 def read(tape: Reader, frame: Frame) -> Sequence[Event]:
@@ -22,4 +32,38 @@ def read(tape: Reader, frame: Frame) -> Sequence[Event]:
     Frames are read in any order and more than once, so the answer depends only on this frame and on
     earlier ones, which may be looked up in `tape`.
     """
-    return ()
+    if frame.kind == CUT:
+        return _cut(frame)
+    if frame.kind != AGAIN:
+        return _line(tape, frame, frame.seq)
+    line = frames.line_of(tape, frame, frames.skip_damage)
+    if line is None:
+        return []
+    events = _line(tape, line, frame.seq)
+    for event in events:
+        if isinstance(event, Message):
+            event.again = True
+    return events
+
+
+def _line(tape: Reader, line: Frame, seq: int) -> list[Event]:
+    part = PARTS[line.kind]
+    if part.format not in DIALECTS:
+        return []
+    if part.role == "tools":
+        try:
+            return chat.tools(line.json())
+        except ValueError:
+            return []
+    # An unfinished line is stored again when it is whole, and must not count twice.
+    found = records(line.data, whole=part.end != b"\n")
+    if part.format == "openai-chat":
+        return chat.events(found, part.role)
+    return [event for record in found for event in _EVENTS[part.format](record, tape, seq)]
+
+
+def _cut(frame: Frame) -> list[Event]:
+    start = frames.number_in(frame, "from")
+    if start is None or (dialect := DIALECTS.get(str(frame.json().get("format")))) is None:
+        return []
+    return [Rewind(start - 1) if start else Restart(dialect)]

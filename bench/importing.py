@@ -1,0 +1,135 @@
+"""Size, speed and memory of importing: `python -m bench.importing TRANSCRIPTS`.
+
+The large transcript is the real Claude Code files, repeated. Each repeat is megabytes from the last, far
+outside the compression window. It needs about three times its size in free space under --dir.
+"""
+
+import argparse
+import base64
+import filecmp
+import json
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import zstandard
+
+from tapehead.interop.transcripts import import_file
+
+AGENTS = ("claude-code", "codex", "pi")
+# A child's peak as the kernel reports it starts at its parent's size, so each command reads its own.
+MEASURED = """
+import resource, sys
+from tapehead.cli import main
+status = main(sys.argv[1:])
+try:
+    peak = next(int(line.split()[1]) for line in open("/proc/self/status") if "VmHWM" in line) * 1024
+except OSError:
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+print(peak, file=sys.stderr)
+sys.exit(status)
+"""
+
+
+class Run(NamedTuple):
+    seconds: float
+    peak: int
+
+
+def run(*args: object) -> Run:
+    start = time.perf_counter()
+    command = [sys.executable, "-c", MEASURED, *map(str, args)]
+    done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True)
+    return Run(time.perf_counter() - start, int(done.stderr.split()[-1]))
+
+
+def sizes(transcripts: Path, scratch: Path) -> None:
+    print("| sources | files | JSONL, MB | zstd -1, MB | tapes, MB | tapes / zstd |")
+    print("| --- | ---: | ---: | ---: | ---: | ---: |")
+    rows = {}
+    for agent in AGENTS:
+        each = []
+        for source in sorted((transcripts / agent).glob("*.jsonl")):
+            data, tape = source.read_bytes(), scratch / f"{agent}-{source.stem}.tape"
+            import_file(source, tape)
+            each.append((1, len(data), len(zstandard.compress(data, 1)), tape.stat().st_size))
+        rows[agent] = [sum(column) for column in zip(*each, strict=True)]
+    rows["all"] = [sum(column) for column in zip(*rows.values(), strict=True)]
+    for name, (files, raw, packed, tapes) in rows.items():
+        print(
+            f"| {name} | {files} | {raw / 1e6:.2f} | {packed / 1e6:.2f} | {tapes / 1e6:.2f} | {tapes / packed:.2f} |"
+        )
+
+
+def row(job: str, source: Path, measured: Run) -> None:
+    rate = source.stat().st_size / 1e6 / measured.seconds
+    print(f"| {job} | {measured.seconds:.1f} | {rate:.0f} | {measured.peak / 1e6:.0f} |", flush=True)
+
+
+def large(transcripts: Path, scratch: Path, size: int) -> None:
+    files = sorted((transcripts / "claude-code").glob("*.jsonl"))
+    block = b"".join(path.read_bytes().rstrip(b"\n") + b"\n" for path in files)
+    source, tape, copy = scratch / "large.jsonl", scratch / "large.tape", scratch / "copy.jsonl"
+    with source.open("wb") as file:
+        while file.tell() < size:
+            file.write(block)
+        os.fsync(file.fileno())
+    name = f"{source.stat().st_size / 1e9:.2f} GB"
+    row(f"import, {name} of Claude Code", source, run("import", source, "-o", tape))
+    before = tape.stat().st_size
+    again = run("import", source, "-o", tape)
+    row(f"import again ({tape.stat().st_size - before} bytes appended)", source, again)
+    row("verify", source, run("verify", tape))
+    row("export to a file", source, run("export", tape, "-o", copy))
+    if not filecmp.cmp(source, copy, shallow=False):
+        sys.exit("The export differs from the source.")
+    for path in (source, tape, copy):
+        path.unlink()
+
+
+def compactions(scratch: Path, count: int) -> None:
+    """A Codex rollout whose every compaction repeats ten images of 1 MiB."""
+    noise = random.Random(0)
+    urls = ("data:image/png;base64," + base64.b64encode(noise.randbytes(3 << 18)).decode() for _ in range(10))
+    items = [
+        {"type": "message", "role": "user", "content": [{"type": "input_image", "image_url": u}]}
+        for u in urls
+    ]
+    compacted = {"type": "compacted", "payload": {"message": "", "replacement_history": items}}
+    line = json.dumps(compacted).encode() + b"\n"
+    source, tape = scratch / "images.jsonl", scratch / "images.tape"
+    with source.open("wb") as file:
+        file.write(b'{"type":"session_meta","payload":{"id":"1"}}\n')
+        file.writelines([line] * count)
+        os.fsync(file.fileno())
+    row(
+        f"import, {count} Codex compactions of {len(line) / 1e6:.0f} MB",
+        source,
+        run("import", source, "-o", tape),
+    )
+    source.unlink()
+    measured = run("context", tape, "--json")
+    print(f"| context of that tape | {measured.seconds:.1f} | | {measured.peak / 1e6:.0f} |")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("transcripts", type=Path, help="a folder with claude-code/, codex/ and pi/")
+    parser.add_argument("--megabytes", type=int, default=1000, help="the size of the large transcript")
+    parser.add_argument("--compactions", type=int, default=200)
+    parser.add_argument("--dir", help="where to put the files")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory(dir=args.dir) as folder:
+        sizes(args.transcripts, Path(folder))
+        print("\n| command | seconds | MB/s of source | peak memory, MB |\n| --- | ---: | ---: | ---: |")
+        large(args.transcripts, Path(folder), args.megabytes * 10**6)
+        compactions(Path(folder), args.compactions)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,82 @@
+"""Tell a source's format and shape from its first records."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from tapehead.format import jsontext
+from tapehead.format.limits import FRAME_SIZE_MAX
+from tapehead.interop.transcripts.stream import BLOCK_SIZE, Stream
+from tapehead.session.events import Json
+from tapehead.session.sources import chat, claude_code, codex, pi
+from tapehead.session.sources.frames import PLAIN
+from tapehead.session.sources.records import records
+
+CHAT = "openai-chat"
+BLANK = b" \t\r\n\xef\xbb\xbf"
+
+_AGENTS = {"claude-code": claude_code.recognises, "codex": codex.recognises, "pi": pi.recognises}
+_SAMPLE_LINES = 50
+_SAMPLE_SIZE_MAX = 8 << 20
+
+
+class Sample(NamedTuple):
+    format: str
+    records: list[Json]
+    document: bool  # JSON that is not a record a line, and that may hold messages
+
+
+def format_of(found: Iterable[Json]) -> str:
+    """The format that these records are in. Every release adds record types, so most may be unknown."""
+    listed = list(found)
+    votes = Counter(name for record in listed for name, knows in _AGENTS.items() if knows(record))
+    for name, count in votes.most_common(1):
+        if count * 10 >= len(listed) or _AGENTS[name](listed[0]):
+            return name
+    return CHAT if listed and sum(map(chat.recognises, listed)) * 2 >= len(listed) else PLAIN
+
+
+def sample(stream: Stream, *, expect_chat: bool = False) -> Sample:
+    size = BLOCK_SIZE
+    while True:
+        head, whole = stream.head(size)
+        lines = _first_lines(head, whole)
+        found = [record for line in lines for record in records(line)]
+        format = format_of(found)
+        enough = format in _AGENTS or len(lines) == _SAMPLE_LINES or size >= _SAMPLE_SIZE_MAX
+        if whole or size > FRAME_SIZE_MAX or (lines and enough):
+            break
+        size *= 2
+    if not lines or lines[0].lstrip(BLANK)[:1] not in (b"[", b"{"):
+        return Sample(format, found, False)
+    if _is_json(lines[0]):
+        # One long line is a document too, unless it is a single record.
+        alone = len(lines) == 1 and not head[head.index(lines[0]) + len(lines[0]) :].strip(BLANK)
+        spread = alone and format not in _AGENTS and not any(map(chat.is_message, found))
+    else:
+        opens_only = lines[0].strip(BLANK) in (b"[", b"{")
+        spread = opens_only or sum(bool(records(line)) for line in lines) * 2 < len(lines)
+    del head, lines
+    return Sample(format, found, spread and (expect_chat or b'"role"' in stream.head(_SAMPLE_SIZE_MAX)[0]))
+
+
+def _first_lines(head: bytes, whole: bool) -> list[bytes]:
+    lines: list[bytes] = []
+    start = 0
+    while len(lines) < _SAMPLE_LINES and start < len(head):
+        end = head.find(b"\n", start)
+        if end < 0 and not whole:
+            break
+        line = head[start:] if end < 0 else head[start:end]
+        start += len(line) + 1
+        if line.strip(BLANK):
+            lines.append(line)
+    return lines
+
+
+def _is_json(line: bytes) -> bool:
+    try:
+        jsontext.loads(line)
+    except (ValueError, RecursionError):
+        return False
+    return True

@@ -1,0 +1,170 @@
+"""Append to a tape what makes it hold a new version of its source.
+
+Nothing about the last import is trusted, since sources are truncated in place: the source is compared with
+the frames. After each frame the tape holds a prefix of the new version, so a crash needs no cleaning up.
+"""
+
+import time
+from collections.abc import Callable
+
+from tapehead import Frame, Reader, Writer
+from tapehead.format import jsontext
+from tapehead.interop.transcripts import scrubbed, stamps
+from tapehead.interop.transcripts.shelf import Shelf
+from tapehead.session.sources import frames
+from tapehead.session.sources.frames import AGAIN, CUT, KIND_OF, PARTS, RAW, REST, TRIM, Part
+from tapehead.session.sources.records import records
+
+
+class Rewritten(Exception):
+    """The source does not start with what the tape holds, and the caller asked to stop at that."""
+
+
+class Merge:
+    """Takes the source's parts in order. `tape` is the tape as it was before."""
+
+    def __init__(
+        self,
+        tape: Reader,
+        writer: Writer,
+        format: str,
+        *,
+        first_time: float | None,
+        on_fault: Callable[[str], object],
+        may_rewrite: bool = True,
+    ) -> None:
+        self.added = self.dropped = 0
+        self._tape, self._writer, self._format = tape, writer, format
+        self._time, self._on_fault, self._may_rewrite = first_time, on_fault, may_rewrite
+        self._old = frames.newest(tape)
+        self._comparing = True
+        self._leading = True
+        self._shelf: Shelf | None = None
+        self._scrubbed_seen: set[int] = set()
+
+    @property
+    def scrubbed_left(self) -> int:
+        return self._shelf.scrubbed_left if self._shelf and self.dropped else 0
+
+    def add(self, data: bytes, end: bytes, role: str = "", *, is_record: bool = True) -> None:
+        """`role` is given where the line alone does not tell it."""
+        if self._comparing:
+            self._compare(data, end, role, is_record)
+        else:
+            self._store(data, end, role, is_record)
+        if self._leading and b"{" in data:
+            self._leading = False
+
+    def finish(self, undecoded: bytes) -> None:
+        old = next(self._old, None) if self._comparing else None
+        if old and undecoded and (old[1].kind, old[1].data) == (RAW, undecoded):
+            old, undecoded = next(self._old, None), b""
+        if old:
+            self._cut(*old)
+        if undecoded:
+            self._writer.append(undecoded, kind=RAW, time=self._time)
+
+    def _compare(self, data: bytes, end: bytes, role: str, is_record: bool) -> None:
+        for place, old in self._old:
+            stored, part = old.data, PARTS[old.kind]
+            if self._time is not None:
+                self._time = old.time
+            if part.format != self._format or not (is_record or part.role == role):
+                self._cut(place, old)
+                break
+            if part.end == end and stored == data:
+                return
+            if part.end == end and scrubbed.covers(stored, data):
+                self._scrubbed_seen.add(old.seq)
+                return
+            length = None if part.end else scrubbed.prefix_length(stored, data)
+            if length is None or not (is_record and _stays(stored, data[length:])):
+                self._cut(place, old)
+                self._store(data, end, role, is_record, _masked(stored, data, end, length))
+                return
+            # The stored line was whole but for its end. What follows it is a part of its own.
+            data, role = data[length:], ""
+            if not data.strip(b" \t\r"):
+                self._compare_rest(data + end)
+                return
+        else:
+            self._stop_comparing()
+        self._store(data, end, role, is_record)
+
+    def _compare_rest(self, rest: bytes) -> None:
+        """A line end can arrive in steps, as with a carriage return and then a newline."""
+        while rest:
+            place, old = next(self._old, (0, None))
+            if old is None:
+                self._stop_comparing()
+            elif old.kind == REST and rest.startswith(old.data):
+                rest = rest[len(old.data) :]
+                continue
+            else:
+                self._cut(place, old)
+            self._note(REST, rest)
+            return
+
+    def _stop_comparing(self, start: int | None = None) -> None:
+        self._comparing = False
+        stretches = frames.dropped(self._tape)
+        if start is not None:
+            stretches = [stretch for stretch in stretches if stretch.start < start]
+            stretches.append(range(start, len(self._tape)))
+        if stretches:
+            self._shelf = Shelf(self._tape, stretches, self._scrubbed_seen)
+
+    def _cut(self, place: int, old: Frame) -> None:
+        # One frame that no session could read is no loss: an unfinished line, or a document's closing text.
+        lost = sum(line.kind not in (REST, RAW) for _, line in self._old)
+        unread = not lost and not PARTS[old.kind].end and not _is_whole(old.data)
+        if not unread:
+            if not self._may_rewrite:
+                raise Rewritten
+            self.dropped = lost + (old.kind != REST)
+        self._stop_comparing(place)
+        self._note(TRIM if unread else CUT, jsontext.dumps({"from": place, "format": self._format}))
+
+    def _store(
+        self, data: bytes, end: bytes, role: str, is_record: bool, masked: bytes | None = None
+    ) -> None:
+        fault = None
+        if is_record and role != "tools":
+            own_role, own_time, fault = stamps.stamp(data, end, self._format, leading=self._leading)
+            role, self._time = role or own_role, own_time or self._time
+        part = Part(self._format, role, end)
+        if self._shelf:
+            seq, found = self._shelf.find(data, part)
+            if seq is not None:
+                self.dropped = max(0, self.dropped - 1)
+                self._note(AGAIN, jsontext.dumps({"frame": seq}))
+                return
+            data = masked if masked is not None and found is data else found
+        self._writer.append(data, kind=KIND_OF[part], time=self._time)
+        self.added += 1
+        if fault:
+            self._on_fault(fault)
+
+    def _note(self, kind: str, data: bytes) -> None:
+        note(self._writer, kind, data, self._time)
+
+
+def note(writer: Writer, kind: str, data: bytes, when: float | None) -> None:
+    """Append a bookkeeping frame, whose kind `append` would refuse."""
+    writer.copy_frame(Frame(0, time.time() if when is None else when, kind, data))
+
+
+def _is_whole(data: bytes) -> bool:
+    return bool(records(data, whole=True))
+
+
+def _stays(stored: bytes, more: bytes) -> bool:
+    """Whether a line that was stored open means the same now that `more` follows it."""
+    return _is_whole(stored) or not (more.strip() or records(stored))
+
+
+def _masked(stored: bytes, data: bytes, end: bytes, length: int | None) -> bytes | None:
+    """The line without the values that were scrubbed from a longer or shorter copy of it."""
+    if length is not None:
+        return stored + data[length:]
+    return None if end else scrubbed.cut_short(stored, data)

@@ -1,0 +1,78 @@
+"""Logs of OpenAI chat messages: a message a record, or a whole run in a list."""
+
+from typing import Any
+
+from tapehead.session.events import Configure, Event, Json, Message, Restart
+from tapehead.session.sources.records import as_dict, as_text, without
+
+DIALECT = "openai"
+_SPEAKERS = ("system", "developer", "user", "assistant", "tool", "function")
+_REQUEST_KEYS = ("role", "content", "name", "tool_calls", "tool_call_id", "function_call", "refusal", "audio")
+
+
+def is_message(record: Json) -> bool:
+    return record.get("role") in _SPEAKERS and ("content" in record or "tool_calls" in record)
+
+
+def run_in(record: Json) -> list[Any]:
+    """The list of messages that a record holds, whatever its key."""
+    for value in (record.get("messages"), *record.values()):
+        if isinstance(value, list) and any(is_message(as_dict(item)) for item in value):
+            return value
+    return []
+
+
+def recognises(record: Json) -> bool:
+    return is_message(record) or bool(run_in(record))
+
+
+def role(record: Json, *, leading: bool) -> str:
+    """`leading` says that no message of its run comes before the record."""
+    if is_message(record):
+        return "setup" if leading and record["role"] == "system" else ""
+    return "run" if run_in(record) else ""
+
+
+def events(found: list[Json], part: str) -> list[Event]:
+    """The events of a frame's records. `part` is the role in the frame's kind."""
+    result: list[Event] = [Restart(DIALECT)] if part == "run" else []
+    for index, record in enumerate(found):
+        if is_message(record):
+            result += _message(record, leading=part == "setup" and index == 0)
+        elif part == "run":
+            result += tools(record.get("tools"))
+            for position, item in enumerate(run_in(record)):
+                result += _message(as_dict(item), leading=position == 0)
+    return result
+
+
+def tools(listed: Any) -> list[Event]:
+    return [Configure(DIALECT, {"tools": listed})] if is_tool_list(listed) else []
+
+
+def is_tool_list(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all("type" in as_dict(tool) for tool in value)
+
+
+def _message(record: Json, *, leading: bool) -> list[Event]:
+    if not is_message(record):
+        return []
+    if leading and record["role"] == "system":
+        return [Configure(DIALECT, {"system": _text_of(record.get("content"))})]
+    # Harnesses keep notes of their own in a message, and the provider refuses keys that it does not know.
+    message = {
+        key: value
+        for key, value in record.items()
+        if key == "content" or (key in _REQUEST_KEYS and value not in (None, []))
+    }
+    meta = without(record, _REQUEST_KEYS) or None
+    ids = record.get("tool_call_ids")
+    if record["role"] == "tool" and "tool_call_id" not in message and isinstance(ids, list):
+        return [Message(DIALECT, message | {"tool_call_id": call_id}, meta=meta) for call_id in ids]
+    return [Message(DIALECT, message, meta=meta)]
+
+
+def _text_of(content: Any) -> str:
+    if isinstance(content, list):
+        return "\n\n".join(as_text(as_dict(part).get("text")) for part in content)
+    return as_text(content)

@@ -1,0 +1,63 @@
+"""Codex's rollouts. They wrap Responses API items; the earliest releases wrote the items bare."""
+
+from tapehead import Reader
+from tapehead.session.events import Compaction, Configure, Event, Json, Message
+from tapehead.session.sources import frames
+from tapehead.session.sources.records import as_dict, as_text, records
+
+DIALECT = "responses"
+_WRAPPERS = ("session_meta", "response_item", "event_msg", "turn_context", "compacted", "world_state")
+_ROLES = {"session_meta": "setup", "compacted": "compact"}
+
+
+def recognises(record: Json) -> bool:
+    if record.get("type") in _WRAPPERS:
+        return isinstance(record.get("payload"), dict)
+    return record.get("record_type") == "state" or _is_bare_item(record)
+
+
+def role(record: Json) -> str:
+    return _ROLES.get(as_text(record.get("type")), "")
+
+
+def events(record: Json, tape: Reader, seq: int) -> list[Event]:
+    kind, payload = record.get("type"), as_dict(record.get("payload"))
+    if kind == "response_item":
+        return [Message(DIALECT, _item(payload))] if payload else []
+    if kind == "compacted":
+        return [_compaction(payload)]
+    if kind == "session_meta":
+        base = payload.get("base_instructions")
+        system = as_text(as_dict(base).get("text") or base or payload.get("instructions"))
+        return [Configure(DIALECT, {"system": system})] if system and _is_first_meta(tape, seq) else []
+    return [Message(DIALECT, _item(record))] if _is_bare_item(record) else []
+
+
+def _is_bare_item(record: Json) -> bool:
+    kind = as_text(record.get("type"))
+    if kind == "message":
+        content = record.get("content")
+        first = as_dict(content[0]) if isinstance(content, list) and content else {}
+        return first.get("type") in ("input_text", "output_text", "input_image")
+    if kind == "reasoning":
+        return isinstance(record.get("summary"), list)
+    return kind in ("function_call", "function_call_output", "local_shell_call") and "call_id" in record
+
+
+def _item(item: Json) -> Json:
+    """Codex writes null for a field that it would leave out of a request."""
+    return {key: value for key, value in item.items() if value is not None}
+
+
+def _compaction(payload: Json) -> Compaction:
+    summary, history = as_text(payload.get("message")), payload.get("replacement_history")
+    if isinstance(history, list):
+        return Compaction(DIALECT, [_item(item) for item in history if isinstance(item, dict)], None, summary)
+    message = {"type": "message", "role": "user", "content": [{"type": "input_text", "text": summary}]}
+    return Compaction(DIALECT, [message], None, summary)
+
+
+def _is_first_meta(tape: Reader, seq: int) -> bool:
+    """A fork copies its parent's `session_meta` after its own."""
+    earlier = (line for _, line in frames.newest(tape, seq, frames.skip_damage))
+    return not any(role(record) == "setup" for line in earlier for record in records(line.data))
