@@ -5,6 +5,8 @@ from __future__ import annotations
 import errno
 import os
 import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import click
 
@@ -79,11 +81,12 @@ def report_torn(tape: tapehead.Reader) -> int:
     """Say so if the tape ends in a torn tail, and return the status for that."""
     if tape.torn is None:
         return FINE
-    path = str(tape.path)
-    output.warn(
-        f'{path}: {describe_torn(tape.torn)}. Run "tapehead recover {shlex.quote(path)}" to close it.'
-    )
+    output.warn(f"{tape.path}: {describe_torn(tape.torn)}. {recover_hint(str(tape.path))}")
     return TORN
+
+
+def recover_hint(path: str) -> str:
+    return f'Run "tapehead recover {shlex.quote(path)}" to close it.'
 
 
 def report_repair(tape: tapehead.Writer) -> None:
@@ -109,3 +112,14 @@ class Outcome:
     def report(self, error: BaseException, path: str | None = None) -> None:
         """Print an error and keep its status. It serves as `on_damage`."""
         self.add(report(error, path))
+
+    @contextmanager
+    def reading(self, path: str, *, named: bool) -> Iterator[None]:
+        """Go on after a tape that cannot be read. Junk that was only found in a folder is just a warning."""
+        try:
+            yield
+        except (BrokenPipeError, output.StdoutError):
+            raise
+        except (tapehead.TapeError, OSError) as error:
+            status = report(error, path)
+            self.add(status if named or not isinstance(error, tapehead.NotATapeError) else FINE)

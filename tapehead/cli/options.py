@@ -74,6 +74,15 @@ kinds = click.option(
 )
 since = click.option("--since", type=TIME, help="Only frames from this time on: 12h, 2026-03-01T09:30.")
 until = click.option("--until", type=TIME, help="Only frames before this time.")
+wait = click.option(
+    "--wait",
+    metavar="SECONDS",
+    type=click.FloatRange(min=0),
+    default=0.0,
+    help="Queue this long if another writer has the tape.",
+)
+internal = click.option("--internal", is_flag=True, help="Also the tape's own frames, such as repairs.")
+raw = click.option("--raw", is_flag=True, help="Show a session's frames as they are, not as a conversation.")
 
 
 def filters(command: Command) -> Command:

@@ -1,0 +1,43 @@
+import os
+from functools import partial
+
+import click
+
+import tapehead
+from tapehead.cli import errors, options, output
+from tapehead.interop.transcripts.stream import BLOCK_SIZE, split_lines
+
+
+def _check_kind(ctx: click.Context, param: click.Parameter, kind: str) -> str:
+    if kind.startswith("tape.") or not kind.isprintable() or not 0 < len(kind.encode()) <= 255:
+        raise click.BadParameter('a kind is 1 to 255 bytes of text, and does not start with "tape.".')
+    return kind
+
+
+@click.command("append")
+@options.tape
+@click.option("--kind", default="event", show_default=True, callback=_check_kind, help="The frames' kind.")
+@click.option("--sync", is_flag=True, help="Wait for the disk each time, to survive a power loss.")
+@options.wait
+@options.as_json
+def command(path: str, kind: str, sync: bool, wait: float, as_json: bool) -> None:
+    """Append each line of standard input as a frame, as it arrives. A missing tape is created.
+
+    \b
+    Example:
+      my-agent | tapehead append run.tape
+    """
+    # Lines that arrive together are written together, and always before the wait for more.
+    blocks = iter(partial(os.read, 0, BLOCK_SIZE), b"")
+    with tapehead.open(path, "a", durability="buffered", lock_timeout=wait) as tape:
+        errors.report_repair(tape)
+        first = len(tape)
+        for lines, _ in split_lines(blocks, "standard input"):
+            tape.extend(lines, kind=kind)
+            if sync:
+                tape.sync()
+            else:
+                tape.flush()
+        count = len(tape) - first
+    if as_json:
+        output.json_line({"path": path, "first": first, "frames": count})

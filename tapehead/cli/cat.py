@@ -1,0 +1,38 @@
+from typing import Any
+
+import click
+
+import tapehead
+from tapehead.cli import errors, options, output
+from tapehead.cli.showing import Printer
+
+
+@click.command("cat")
+@options.tape
+@click.option("--start", type=click.IntRange(min=0), default=0, metavar="N", help="From this frame.")
+@click.option("--stop", type=click.IntRange(min=0), metavar="N", help="Up to this frame, and without it.")
+@options.filters
+@options.internal
+@options.raw
+@click.option("--max-lines", type=click.IntRange(min=0), metavar="N", help="Shorten each turn to N lines.")
+@options.as_json
+def command(path: str, raw: bool, max_lines: int | None, as_json: bool, **filters: Any) -> int:
+    """Print a tape: a session or a transcript as a conversation, and other frames a line each.
+
+    \b
+    Example:
+      tapehead cat run.tape --max-lines 5
+      tapehead cat run.tape --json | jq .data
+    """
+    outcome = errors.Outcome()
+    with tapehead.open(path) as tape:
+        printer = Printer(tape, as_json=as_json, raw=raw, max_lines=max_lines)
+        for frame in tape.replay(on_damage=outcome.report, **filters):
+            printer.print(frame)
+        output.flush()
+        if printer.passed_over and not printer.shown:
+            output.warn(
+                f"{path}: no messages in {output.plural(printer.passed_over, 'frame')}. --raw shows them."
+            )
+        outcome.add(errors.report_torn(tape))
+    return outcome.status

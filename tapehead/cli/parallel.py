@@ -1,0 +1,80 @@
+"""Run one job for each of many tapes, on every core."""
+
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+from tapehead.cli import output
+from tapehead.cli.errors import Failure
+from tapehead.interop.paths import is_url
+
+Result = TypeVar("Result")
+
+# Below both of these, starting processes costs more than it saves.
+_MANY_TAPES = 200
+_MANY_BYTES = 32 << 20
+_REMOTE_THREADS = 16
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def each(job: Callable[[str], Result], paths: list[str], *, whole: bool) -> Iterator[Result]:
+    """The results in order. `whole` says that the job reads all of a tape, so that size counts."""
+    if len(paths) > 1 and any(map(is_url, paths)):
+        return _in_threads(job, paths)
+    if min(len(paths), cores()) > 1 and (
+        len(paths) >= _MANY_TAPES or (whole and _size(paths) >= _MANY_BYTES)
+    ):
+        return _in_processes(job, paths)
+    return map(job, paths)
+
+
+def _size(paths: list[str]) -> int:
+    return sum(os.path.getsize(path) for path in paths if os.path.isfile(path))
+
+
+def _in_threads(job: Callable[[str], Result], paths: list[str]) -> Iterator[Result]:
+    """A remote tape's time goes to waiting, and fsspec's connections do not survive a fork."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(_REMOTE_THREADS) as pool:
+        yield from pool.map(job, paths)
+
+
+def _in_processes(job: Callable[[str], Result], paths: list[str]) -> Iterator[Result]:
+    """Processes, since a small tape's time goes to Python code, which threads would take turns at."""
+    import multiprocessing
+    from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+
+    workers = min(cores(), len(paths))
+    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    output.flush()
+    try:
+        pool = ProcessPoolExecutor(workers, context, _start_worker)
+    except (OSError, NotImplementedError):  # some containers have no semaphores
+        yield from map(job, paths)
+        return
+    try:
+        yield from pool.map(job, paths, chunksize=max(1, min(64, len(paths) // (workers * 16))))
+    except BrokenProcessPool:
+        raise Failure("a worker process was killed. Run the command again.") from None
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _start_worker() -> None:
+    """A worker ends quietly with Ctrl-C, and when its parent is killed."""
+    import multiprocessing
+
+    def outlive() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    threading.Thread(target=outlive, daemon=True).start()

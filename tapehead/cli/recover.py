@@ -1,0 +1,28 @@
+import click
+
+import tapehead
+from tapehead.cli import errors, options, output, reports
+
+
+@click.command("recover")
+@options.tape
+@options.as_json
+def command(path: str, as_json: bool) -> int:
+    """Close a torn tail by appending a repair. Opening a tape to write does the same.
+
+    No byte is changed or removed. Damage cannot be repaired: see salvage.
+
+    \b
+    Example:
+      tapehead recover run.tape
+    """
+    report = tapehead.recover(path)
+    if report.repaired:
+        with tapehead.open(path) as tape:
+            repair = next(iter(tape.replay(kinds="tape.repair", reverse=True, on_damage=lambda error: None)))
+        output.warn(f"{path}: {errors.describe_repair(repair)}.")
+    if as_json:
+        output.json_line(report.to_json())
+    else:
+        output.line(reports.report_line(path, report))
+    return reports.STATUS[report.status]

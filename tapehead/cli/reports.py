@@ -1,0 +1,35 @@
+"""The engine's reports in words."""
+
+import shlex
+
+from tapehead import Damage, Report
+from tapehead.cli import errors, output
+
+STATUS = {"intact": errors.FINE, "torn": errors.TORN, "damaged": errors.DAMAGED}
+_DAMAGE_SHOWN = 5
+
+
+def frames_text(lost: range) -> str:
+    return f"frame {lost.start}" if len(lost) == 1 else f"frames {lost.start}-{lost.stop - 1}"
+
+
+def _damage_text(damage: Damage) -> str:
+    return f"{frames_text(damage.lost) if damage.lost else 'no frames'} lost at byte {damage.offset}"
+
+
+def report_line(path: str, report: Report) -> str:
+    state = "being written" if report.writing else "closed" if report.closed else "not closed"
+    facts = [report.status, output.plural(report.frames, "frame"), state]
+    if report.repairs:
+        facts.append(output.plural(report.repairs, "repair"))
+    parts = [", ".join(facts), *map(_damage_text, report.damage[:_DAMAGE_SHOWN])]
+    if len(report.damage) > _DAMAGE_SHOWN:
+        parts.append(f"damage in {output.plural(len(report.damage) - _DAMAGE_SHOWN, 'more place')}")
+    if report.torn and report.status != "intact":
+        parts.append(errors.describe_torn(report.torn))
+    line = f"{path}: {'; '.join(parts)}"
+    if report.damage:
+        line += f'. Run "tapehead salvage {shlex.quote(path)} NEW.tape" to copy the rest.'
+    elif report.status == "torn":
+        line += f". {errors.recover_hint(path)}"
+    return output.escape(line)

@@ -1,0 +1,33 @@
+import click
+
+import tapehead
+from tapehead.cli import errors, options, output, reports
+
+
+@click.command("salvage")
+@options.tape
+@click.argument("new")
+@click.option("--voids", is_flag=True, help="Also copy whole frames out of voids, to a tape of their own.")
+@options.as_json
+def command(path: str, new: str, voids: bool, as_json: bool) -> None:
+    """Copy every readable frame to a new tape, under its old number. TAPE is only read.
+
+    A frame of kind tape.lost stands in for each one that cannot be read.
+
+    \b
+    Example:
+      tapehead salvage run.tape saved.tape
+    """
+    result = tapehead.salvage(path, new, voids=voids)
+    if result.torn is not None:
+        hint = " --voids copies those." if result.torn.frames and not voids else ""
+        output.warn(f"{path}: {errors.describe_torn(result.torn)}.{hint}")
+    if as_json:
+        output.json_line(result.to_json())
+        return
+    lost = f"lost {', '.join(map(reports.frames_text, result.lost))}" if result.lost else "none lost"
+    output.line(f"{new}: {output.plural(result.frames, 'frame')}, {lost}")
+    if result.voids_path is not None:
+        output.line(f"{result.voids_path}: {output.plural(result.void_frames, 'frame')} from voids")
+    elif voids:
+        output.line("No void holds a whole frame.")

@@ -1,0 +1,121 @@
+"""Frames as people and programs read them: a line of text, a turn of a conversation, or JSON."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from tapehead import Frame, Reader
+from tapehead.cli import output
+from tapehead.format import jsontext
+
+if TYPE_CHECKING:
+    from tapehead.session import Item
+
+_HEX_BYTES_SHOWN = 32
+_CALLS_REMEMBERED = 1000
+_TITLES = {"tools": "tools", "restart": "new run", "rewind": "rewound", "replace": "replaced"}
+
+
+def print_json(frame: Frame, **more: object) -> None:
+    fields: dict[str, Any] = {**more, "seq": frame.seq, "time": frame.time, "kind": frame.kind}
+    try:
+        output.json_line(fields | {"data": frame.json()})
+    except (ValueError, RecursionError):
+        try:
+            fields["data"] = frame.data.decode()
+        except UnicodeDecodeError:
+            fields |= {"data": base64.b64encode(frame.data).decode(), "encoding": "base64"}
+        output.json_line(fields)
+
+
+def frame_line(frame: Frame) -> str:
+    try:
+        text = output.escape(frame.data.decode().lstrip("\ufeff").removesuffix("\r"), keep="\t")
+    except UnicodeDecodeError:
+        more = "..." if len(frame.data) > _HEX_BYTES_SHOWN else ""
+        text = f"<{output.plural(len(frame.data), 'byte')}: {frame.data[:_HEX_BYTES_SHOWN].hex()}{more}>"
+    return f"{frame.seq:>6}  {output.clock(frame.time)}  {output.escape(frame.kind)}  {text}"
+
+
+def is_conversation(frame: Frame) -> bool:
+    kind = frame.kind
+    return kind.startswith(("session.", "import.")) and not kind.startswith("import.jsonl")
+
+
+def items_of(tape: Reader, frame: Frame) -> list[Item]:
+    from tapehead.session import describe
+
+    return describe(tape, frame)
+
+
+def item_text(item: Item) -> str:
+    if item.type != "call":
+        return item.text or ""
+    arguments = item.arguments
+    if not isinstance(arguments, dict):
+        return "" if arguments is None else _value_text(arguments)
+    return "\n".join(f"{name}: {_value_text(value)}" for name, value in arguments.items())
+
+
+def _value_text(value: object) -> str:
+    if isinstance(value, str):
+        return value.replace("\n", "\n  ")
+    try:
+        return jsontext.dumps(value).decode()
+    except ValueError:
+        return repr(value)
+
+
+def item_title(item: Item, name: str | None = None) -> str:
+    name = item.name or name
+    if item.type == "call":
+        return f"call {name}"
+    if item.type == "result":
+        return ("error" if item.error else "result") + (f" of {name}" if name else "")
+    if item.type == "message":
+        return item.role or "message"
+    return _TITLES.get(item.type, item.type)
+
+
+class Printer:
+    """Prints frames in the form that was asked for. `max_lines` shortens each turn of a conversation."""
+
+    def __init__(self, tape: Reader, *, as_json: bool, raw: bool, max_lines: int | None = None) -> None:
+        self.shown = self.passed_over = 0
+        self._tape, self._as_json, self._max_lines = tape, as_json, max_lines
+        self._raw = raw or as_json
+        self._call_names: dict[str | None, str | None] = {}
+
+    def shows(self, frame: Frame) -> bool:
+        """A transcript's side records are no part of its conversation."""
+        return self._raw or not is_conversation(frame) or bool(items_of(self._tape, frame))
+
+    def print(self, frame: Frame) -> None:
+        if self._as_json:
+            print_json(frame)
+        elif self._raw or not is_conversation(frame):
+            output.line(frame_line(frame))
+        elif items := items_of(self._tape, frame):
+            for item in items:
+                output.line("\n".join(self._turn(item)))
+        else:
+            self.passed_over += 1
+            return
+        self.shown += 1
+
+    def _turn(self, item: Item) -> Iterator[str]:
+        if item.type == "call":
+            self._call_names[item.call_id] = item.name
+            if len(self._call_names) > _CALLS_REMEMBERED:
+                del self._call_names[next(iter(self._call_names))]
+        title = item_title(item, self._call_names.pop(item.call_id, None) if item.type == "result" else None)
+        yield output.escape(f"[{item.seq}] {output.clock(item.time)}  {title}")
+        text = item_text(item).replace("\r\n", "\n").strip("\n")
+        lines = text.split("\n") if text else []
+        for line in lines[: self._max_lines]:
+            yield f"    {line}" if line else ""
+        if self._max_lines is not None and len(lines) > self._max_lines:
+            yield f"    ... {output.plural(len(lines) - self._max_lines, 'more line')}"
+        yield ""

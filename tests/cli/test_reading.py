@@ -1,0 +1,197 @@
+"""cat, tail, grep, info and ls."""
+
+import base64
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import tapehead
+from tapehead.session import Session
+from tests.cli.conftest import PROGRAM, damaged, record, torn
+from tests.importing import samples
+
+
+@pytest.fixture
+def transcript(cli):
+    Path("run.jsonl").write_bytes(samples.jsonl(samples.CLAUDE))
+    cli("import", "run.jsonl", "-o", "run.tape")
+    return "run.tape"
+
+
+@pytest.fixture
+def mixed():
+    with tapehead.open("mixed.tape", "a") as tape:
+        tape.append(b'{"a": [1, 12345678901234567890123]}', time=100)
+        tape.append("two\nlines é".encode(), kind="note", time=200)
+        tape.append(b"\xff\x00", kind="blob", time=300)
+        tape.append(b'{"a": NaN}', time=400)
+    return "mixed.tape"
+
+
+def test_cat_json_gives_the_value_else_the_text_else_base64(cli, mixed):
+    assert cli("cat", mixed, "--json").objects == [
+        {"seq": 0, "time": 100, "kind": "event", "data": {"a": [1, 12345678901234567890123]}},
+        {"seq": 1, "time": 200, "kind": "note", "data": "two\nlines é"},
+        {
+            "seq": 2,
+            "time": 300,
+            "kind": "blob",
+            "data": base64.b64encode(b"\xff\0").decode(),
+            "encoding": "base64",
+        },
+        {"seq": 3, "time": 400, "kind": "event", "data": '{"a": NaN}'},
+    ]
+
+
+def test_cat_gives_a_line_a_frame(cli, mixed):
+    lines = cli("cat", mixed).out.splitlines()
+    assert [line.split()[0] for line in lines] == ["0", "1", "2", "3"]
+    assert lines[1].endswith("note  two\\nlines é")
+    assert lines[2].endswith("blob  <2 bytes: ff00>")
+
+
+@pytest.mark.parametrize(
+    ("flags", "seqs"),
+    [
+        (["--kind", "note", "--kind", "blob"], [1, 2]),
+        (["--since", "200", "--until", "400"], [1, 2]),
+        (["--since", "1970-01-01T00:05:00Z"], [2, 3]),
+        (["--since", "1h30m"], []),
+        (["--until", "20260301"], [0, 1, 2, 3]),
+        (["--start", "1", "--stop", "2"], [1]),
+    ],
+)
+def test_cat_filters(cli, mixed, flags, seqs):
+    assert [frame["seq"] for frame in cli("cat", mixed, "--json", *flags).objects] == seqs
+
+
+def test_cat_shows_a_transcript_as_a_conversation(cli, transcript):
+    turns = [turn.split("\n") for turn in cli("cat", transcript).out.strip().split("\n\n")]
+    assert [(head.split("  ")[1], [line.strip() for line in body]) for head, *body in turns] == [
+        ("user", ["How many files are in the café folder? 文件"]),
+        ("thinking", ["List them."]),
+        ("call Bash", ["command: ls café"]),
+        ("result of Bash", ["a.txt", "b.txt"]),
+        ("assistant", ["Two."]),
+        ("call Bash", ["command: wc -l a.txt"]),
+    ]
+    assert "    a.txt\n    ... 1 more line\n" in cli("cat", transcript, "--max-lines", "1").out
+    assert len(cli("cat", transcript, "--raw").out.splitlines()) == len(samples.CLAUDE)
+
+
+def test_cat_shows_a_session_as_a_conversation(cli):
+    with Session("s.tape", dialect="openai") as session:
+        session.add({"role": "user", "content": "Hello there."})
+    assert "user\n    Hello there.\n" in cli("cat", "s.tape").out
+
+
+@pytest.mark.parametrize(
+    ("count", "seqs"), [(0, []), (2, [10, 11]), (None, list(range(2, 12))), (99, list(range(12)))]
+)
+def test_tail(cli, count, seqs):
+    flags = [] if count is None else ["-n", count]
+    assert [frame["seq"] for frame in cli("tail", record("t.tape", 12), "--json", *flags).objects] == seqs
+
+
+def test_tail_of_a_conversation_counts_frames_that_say_something(cli, transcript):
+    assert cli("tail", "-n", "2", transcript).out.startswith("[4] ")
+
+
+def test_tail_follows():
+    command = [*PROGRAM, "tail", "-f", "-n", "1", "--json", record("t.tape")]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as tail:
+        try:
+            assert json.loads(tail.stdout.readline())["seq"] == 2
+            record("t.tape", 1)
+            assert json.loads(tail.stdout.readline())["seq"] == 3
+        finally:
+            tail.kill()
+
+
+@pytest.mark.parametrize(
+    ("args", "out"),
+    [
+        (["b.txt"], "4:result: b.txt\n"),
+        (["^Two"], "6:assistant: Two.\n"),
+        (["-i", "LS CAFÉ"], "3:call Bash: command: ls café\n"),
+        (["-F", "folder? 文件"], "1:user: How many files are in the café folder? 文件\n"),
+        (["-c", "txt"], "2\n"),
+        (["-l", "only for the screen"], "run.tape\n"),
+    ],
+)
+def test_grep_in_a_transcript(cli, transcript, args, out):
+    assert cli("grep", *args, transcript) == (0, out.encode(), "")
+
+
+def test_grep_sees_through_json_escapes(cli):
+    with tapehead.open("t.tape", "a") as tape:
+        tape.append(b'{"t": "say \\"caf\\u00e9\\" \\u0041B"}')
+    for pattern in ('say "café"', "AB"):
+        assert cli("grep", pattern, "t.tape").out == '0:event: say "café" AB\n'
+
+
+def test_grep_over_a_folder_names_each_tape_and_goes_on_past_junk(cli):
+    record("a.tape"), record("c.tape")
+    Path("b.tape").write_text("junk")
+    done = cli("grep", '"n":2', ".")
+    assert (done.status, done.out) == (0, './a.tape:2:event: {"n":2}\n./c.tape:2:event: {"n":2}\n')
+    assert done.err.count("\n") == 1
+    assert cli("grep", "--json", '"n":2', "a.tape").objects[0]["data"] == {"n": 2}
+
+
+def test_grep_statuses(cli):
+    assert cli("grep", "absent", record("t.tape")) == (1, b"", "")
+    assert cli("grep", "(", "t.tape").status == 2
+
+
+def test_info_adds_up_sealed_and_unsealed_segments(cli):
+    record("t.tape", 1000, segment_size=4096, meta={"run": "é"})
+    with tapehead.open("t.tape", "a") as tape:
+        tape.append(b"x", kind="note", time=5)
+        assert cli("info", "t.tape", "--json").objects[0]["state"] == "writing"
+    (facts,) = cli("info", "t.tape", "--json").objects
+    assert facts["segments"] > 2
+    assert (facts["frames"], facts["kinds"], facts["state"]) == (1001, {"event": 1000, "note": 1}, "closed")
+    assert (facts["time_min"], facts["time_max"], facts["size"]) == (
+        5,
+        1_700_000_999,
+        os.path.getsize("t.tape"),
+    )
+    assert all(
+        text in cli("info", "t.tape").out for text in ("1,001", "1,000  event", "closed", '{"run":"é"}')
+    )
+
+
+def test_ls_warns_once_of_junk_and_lists_the_rest(cli):
+    record("a.tape"), record("c.tape", 0)
+    Path("b.tape").write_text("junk")
+    done = cli("ls")
+    assert [(line.split()[0], line.split()[-1]) for line in done.out.splitlines()[1:]] == [
+        ("3", "a.tape"),
+        ("0", "c.tape"),
+    ]
+    assert (done.status, done.err.count("\n"), "b.tape" in done.err) == (0, 1, True)
+    assert [facts["last_time"] for facts in cli("ls", "--json").objects] == [1_700_000_002, None]
+    assert cli("ls", "b.tape").status == 1
+
+
+READERS = [["cat"], ["cat", "--json"], ["tail"], ["grep", "n"], ["info"], ["ls"], ["export"]]
+
+
+@pytest.mark.parametrize("command", READERS, ids=" ".join)
+def test_a_reader_tells_of_a_torn_tail_and_leaves_it(cli, command):
+    before = Path(torn("t.tape")).read_bytes()
+    done = cli(*command, "t.tape")
+    assert (done.status, bool(done.out), done.err.count("\n")) == (3, True, 1)
+    assert all(text in done.err for text in ("torn tail", "1 whole frame", "tapehead recover t.tape"))
+    assert Path("t.tape").read_bytes() == before
+
+
+@pytest.mark.parametrize("command", [["cat"], ["tail", "-n", "250"], ["grep", "n"], ["export"]], ids=" ".join)
+def test_a_reader_names_damage_and_goes_on(cli, command):
+    done = cli(*command, damaged("t.tape"))
+    assert (done.status, done.err.count("\n"), "100" in done.err) == (4, 1, True)
+    assert ('"n":99}' in done.out, '"n":100}' in done.out, '"n":299}' in done.out) == (True, False, True)
