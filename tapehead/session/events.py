@@ -26,9 +26,13 @@ class Message:
     error: bool = False  # its results are failures
     summary: bool = False  # it is the summary of the compaction before it
     meta: Json | None = None
-    # The call that each result answers. None for an imported message, whose results pair by id.
-    answers: Sequence[CallKey | None] | None = None
-    refused: bool = False  # its result says that the call was not run
+    # These five are for a Session's own frames; spec/sessions.md gives their meaning.
+    imported: bool = True
+    answers: Sequence[tuple[int, int] | None] = ()
+    defer: Sequence[str] = ()
+    joined: bool = False
+    refused: bool = False
+    again: bool = False  # it repeats a message from before the source was rewritten
 
 
 @dataclass(slots=True)
@@ -37,6 +41,7 @@ class Configure:
 
     dialect: str
     settings: Json
+    meta: Json | None = None
 
 
 @dataclass(slots=True)
@@ -62,12 +67,14 @@ class Rewind:
     """The context goes back to what it was just after the frame `to`."""
 
     to: int
+    dialect: str | None = None
 
 
 @dataclass(slots=True)
 class Replace:
     """The model sees `message` in place of the frame `target`, or the original again."""
 
+    dialect: str
     target: int
     message: Json | None
 

@@ -1,0 +1,19 @@
+"""What a session refuses. Nothing has been appended when one of these is raised."""
+
+from tapehead import TapeError
+
+
+class SessionError(TapeError, ValueError):
+    """A request that the session cannot carry out."""
+
+
+class MessageError(SessionError):
+    """A message is malformed, or belongs to another dialect."""
+
+
+class UnknownCallError(SessionError):
+    """No call on the tape has this id."""
+
+
+class CallStateError(SessionError):
+    """The call's state forbids the step, as when it may have run already."""

@@ -1,0 +1,40 @@
+"""Copies the beginning of a session to a new tape."""
+
+import os
+
+from tapehead import DamagedTapeError, Frame, Reader
+from tapehead.engine.create import building
+from tapehead.format import jsontext
+from tapehead.session import frames
+from tapehead.session.events import CallKey, CallState
+from tapehead.session.frames import OnDamage
+from tapehead.session.ledger import encode_states
+
+
+def fork(
+    parent: Reader,
+    path: str | os.PathLike[str],
+    at: int,
+    states: dict[CallKey, CallState],
+    on_damage: OnDamage,
+) -> None:
+    """Write the frames up to `at`, then a mending frame for the calls that the parent may have run."""
+    # A Store's key belongs to the parent's file.
+    meta = {key: value for key, value in parent.label.meta.items() if key != "tape.key"}
+    meta["parent"] = {"id": parent.label.id, "path": str(parent.path), "at": at}
+    with building(path, durability="buffered", meta=meta) as child:
+
+        def fill(error: DamagedTapeError) -> None:
+            if on_damage is None:
+                raise error
+            on_damage(error)
+            lost = jsontext.dumps(
+                {"offset": error.offset, "start": error.lost.start, "stop": error.lost.stop}
+            )
+            for seq in range(len(child), min(error.lost.stop, at + 1)):
+                child.copy_frame(Frame(seq, parent.label.created, frames.LOST, lost))
+
+        for frame in parent.replay(0, at + 1, internal=True, on_damage=fill):
+            child.copy_frame(frame)
+        if states:
+            child.append_json({"states": encode_states(states)}, kind=frames.MEND)

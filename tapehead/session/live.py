@@ -1,0 +1,225 @@
+"""The live stream. Deltas pass through memory; frames reach each listener from the tape."""
+
+import asyncio
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from types import TracebackType
+from typing import Any, Self
+
+import tapehead
+from tapehead import Reader, TapeError, Writer
+from tapehead.format import jsontext
+from tapehead.session.errors import SessionError
+from tapehead.session.events import Json
+from tapehead.session.frames import OnDamage
+
+DELTAS_MAX = 10_000  # held for each listener; one that is further behind loses the oldest
+POLL_SECONDS = 0.05  # for frames that no Session of this process announces
+_FRAMES_AT_ONCE = 256
+
+
+@dataclass(frozen=True, slots=True)
+class LiveEvent:
+    """A delta, whose `data` is the chunk, or a frame, with a Frame's fields."""
+
+    is_delta: bool
+    data: Any
+    seq: int | None = None
+    time: float | None = None
+    kind: str | None = None
+
+    def json(self) -> Any:
+        return self.data if self.is_delta else jsontext.loads(self.data)
+
+
+class Audience:
+    """A session's listeners. Nothing that the writer calls here waits for one of them."""
+
+    def __init__(self, tape: Reader, on_damage: OnDamage) -> None:
+        self.tape = tape
+        self.on_damage = on_damage
+        self.listeners: tuple[Listener, ...] = ()
+        self.final: int | None = None  # the count of frames when the session closed
+        self._lock = threading.Lock()
+
+    def join(self, start: int) -> "Listener":
+        listener = Listener(self, start)
+        with self._lock:
+            self.listeners += (listener,)
+        return listener
+
+    def leave(self, listener: "Listener") -> None:
+        with self._lock:
+            self.listeners = tuple(each for each in self.listeners if each is not listener)
+
+    def delta(self, chunk: Any) -> None:
+        if self.listeners:
+            placed = (len(self.tape), chunk)
+            for listener in self.listeners:
+                listener._deltas.append(placed)
+                listener._wake()
+
+    def wake(self) -> None:
+        for listener in self.listeners:
+            listener._wake()
+
+    def end(self) -> None:
+        if self.final is None:
+            self.flush()
+            self.final = 0 if self.tape.closed else len(self.tape)
+            self.wake()
+
+    def flush(self) -> None:
+        if isinstance(self.tape, Writer) and not self.tape.closed:
+            with suppress(
+                TapeError, ValueError
+            ):  # failed or just closed: the writer's own caller hears of it
+                self.tape.flush()
+
+
+class Stream:
+    """One response on its way in. `seq` is its frame, once it is committed."""
+
+    def __init__(self, audience: Audience, add: Callable[..., int]) -> None:
+        self.seq: int | None = None
+        self._audience = audience
+        self._add = add
+
+    def delta(self, chunk: Any) -> None:
+        """Pass any object to the listeners. It never reaches the tape."""
+        self._audience.delta(chunk)
+
+    def commit(
+        self, message: Any, defer: Iterable[str] = (), error: bool = False, meta: Json | None = None
+    ) -> int:
+        """Add the finished message, as Session.add does."""
+        self.seq = self._add(message, defer, error, meta)
+        return self.seq
+
+
+class Listener:
+    """Iterate with `for` or `async for`, in one thread or task. It ends when it or its session is closed.
+
+    Any thread may close it.
+    """
+
+    def __init__(self, audience: Audience, start: int) -> None:
+        self._audience = audience
+        self._reader = tapehead.open(audience.tape.path)  # its own, so that the writer never waits for a read
+        self._cursor = start  # the first frame that is not yet in _ready
+        self._ready: deque[LiveEvent] = deque()
+        self._deltas: deque[tuple[int, Any]] = deque(maxlen=DELTAS_MAX)  # each with the frames before it
+        self._held: tuple[int, Any] | None = None
+        self._signal = threading.Event()
+        self._wake_task: Callable[[], object] | None = None
+        self._reading = threading.Lock()
+        self._closed = False
+        if self._reader.label.id != audience.tape.label.id:
+            self._reader.close()
+            raise SessionError(
+                "another tape has taken its place. Open the session again.", audience.tape.path
+            )
+
+    def _wake(self) -> None:
+        if not self._signal.is_set():
+            self._signal.set()
+            if (wake_task := self._wake_task) is not None:
+                with suppress(RuntimeError):  # its event loop has ended
+                    wake_task()
+
+    def _next_delta(self) -> tuple[int, Any] | None:
+        if self._held is None and self._deltas:
+            self._held = self._deltas.popleft()
+        return self._held
+
+    def _take(self) -> LiveEvent | None:
+        """The next event, if giving it needs no reading."""
+        with self._reading:
+            if self._ready:
+                return self._ready.popleft()
+            delta = self._next_delta()
+            if delta is None or delta[0] > self._cursor:
+                return None
+            self._held = None
+            return LiveEvent(True, delta[1])
+
+    def _read(self) -> bool:
+        """Fetch the frames that come before the next delta. Returns whether there is more to take."""
+        with self._reading:
+            if self._closed:
+                return False
+            final = self._audience.final
+            self._audience.flush()
+            stop = min(self._reader.refresh(), self._cursor + _FRAMES_AT_ONCE)
+            if final is not None:
+                stop = min(stop, final)
+            # Looked at after the refresh, so that no frame overtakes a delta.
+            if (delta := self._next_delta()) is not None:
+                if delta[0] <= self._cursor:
+                    return True
+                stop = min(stop, delta[0])
+            if stop <= self._cursor:
+                self._closed = final is not None
+                return False
+            read = self._reader.replay(self._cursor, stop, on_damage=self._audience.on_damage)
+            self._ready.extend([LiveEvent(False, f.data, f.seq, f.time, f.kind) for f in read])
+            self._cursor = stop
+            return True
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> LiveEvent:
+        while not self._closed:
+            self._signal.clear()
+            if (event := self._take()) is not None:
+                return event
+            if not self._read() and not self._closed:
+                self._signal.wait(POLL_SECONDS)
+        self.close()
+        raise StopIteration
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> LiveEvent:
+        loop, woken = asyncio.get_running_loop(), asyncio.Event()
+        self._wake_task = lambda: loop.call_soon_threadsafe(woken.set)
+        try:
+            while not self._closed:
+                woken.clear()
+                self._signal.clear()
+                if (event := self._take()) is not None:
+                    return event
+                if not await asyncio.to_thread(self._read) and not self._closed:
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(POLL_SECONDS):
+                            await woken.wait()
+        finally:
+            self._wake_task = None
+        self.close()
+        raise StopAsyncIteration
+
+    def close(self) -> None:
+        self._closed = True
+        self._audience.leave(self)
+        self._wake()
+        with self._reading:
+            self._reader.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(
+        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self.close()

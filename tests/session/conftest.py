@@ -1,0 +1,20 @@
+import pytest
+
+from tapehead.session import Session
+from tests.session.speak import DIALECTS
+
+
+@pytest.fixture(params=DIALECTS)
+def dialect(request):
+    return request.param
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "run.tape"
+
+
+@pytest.fixture
+def s(path, dialect):
+    with Session(path, dialect=dialect) as session:
+        yield session
