@@ -1,0 +1,181 @@
+"""Reads a tape at an fsspec URL by ranges, in as few requests as a bounded cache allows."""
+
+import errno
+import os
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from tapehead.errors import TapeError, TapeRewoundError
+from tapehead.extras import MissingExtraError, require
+
+PAGE_SIZE = 64 * 1024
+CACHED_PAGES_MAX = 512
+# Holds the last segment and its seal, which is all that opening a tape and reading its end usually need.
+_TAIL_PAGES = 9
+# A request reaches this many times further than what is cached beside it, up to a limit.
+_GROWTH = 8
+_REACH_PAGES_MAX = 128
+# A tape's first bytes hold its random id, and never change.
+_IDENTITY_SIZE = 64
+
+_CODES: dict[type, int] = {
+    FileNotFoundError: errno.ENOENT,
+    PermissionError: errno.EACCES,
+    IsADirectoryError: errno.EISDIR,
+}
+
+
+def filesystem(url: str) -> tuple[Any, str]:
+    """The fsspec file system that serves a URL, and the path within it."""
+    if url.startswith(("s3://", "s3a://")):
+        require("s3fs", "s3")
+    fsspec = require("fsspec", "remote")
+    try:
+        system, path = fsspec.core.url_to_fs(url)
+    except ImportError as error:
+        raise MissingExtraError(f"{url}: {error}", name=error.name) from error
+    except Exception as error:
+        raise _as_os_error(error, url) from error
+    return system, path
+
+
+@contextmanager
+def requesting(url: str) -> Iterator[None]:
+    """Turn whatever a file system's client raises into an OSError that names the URL."""
+    try:
+        yield
+    except Exception as error:
+        raise _as_os_error(error, url) from error
+
+
+def _as_os_error(error: BaseException, url: str) -> OSError:
+    # Over HTTP, fsspec says "not found" for every failure, and keeps the real one as the cause.
+    cause = error.__cause__
+    if isinstance(error, FileNotFoundError) and cause and type(cause).__module__.startswith("aiohttp"):
+        error = error if getattr(cause, "status", None) == 404 else cause
+    if code := _CODES.get(type(error)):
+        return OSError(code, os.strerror(code), url)
+    return OSError(errno.EIO, f"cannot be read: {str(error) or type(error).__name__}", url)
+
+
+class RemoteFile:
+    """A `Source` for a URL. Threads may share it, and take turns."""
+
+    def __init__(self, url: str) -> None:
+        self.path = url
+        self._system, self._name = filesystem(url)
+        self._lock = threading.RLock()
+        self._pages: OrderedDict[int, bytes] = OrderedDict()
+        self._info: dict[str, Any] = {}
+        self._size = 0
+        self._identity = b""
+        self._closed = False
+        self._look()
+
+    def read(self, offset: int, size: int) -> bytes:
+        with self._lock:
+            if self._closed:
+                raise ValueError(f"{self.path}: the tape is closed. Open it again.")
+            end = min(offset + size, self._size)
+            if end <= offset:
+                return b""
+            if size > CACHED_PAGES_MAX * PAGE_SIZE // 2:
+                return self._request(offset, end)
+            wanted = range(offset // PAGE_SIZE, (end - 1) // PAGE_SIZE + 1)
+            self._load(wanted)
+            parts = []
+            for number in wanted:
+                page, base = self._pages.get(number, b""), number * PAGE_SIZE
+                parts.append(memoryview(page)[max(offset - base, 0) : end - base])
+                if len(page) < PAGE_SIZE:
+                    break
+            return b"".join(parts)
+
+    def size(self) -> int:
+        with self._lock:
+            if not self._just_looked and not self.is_named():
+                raise TapeRewoundError(
+                    "the file was removed or replaced while it was being read. Open it again.", self.path
+                )
+            self._just_looked = False
+            return self._size
+
+    def is_named(self) -> bool:
+        with self._lock:
+            identity = self._identity
+            try:
+                changed = self._look()
+            except FileNotFoundError:
+                return False
+            self._just_looked = not changed or self.read(0, len(identity)) == identity
+            if not self._just_looked:
+                self._info = {}  # so that the next look sees a change too
+            return self._just_looked
+
+    def is_locked(self) -> bool:
+        return False
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._pages.clear()
+
+    def _look(self) -> bool:
+        """Ask for the file's size, and say whether the file has changed."""
+        self._just_looked = False
+        with requesting(self.path):
+            self._system.invalidate_cache(self._name)  # an old listing would hide the newest frames
+            info = self._system.info(self._name)
+        if info["type"] == "directory":
+            raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), self.path)
+        if info.get("size") is None:
+            raise TapeError("the server does not give the file's size. Download the tape first.", self.path)
+        changed, self._info, self._size = info != self._info, dict(info), info["size"]
+        if changed:
+            self._pages.clear()
+        self._just_looked = True
+        return changed
+
+    def _load(self, wanted: range) -> None:
+        """Have the wanted pages in the cache, by one request at most."""
+        pages = self._pages
+        missing = [number for number in wanted if number not in pages]
+        for number in pages.keys() & wanted:
+            pages.move_to_end(number)
+        if not missing:
+            return
+        first, stop = self._widen(missing[0], missing[-1] + 1)
+        data = self._request(first * PAGE_SIZE, min(stop * PAGE_SIZE, self._size))
+        for start in range(0, len(data), PAGE_SIZE):
+            pages[first + start // PAGE_SIZE] = data[start : start + PAGE_SIZE]
+        if first == 0 and not self._identity:
+            self._identity = data[:_IDENTITY_SIZE]
+        while len(pages) > CACHED_PAGES_MAX:
+            pages.popitem(last=False)
+
+    def _widen(self, first: int, stop: int) -> tuple[int, int]:
+        """Reach on in the direction that reading has been going, so that a lone small read stays small."""
+        pages, count = self._pages, -(-self._size // PAGE_SIZE)
+        if count <= 2 * _TAIL_PAGES:
+            return 0, count
+        behind = len(pages.keys() & range(first - _REACH_PAGES_MAX, first))
+        ahead = len(pages.keys() & range(stop, stop + _REACH_PAGES_MAX))
+        low = max(0, first - min(ahead * _GROWTH, _REACH_PAGES_MAX))
+        high = min(count, stop + min(behind * _GROWTH, _REACH_PAGES_MAX))
+        if stop == count:
+            low = min(low, count - _TAIL_PAGES)
+        while first > low and first - 1 not in pages:
+            first -= 1
+        while stop < high and stop not in pages:
+            stop += 1
+        return first, stop
+
+    def _request(self, start: int, end: int) -> bytes:
+        with requesting(self.path):
+            data: bytes = self._system.cat_file(self._name, start=start, end=end)
+        if len(data) > end - start:
+            raise TapeError("the server does not serve byte ranges. Download the tape first.", self.path)
+        return data
