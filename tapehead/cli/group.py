@@ -4,6 +4,7 @@ A command returns its exit status, or None for 0.
 """
 
 import importlib
+import io
 import keyword
 import os
 import sys
@@ -96,8 +97,9 @@ def run(args: list[str]) -> int:
     except click.exceptions.Exit as stop:
         return stop.exit_code
     except click.UsageError as error:
-        error.message = output.escape(error.message, keep="\n")
-        error.show()
+        shown = io.StringIO()
+        error.show(shown)
+        sys.stderr.write(output.escape(shown.getvalue(), keep="\n"))
         return errors.USAGE
     except (KeyboardInterrupt, click.Abort):
         return errors.INTERRUPTED

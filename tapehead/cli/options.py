@@ -25,7 +25,7 @@ def parse_span(text: str) -> float | None:
     return sum(float(count) * _UNIT_SECONDS[unit] for count, unit in _SPAN.findall(text))
 
 
-class _Span(click.ParamType):
+class _Span(click.ParamType):  # type: ignore[type-arg]  # generic only in newer releases
     name = "span"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
@@ -35,7 +35,7 @@ class _Span(click.ParamType):
         return seconds
 
 
-class _Time(click.ParamType):
+class _Time(click.ParamType):  # type: ignore[type-arg]  # generic only in newer releases
     name = "time"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:

@@ -10,6 +10,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from tapehead.format import jsontext
@@ -33,6 +34,8 @@ def is_terminal() -> bool:
 
 def escape(text: str, *, keep: str = "") -> str:
     """Spell out the control characters that are not in `keep`."""
+    if text.isprintable():
+        return text
     return _CONTROL.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
 
 
@@ -131,9 +134,14 @@ def clock(seconds: float | None) -> str:
     if seconds is None:
         return "-"
     try:
-        return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))
+        return _local_time(seconds // 1)
     except (OverflowError, OSError, ValueError):
         return f"{seconds:.0f}"
+
+
+@lru_cache(maxsize=1)
+def _local_time(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))
 
 
 def plural(count: int, noun: str) -> str:

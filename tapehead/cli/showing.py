@@ -55,7 +55,7 @@ def item_text(item: Item) -> str:
         return item.text or ""
     arguments = item.arguments
     if not isinstance(arguments, dict):
-        return "" if arguments is None else _value_text(arguments)
+        return arguments if isinstance(arguments, str) else _value_text(arguments)
     return "\n".join(f"{name}: {_value_text(value)}" for name, value in arguments.items())
 
 

@@ -33,6 +33,7 @@ SAVED = {
     "a broken record before each": lambda data, records: data.replace(b"\n{", b'\n{"type":"us{'),
     "jq .": lambda data, records: "\n".join(map(indented, records)).encode(),
     "jq -s": lambda data, records: indented(records).encode(),
+    "a Markdown fence": lambda data, records: f"```json\n{indented(records)}\n```\n".encode(),
     "one line": lambda data, records: json.dumps(records).encode(),
 }
 
@@ -266,3 +267,20 @@ class TestChat:
         data = indented({"users": [{"role": "admin"}]}).encode()
         assert desk.load(data).format == "jsonl"
         assert desk.export() == data
+
+
+@pytest.mark.parametrize("format", DIALECTS)
+def test_lines_far_into_a_file_get_the_same_kinds_times_and_faults(desk, format):
+    marked = {
+        "claude-code": boundary(5),
+        "codex": codex(8, "compacted", message="So far."),
+        "pi": {"type": "compaction", "summary": "So far.", "timestamp": samples.when(9)},
+        "openai-chat": {"messages": samples.CHAT, "time": samples.START},
+    }
+    lines = jsonl([marked[format], *samples.RECORDS[format]]) + b'{"a":"\xe9"}\n[1]\n'
+    count = lines.count(b"\n")
+    desk.load(lines * 1000)
+    stamps = [(frame.kind, frame.time, frame.seq + 1 in desk.bad) for frame in desk.frames()]
+    assert stamps[-count:] == stamps[count : 2 * count]
+    assert [bad for *_, bad in stamps[-3:]] == [False, True, True]
+    assert stamps[-count][0].endswith((".compact", ".run"))

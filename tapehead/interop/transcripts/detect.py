@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from itertools import dropwhile
 from typing import NamedTuple
 
 from tapehead.format import jsontext
@@ -47,17 +48,22 @@ def sample(stream: Stream, *, expect_chat: bool = False) -> Sample:
         if whole or size > FRAME_SIZE_MAX or (lines and enough):
             break
         size *= 2
-    if not lines or lines[0].lstrip(BLANK)[:1] not in (b"[", b"{"):
-        return Sample(format, found, False)
-    if _is_json(lines[0]):
-        # One long line is a document too, unless it is a single record.
-        alone = len(lines) == 1 and not head[head.index(lines[0]) + len(lines[0]) :].strip(BLANK)
-        spread = alone and format not in _AGENTS and not any(map(chat.is_message, found))
-    else:
-        opens_only = lines[0].strip(BLANK) in (b"[", b"{")
-        spread = opens_only or sum(bool(records(line)) for line in lines) * 2 < len(lines)
+    spread = _is_spread(head, lines, single=format in _AGENTS or any(map(chat.is_message, found)))
     del head, lines
     return Sample(format, found, spread and (expect_chat or b'"role"' in stream.head(_SAMPLE_SIZE_MAX)[0]))
+
+
+def _is_spread(head: bytes, lines: list[bytes], *, single: bool) -> bool:
+    """Whether the JSON is anything but a record a line. `single` says that a line is one message at most."""
+    # A comment or a Markdown fence may come first.
+    lines = list(dropwhile(lambda line: line.lstrip(BLANK)[:1] not in (b"[", b"{"), lines))
+    if not lines:
+        return False
+    if _is_json(lines[0]):
+        return not single and not head[head.index(lines[0]) + len(lines[0]) :].strip(BLANK)
+    return lines[0].strip(BLANK) in (b"[", b"{") or sum(bool(records(line)) for line in lines) * 2 < len(
+        lines
+    )
 
 
 def _first_lines(head: bytes, whole: bool) -> list[bytes]:

@@ -13,6 +13,7 @@ from tapehead.session.sources.frames import PLAIN
 from tapehead.session.sources.records import as_dict, decode_at, skip_filler
 
 _DEPTH_MAX = 8
+_OPENING = re.compile(r"^[ \t\r\ufeff]*(?=[\[{])", re.MULTILINE)
 _COMMA = re.compile(r"[ \t\r\n]*,")
 
 
@@ -71,7 +72,8 @@ class Document:
     def _top_level(self) -> None:
         """One value, or records one after another."""
         values: list[tuple[int, int, Any]] = []
-        position = skip_filler(self._text, 0)
+        opening = _OPENING.search(self._text)
+        position = opening.end() if opening else len(self._text)
         while position < len(self._text) and (found := self._try(position)):
             values.append((position, found[1], found[0]))
             position = skip_filler(self._text, found[1])

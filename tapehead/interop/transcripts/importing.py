@@ -110,9 +110,8 @@ def record(source: Source, writer: Writer, on_bad_line: OnBadLine, *, may_rewrit
         now = source.origin._replace(format=_format_for(source, tape, before))
         repair = len(tape) - 1 if writer.repaired else None
         result = Imported(source.stream.name, os.fspath(writer.path), now.format, repair=repair)
-        line = 0
 
-        def on_fault(fault: str) -> None:
+        def on_fault(line: int, fault: str) -> None:
             result.bad_lines += 1
             if on_bad_line:
                 on_bad_line(line, fault)
@@ -124,20 +123,26 @@ def record(source: Source, writer: Writer, on_bad_line: OnBadLine, *, may_rewrit
             if not may_rewrite:
                 raise Rewritten
             note(writer, SOURCE, jsontext.dumps(now._asdict()), source.first_time)
-        if source.document is None:
-            for line, (data, end) in enumerate(source.stream.lines(), 1):  # noqa: B007 (on_fault reads it)
-                merge.add(data, end)
-            result.lines = line
-        else:
-            for piece in source.document.pieces():
-                line = piece.line
-                merge.add(piece.data, piece.end, piece.role, is_record=piece.is_record)
-                result.lines += 1
-            if (line := source.document.broken_line or 0) and merge.added:
-                on_fault("is where the JSON document breaks off, so no message is read from there on")
+        result.lines = _feed(source, merge, on_fault)
         merge.finish(source.stream.undecoded)
     result.added, result.dropped, result.scrubbed_dropped = merge.added, merge.dropped, merge.scrubbed_left
     return result
+
+
+def _feed(source: Source, merge: Merge, on_fault: Callable[[int, str], None]) -> int:
+    """Give the merge every part of the source, and count them."""
+    if source.document is None:
+        for lines, end in source.stream.lines():
+            merge.add_lines(lines, end)
+        return merge.line
+    count = 0
+    for piece in source.document.pieces():
+        merge.line = piece.line
+        merge.add(piece.data, piece.end, piece.role, is_record=piece.is_record)
+        count += 1
+    if source.document.broken_line and merge.added:
+        on_fault(source.document.broken_line, "is where the JSON breaks off; no message after it is read")
+    return count
 
 
 def _format_for(source: Source, tape: Reader, before: Origin | None) -> str:

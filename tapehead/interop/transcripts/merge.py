@@ -30,10 +30,10 @@ class Merge:
         format: str,
         *,
         first_time: float | None,
-        on_fault: Callable[[str], object],
+        on_fault: Callable[[int, str], object],
         may_rewrite: bool = True,
     ) -> None:
-        self.added = self.dropped = 0
+        self.line = self.added = self.dropped = 0
         self._tape, self._writer, self._format = tape, writer, format
         self._time, self._on_fault, self._may_rewrite = first_time, on_fault, may_rewrite
         self._old = frames.newest(tape)
@@ -45,6 +45,19 @@ class Merge:
     @property
     def scrubbed_left(self) -> int:
         return self._shelf.scrubbed_left if self._shelf and self.dropped else 0
+
+    def add_lines(self, lines: list[bytes], end: bytes) -> None:
+        """As `add` for each line, with a short way for the new and ordinary ones."""
+        quick = not self._comparing and not self._leading and self._shelf is None
+        append, kind = self._writer.append, KIND_OF[Part(self._format, "", end)]
+        for data in lines:
+            self.line += 1
+            if quick and (own_time := stamps.ordinary_time(data, self._format)) is not None:
+                self._time = own_time or self._time
+                append(data, kind=kind, time=self._time)
+                self.added += 1
+            else:
+                self.add(data, end)
 
     def add(self, data: bytes, end: bytes, role: str = "", *, is_record: bool = True) -> None:
         """`role` is given where the line alone does not tell it."""
@@ -143,7 +156,7 @@ class Merge:
         self._writer.append(data, kind=KIND_OF[part], time=self._time)
         self.added += 1
         if fault:
-            self._on_fault(fault)
+            self._on_fault(self.line, fault)
 
     def _note(self, kind: str, data: bytes) -> None:
         note(self._writer, kind, data, self._time)

@@ -13,16 +13,19 @@ from tapehead.session.sources.frames import PLAIN
 from tapehead.session.sources.records import rescue
 
 _TIME_KEYS = ("timestamp", "time", "ts", "created_at")
+_ABSENT = msgspec.Raw()
+_UNFINISHED = "is not JSON and has no newline, so it may still be being written"
 _EARLIEST, _LATEST = 1e8, 1e10  # 1973 to 2286: a number outside is a duration or a count
+_TYPES_WITH_ROLES = (*claude_code.TYPES_WITH_ROLES, *codex.TYPES_WITH_ROLES, *pi.TYPES_WITH_ROLES)
 _ROLE_OF = {"claude-code": claude_code.role, "codex": codex.role, "pi": pi.role}
 
 
 class _Glance(msgspec.Struct, gc=False):
-    """The keys that decide a line's kind and time. The rest is checked and skipped."""
+    """The keys that tell whether a line is ordinary, and its time. The rest is checked and skipped."""
 
     type: Any = None
-    subtype: Any = None
-    compactMetadata: Any = None
+    role: Any = None
+    content: msgspec.Raw = _ABSENT
     timestamp: Any = None
     time: Any = None
     ts: Any = None
@@ -33,20 +36,40 @@ _glance = msgspec.json.Decoder(_Glance).decode
 
 
 def time_of(record: Json) -> float | None:
-    for key in _TIME_KEYS:
-        value = record.get(key)
-        if isinstance(value, str):
-            try:
-                seconds = datetime.fromisoformat(value).timestamp()
-            except (ValueError, OverflowError):
-                continue
-            if 0 <= seconds < _LATEST:
-                return seconds
-        elif isinstance(value, int | float):
-            for per_second in (1, 10**3, 10**6, 10**9):
-                if _EARLIEST * per_second <= value < _LATEST * per_second:
-                    return value / per_second
+    return next(filter(None, (_seconds(record.get(key)) for key in _TIME_KEYS)), None)
+
+
+def _seconds(value: object) -> float | None:
+    if type(value) is str:
+        try:
+            seconds = datetime.fromisoformat(value).timestamp()
+        except (ValueError, OverflowError):
+            return None
+        return seconds if 0 <= seconds < _LATEST else None
+    if type(value) is int or type(value) is float:
+        for per_second in (1, 10**3, 10**6, 10**9):
+            if _EARLIEST * per_second <= value < _LATEST * per_second:
+                return value / per_second
     return None
+
+
+def ordinary_time(data: bytes, format: str) -> float | None:
+    """The time of a sound line that has no role, or 0 if it has none; None for a line that needs `stamp`.
+
+    Nearly every line is ordinary, and this checks one without building its values.
+    """
+    try:
+        line = _glance(data)
+        if not data.isascii():
+            data.decode()
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        return None
+    if line.type in _TYPES_WITH_ROLES:
+        return None
+    if format == CHAT and not (line.content and line.role in ("user", "assistant", "tool")):
+        return None
+    time = line.timestamp or line.time or line.ts or line.created_at
+    return _seconds(time) if time else 0
 
 
 def stamp(data: bytes, end: bytes, format: str, *, leading: bool) -> tuple[str, float | None, str | None]:
@@ -68,11 +91,6 @@ def _read(data: bytes, end: bytes, format: str) -> tuple[list[Json], str | None]
         if found and (clean or end):
             return found, "is not UTF-8, so some characters are read as U+FFFD"
         return [], "is not UTF-8 text" if end else _UNFINISHED
-    if format != CHAT:
-        try:
-            return [msgspec.structs.asdict(_glance(data))], None
-        except (ValueError, msgspec.DecodeError, RecursionError):
-            pass
     if not data.strip(BLANK):
         return [], None
     try:
@@ -82,9 +100,6 @@ def _read(data: bytes, end: bytes, format: str) -> tuple[list[Json], str | None]
     if isinstance(value, dict):
         return [value], None
     return [], None if format == PLAIN else "is not a JSON object"
-
-
-_UNFINISHED = "is not JSON and has no newline, so it may still be being written"
 
 
 def _read_bad(data: bytes, end: bytes) -> tuple[list[Json], str]:

@@ -25,10 +25,10 @@ from tapehead.session.sources.frames import PLAIN
 _SUFFIX = re.compile(r"(\.(?:jsonl|ndjson|json|traj))?(\.(?:gz|zst))?$", re.IGNORECASE)
 
 
-def find_sources(paths: Iterable[StrPath]) -> dict[str, bool]:
+def find_sources(paths: Iterable[str]) -> dict[str, bool]:
     """Each file, and whether it was named or only found in a folder by its suffix."""
     found: dict[str, bool] = {}
-    for path in map(os.fspath, paths):
+    for path in paths:
         if not os.path.isdir(path):
             found[path] = True
             continue

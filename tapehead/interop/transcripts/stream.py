@@ -52,11 +52,8 @@ class Stream:
         self._ahead = b"".join(blocks)
         return self._ahead, held < size
 
-    def lines(self) -> Iterator[tuple[bytes, bytes]]:
-        """Each line, and its end."""
-        for lines, end in split_lines(chain(self._held(), self._blocks), self.name):
-            for line in lines:
-                yield line, end
+    def lines(self) -> Iterator[tuple[list[bytes], bytes]]:
+        return split_lines(chain(self._held(), self._blocks), self.name)
 
     def _held(self) -> Iterator[bytes]:
         ahead, self._ahead = self._ahead, b""

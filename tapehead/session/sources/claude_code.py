@@ -8,6 +8,7 @@ from tapehead.session.sources import frames
 from tapehead.session.sources.records import as_dict, as_text, records, without
 
 DIALECT = "anthropic"
+TYPES_WITH_ROLES = ("system",)
 _SIDE_RECORD_KEYS = {"summary": "leafUuid", "file-history-snapshot": "messageId"}
 _BOUNDARY_DISTANCE_MAX = 8  # frames between a boundary and its summary
 

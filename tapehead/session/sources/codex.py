@@ -8,6 +8,7 @@ from tapehead.session.sources.records import as_dict, as_text, records
 DIALECT = "responses"
 _WRAPPERS = ("session_meta", "response_item", "event_msg", "turn_context", "compacted", "world_state")
 _ROLES = {"session_meta": "setup", "compacted": "compact"}
+TYPES_WITH_ROLES = tuple(_ROLES)
 
 
 def recognises(record: Json) -> bool:

@@ -44,6 +44,7 @@ KIND_OF = {
     for format, roles in _ROLES.items()
     for role in roles
     for end, suffix in _ENDS.items()
+    if (format, suffix) != (PLAIN, "item") and (role, suffix) != ("tools", "")
 }
 PARTS = {kind: part for part, kind in KIND_OF.items()} | {REST: Part("", "", b""), RAW: Part("", "", b"")}
 

@@ -8,6 +8,7 @@ from tapehead.session.sources import frames
 from tapehead.session.sources.records import as_dict, as_text, without
 
 DIALECT = "anthropic"
+TYPES_WITH_ROLES = ("compaction",)
 _SPEAKERS = ("user", "assistant", "toolResult", "bashExecution", "custom", "hookMessage")
 _ENTRY_KEYS = {
     "model_change": "modelId",
