@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+import msgspec
+
 Json: TypeAlias = dict[str, Any]
 CallState: TypeAlias = Literal["requested", "deferred", "dispatched", "returned", "not_run", "unknown"]
 
@@ -16,8 +18,7 @@ class CallKey(NamedTuple):
     nth: int  # among the calls of that frame that have this id
 
 
-@dataclass(slots=True)
-class Message:
+class Message(msgspec.Struct, gc=False):
     """One message, or one Responses item, in the request form of its dialect."""
 
     dialect: str
@@ -32,6 +33,7 @@ class Message:
     defer: Sequence[str] = ()
     joined: bool = False
     refused: bool = False
+    encodable: bool = False  # it is known to have no lone surrogate
     again: bool = False  # it repeats a message from before the source was rewritten
 
 

@@ -30,15 +30,14 @@ SETUP_KINDS = sources.SETUP_KINDS | {CONFIG}
 OnDamage: TypeAlias = Callable[[DamagedTapeError], object] | None
 
 
-class _Message(msgspec.Struct):
-    dialect: str
-    message: Any
-    meta: Any = None
-    error: bool = False
+class _OwnMessage(ev.Message, gc=False):
+    imported: bool = False
     answers: tuple[tuple[int, int] | None, ...] = ()
     defer: tuple[str, ...] = ()
-    joined: bool = False
-    refused: bool = False
+    encodable: bool = True  # the fast decoder refuses a lone surrogate
+
+
+_decode_message = msgspec.json.Decoder(_OwnMessage).decode
 
 
 class _Other(msgspec.Struct):
@@ -55,22 +54,7 @@ class _Other(msgspec.Struct):
 def decode(kind: str, seq: int, payload: Any) -> Sequence[Event]:
     """The events of one of the Session's own frames. Raises ValueError if it is not as specified."""
     if kind == MESSAGE:
-        m = msgspec.convert(payload, _Message)
-        return (
-            ev.Message(
-                m.dialect,
-                m.message,
-                None,
-                m.error,
-                False,
-                m.meta,
-                False,
-                m.answers,
-                m.defer,
-                m.joined,
-                m.refused,
-            ),
-        )
+        return (msgspec.convert(payload | {"encodable": False}, _OwnMessage),)
     body = msgspec.convert(payload, _Other)
     changes = [ev.Change(state, keys) for state, keys in body.states.items()]
     if kind == CONFIG:
@@ -94,7 +78,7 @@ def events_of(tape: Reader, frame: Frame) -> Sequence[Event]:
     if kind in OWN_KINDS:
         try:
             return decode(kind, frame.seq, frame.json())
-        except (ValueError, msgspec.ValidationError):
+        except (ValueError, TypeError, msgspec.ValidationError):
             return (ev.Lost(),)
     if kind == LOST:
         return (ev.Lost(),)
@@ -114,9 +98,16 @@ def forward(tape: Reader, start: int, stop: int | None, on_damage: OnDamage) -> 
     for frame in tape.replay(start, stop, kinds=list(KINDS), on_damage=report):
         while lost:
             yield lost.pop(0), ev.Lost()
-        seq = frame.seq
+        if frame.kind == MESSAGE:
+            try:  # most frames, so straight from the bytes
+                message = _decode_message(frame.data)
+            except (ValueError, msgspec.DecodeError, RecursionError):
+                pass
+            else:
+                yield frame.seq, message
+                continue
         for event in events_of(tape, frame):
-            yield seq, event
+            yield frame.seq, event
     for seq in lost:
         yield seq, ev.Lost()
 

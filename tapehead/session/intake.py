@@ -1,9 +1,10 @@
 """Checks what a caller adds and makes its frames, so that every refusal comes before the first write."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
+
+import msgspec
 
 from tapehead.format import jsontext
 from tapehead.session import events as ev
@@ -13,11 +14,13 @@ from tapehead.session.events import Json
 from tapehead.session.ledger import Ledger, Request
 from tapehead.session.values import encode
 
+# Python parses JSON only as deep as its stack has room, and what is written must be readable from anywhere.
+DEPTH_MAX = 256
+
 _OPENINGS = {name: b'{"dialect":"%s","message":' % name.encode() for name in DIALECTS}
 
 
-@dataclass(slots=True)
-class Incoming:
+class Incoming(msgspec.Struct):
     """A message on its way to the tape. Its event holds a copy, so the caller may go on changing theirs."""
 
     event: ev.Message
@@ -55,9 +58,21 @@ class Incoming:
 
 def to_json(value: Any, what: str) -> bytes:
     try:
-        return encode(value)
+        data = encode(value)
+        if len(data) > 2 * DEPTH_MAX and data.count(b"[") + data.count(b"{") > DEPTH_MAX:
+            _check_depth(jsontext.loads(data))
     except (TypeError, ValueError, RecursionError) as error:
         raise Malformed(f"{what} must be JSON ({error})") from error
+    return data
+
+
+def _check_depth(value: Any) -> None:
+    level = [value] if type(value) in (dict, list) else []
+    for _ in range(DEPTH_MAX):
+        inside = (holder.values() if type(holder) is dict else holder for holder in level)
+        level = [item for items in inside for item in items if type(item) in (dict, list)]
+    if level:
+        raise ValueError(f"it nests more than {DEPTH_MAX} levels deep")
 
 
 def copied(value: Any, what: str) -> Any:
@@ -101,8 +116,8 @@ def _object(value: Any) -> Json:
 
 
 def _incoming(dialect: Dialect, message: Json, body: bytes) -> Incoming:
-    event = ev.Message(dialect.name, message)
-    event.imported = False
+    # JSON that is UTF-8 can hold a lone surrogate only as an escape.
+    event = ev.Message(dialect.name, message, imported=False, encodable=b"\\ud" not in body)
     return Incoming(event, dialect.parse(message), body)
 
 
@@ -134,7 +149,7 @@ def name_answers(batch: Sequence[Incoming], ledger: Ledger) -> None:
         answers: list[tuple[int, int] | None] = []
         for result in results:
             answered = None if result.id in asked_here else ledger.newest_open(result.id, taken)
-            answers.append(answered and (answered.seq, answered.nth))
+            answers.append(None if answered is None else (answered.seq, answered.nth))
             if answered is not None:
                 taken.append(answered)
         if any(answers):

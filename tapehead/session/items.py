@@ -117,7 +117,8 @@ def _message(seq: int, time: float, event: ev.Message, ledger: Ledger) -> Iterat
         return
     dialect = DIALECTS[event.dialect]
     calls, results = found
-    ledger.note(seq, event, calls, results)
+    ledger.note_calls(seq, event, calls)
+    ledger.note_results(seq, event, results)
     for result in results:
         item = Item(
             seq, time, "result", "tool", clean(dialect.result_text(result)), result.id, error=result.error

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
+
 from tapehead.format import jsontext
 from tapehead.session.events import CallKey, CallState, Json, Message
 from tapehead.session.values import clean
@@ -27,8 +29,7 @@ class Call:
     freeform: bool = False  # the tool takes text, not a JSON object
 
 
-@dataclass(slots=True, eq=False)
-class Request:
+class Request(msgspec.Struct, eq=False, gc=False):
     """A call inside a message. The dialect finds it, and a Ledger fills in the rest."""
 
     id: str
@@ -60,8 +61,7 @@ class Request:
         return Call(self.id, self.name, self.arguments(), *where, self.error, self.state, self.nth, freeform)
 
 
-@dataclass(slots=True, eq=False)
-class Answer:
+class Answer(msgspec.Struct, eq=False, gc=False):
     """A result inside a message. The dialect finds it, and a Ledger fills in the rest."""
 
     id: str
@@ -81,42 +81,40 @@ class Ledger:
         self._by_id: dict[str, list[Request]] = {}
         self._early: dict[str, Answer] = {}
 
-    def note(self, seq: int, event: Message, calls: Sequence[Request], results: Sequence[Answer]) -> None:
+    def note_calls(self, seq: int, event: Message, calls: Sequence[Request]) -> None:
         for call in calls:
-            self._note_call(seq, event, call)
-        for index, result in enumerate(results):
+            call.seq = seq
+            if (same := self._by_id.get(call.id)) is None:
+                self._by_id[call.id] = [call]
+            else:
+                call.nth = same[-1].nth + 1 if same[-1].seq == seq else 0
+                same.append(call)
+            self.calls[seq, call.id, call.nth] = call
+            if event.imported:
+                call.state = "unknown"
+                if (result := self._early.pop(call.id, None)) is not None:
+                    _pair(call, result)
+            elif event.defer and call.id in event.defer:
+                call.state = "deferred"
+
+    def note_results(self, seq: int, event: Message, results: Sequence[Answer]) -> None:
+        answers = iter(event.answers)
+        for result in results:
             result.seq = seq
             if event.error:
                 result.error = True
-            named = event.answers[index] if index < len(event.answers) else None
-            if named is None:
-                answered = self.newest_open(result.id)
-            else:
-                key = (named[0], result.id, named[1])
-                answered = self.calls.get(key)
-                if self.strays:
-                    self.strays.pop(CallKey(*key), None)
-            if answered is not None:
-                _pair(answered, result)
-            elif named is None and (stray := next((k for k in self.strays if k.id == result.id), None)):
+            named = next(answers, None)
+            call = self.calls.get((named[0], result.id, named[1])) if named else self.newest_open(result.id)
+            if call is not None:
+                _pair(call, result)
+            elif stray := self._stray(result, named):
                 del self.strays[stray]
             elif event.imported and result.id not in self._by_id:
                 # Only in a transcript: elsewhere it would pass for the result of a call that has yet to run.
                 self._early.setdefault(result.id, result)
 
-    def _note_call(self, seq: int, event: Message, call: Request) -> None:
-        call.seq = seq
-        same = self._by_id.setdefault(call.id, [])
-        if same and same[-1].seq == seq:
-            call.nth = same[-1].nth + 1
-        same.append(call)
-        self.calls[seq, call.id, call.nth] = call
-        if event.imported:
-            call.state = "unknown"
-            if (result := self._early.pop(call.id, None)) is not None:
-                _pair(call, result)
-        elif call.id in event.defer:
-            call.state = "deferred"
+    def _stray(self, result: Answer, named: tuple[int, int] | None) -> CallKey | None:
+        return max((key for key in self.strays if is_answered(key, result, named)), default=None)
 
     def newest_open(self, call_id: str, taken: Sequence[Request] = ()) -> Request | None:
         """The open call that an id names: in the newest frame that has one, the first."""
@@ -163,6 +161,10 @@ class Ledger:
     def restart(self) -> None:
         """A new run's results answer only its own calls."""
         self._by_id, self._early = {}, {}
+
+
+def is_answered(key: CallKey, result: Answer, named: tuple[int, int] | None) -> bool:
+    return key.id == result.id and named in (None, (key.seq, key.nth))
 
 
 def _pair(call: Request, result: Answer) -> None:

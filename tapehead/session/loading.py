@@ -7,7 +7,7 @@ from tapehead.session import events as ev
 from tapehead.session import frames
 from tapehead.session.events import CallKey, CallState, Event
 from tapehead.session.frames import OnDamage
-from tapehead.session.ledger import RUNNABLE, Call, Ledger, Request
+from tapehead.session.ledger import RUNNABLE, Call, Ledger, Request, is_answered
 from tapehead.session.state import State, parse
 
 
@@ -20,7 +20,10 @@ def load(tape: Reader, stop: int, on_damage: OnDamage) -> State:
             state.apply(seq, event)
     for span in spans:
         for seq, event in frames.forward(tape, span.start, span.stop, on_damage):
-            state.apply(seq, event)
+            if isinstance(event, ev.Message):
+                state.add(seq, event)
+            else:
+                state.apply(seq, event)
     return state
 
 
@@ -120,7 +123,8 @@ def _ledger(tape: Reader, start: int, stop: int, on_damage: OnDamage) -> Ledger:
                         same.remove(old)
                         ledger.calls.pop(old.key)
                     same.append(call)
-                ledger.note(seq, event, *found)
+                ledger.note_calls(seq, event, found[0])
+                ledger.note_results(seq, event, found[1])
         elif isinstance(event, ev.Change):
             ledger.change(event.state, event.calls)
         elif isinstance(event, ev.Restart):
@@ -190,4 +194,4 @@ def _may_have_run(event: Event, idle: set[CallKey]) -> Iterable[CallKey]:
         _, results = parse(event.dialect, event.message) or ((), ())
         for index, result in enumerate(results):
             named = event.answers[index] if index < len(event.answers) else None
-            yield from (key for key in idle if key.id == result.id and named in (None, (key.seq, key.nth)))
+            yield from (key for key in idle if is_answered(key, result, named))

@@ -1,14 +1,18 @@
 """The live context: what a tape's events add up to, and the request that it makes. No I/O."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
+
+import msgspec
+from msgspec.structs import replace
 
 from tapehead.session import events as ev
 from tapehead.session.dialects import DIALECTS
 from tapehead.session.dialects.base import Dialect, Draft, Entry, Found, Malformed
 from tapehead.session.events import Event, Json
 from tapehead.session.ledger import PENDING, Call, Ledger, Request
+from tapehead.session.values import clean
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,15 +44,15 @@ class State:
         self.replacements: dict[int, Json] = {}
         self.ledger = Ledger()
         self._response: str | None = None
+        self._encodable = True  # no entry has a lone surrogate
 
     def setting(self, name: str) -> Any:
         return self.settings[name][1] if name in self.settings else None
 
     def apply(self, seq: int, event: Event) -> None:
         """Take in one event. A Rewind undoes nothing here: it chooses the frames that a State is shown."""
-        if type(event) is ev.Message:
-            if (found := parse(event.dialect, event.message)) is not None:
-                self.add(seq, event, found)
+        if isinstance(event, ev.Message):
+            self.add(seq, event)
         elif isinstance(event, ev.Change):
             self.ledger.change(event.state, event.calls)
         elif isinstance(event, ev.Configure):
@@ -69,16 +73,23 @@ class State:
         elif isinstance(event, ev.Lost):
             self.ledger.distrust()
 
-    def add(self, seq: int, event: ev.Message, found: Found) -> None:
+    def add(self, seq: int, event: ev.Message, found: Found | None = None) -> None:
+        """Take in a message. `found` is what its dialect finds in it, where that is known already."""
+        if found is None and (found := parse(event.dialect, event.message)) is None:
+            return
         if event.dialect != self.dialect:
             if self.dialect is not None:
                 return
             self.dialect = event.dialect
+        if not event.encodable:
+            self._encodable = False
         calls, results = found
-        if calls or results:
-            self.ledger.note(seq, event, calls, results)
+        if calls:
+            self.ledger.note_calls(seq, event, calls)
         joined = event.joined
-        if not results:
+        if results:
+            self.ledger.note_results(seq, event, results)
+        else:
             joined = joined or (event.response is not None and event.response == self._response)
             self._response = event.response
         self.entries.append(Entry(seq, event.message, calls, results, joined))
@@ -104,8 +115,15 @@ class State:
     def at(self, seq: int) -> list[Entry]:
         return [entry for entry in (*self.summary, *self.entries) if entry.seq == seq]
 
-    def draft(self) -> Draft:
-        return self._render(self._shown())
+    def context(self, strays: list[Call]) -> Context:
+        draft = self._render(self._shown())
+        quick = self._encodable and not self.replacements
+        # A summary gives at most one message, and all come first.
+        messages = clean(draft.messages[: len(self.summary)])
+        messages += (msgspec.to_builtins if quick else clean)(draft.messages[len(self.summary) :])
+        pending = strays + [call.snapshot() for call in self.ledger.calls.values() if call.state in PENDING]
+        system, tools = clean(self.setting("system")), clean(self.setting("tools") or [])
+        return Context(system, tools, messages, draft.seqs, pending, self.dialect)
 
     def _render(self, entries: list[Entry]) -> Draft:
         draft = Draft(entries)

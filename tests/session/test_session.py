@@ -1,5 +1,6 @@
 """Calls, refusals, and going back."""
 
+import json
 import threading
 
 import pytest
@@ -226,6 +227,7 @@ MALFORMED = [
     {"role": "assistant", "content": [{"type": "tool_use", "name": "no id", "input": {}}]},
     {"type": "function_call", "name": "no id", "arguments": "{}"},
     [user("fine"), {"role": "robot"}],
+    user("x") | {"deep": json.loads("[" * 300 + "]" * 300)},
 ]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tapehead.session.dialects import base
-from tapehead.session.dialects.base import Dialect, Draft, Entry, Found, Malformed, string, without
+from tapehead.session.dialects.base import Dialect, Draft, Entry, Found, Malformed, without
 from tapehead.session.events import Json
 from tapehead.session.ledger import Answer, Request
 from tapehead.session.values import is_blank
@@ -14,6 +14,7 @@ _ROLES = ("user", "assistant", "system")
 _FOREIGN = frozenset({"input_text", "output_text", "input_image", "image_url", "function_call"})
 _THINKING = ("thinking", "redacted_thinking")
 _SERVER_CALLS = ("server_tool_use", "mcp_tool_use")
+_LEADING = frozenset(_THINKING + _SERVER_CALLS)
 _is_id = re.compile(r"[A-Za-z0-9_-]+").fullmatch
 
 
@@ -29,15 +30,22 @@ class Anthropic(Dialect):
             raise Malformed("'tool_calls' belongs to another dialect")
         if type(content) is str:
             return base.NOTHING
-        base.check_content(content, _FOREIGN)
         calls, results = [], []
-        for block in message["content"]:
-            kind = block["type"]
-            if kind == "tool_use":
-                calls.append(_request(block, role))
-            elif kind == "tool_result":
-                results.append(_answer(block, role))
-        return calls, results
+        try:
+            for block in message["content"]:
+                kind = block["type"]
+                if kind == "tool_use":
+                    calls.append(_request(block, role))
+                elif kind == "tool_result":
+                    results.append(_answer(block, role))
+                elif kind != "thinking" and (kind != "text" or type(block["text"]) is not str):
+                    base.check_content([block], _FOREIGN)
+        except (KeyError, TypeError):
+            base.check_content(content, _FOREIGN)  # says what is wrong
+            raise
+        if type(content) is not list:
+            base.check_content(content, _FOREIGN)
+        return (calls or (), results or ()) if calls or results else base.NOTHING
 
     def unpack(self, given: Json) -> tuple[list[Json], Json] | None:
         if "usage" not in given and "stop_reason" not in given:
@@ -55,48 +63,21 @@ class Anthropic(Dialect):
     def render(self, entries: Sequence[Entry], draft: Draft) -> None:
         used: set[str] = set()
         response: list[Entry] = []
+        goes_on = False  # the response ends in a block that needs another after it
         for entry in entries:
-            if entry.results and len(entry.results) == len(entry.message["content"]):
-                continue
-            role = entry.message["role"]
-            if response and not (role == "assistant" and (entry.joined or _broke_off(response[-1]))):
-                self._put_response(response, draft, used, last=False)
-                response = []
-            if role == "assistant":
+            message = entry.message
+            content = message["content"]
+            if message["role"] == "assistant":
+                if response and not (goes_on or entry.joined):
+                    _put_response(response, draft, used, last=False)
                 response.append(entry)
-            else:
+                goes_on = type(content) is list and content != [] and content[-1]["type"] in _LEADING
+            elif not entry.results or len(entry.results) < len(content):
+                if response:
+                    _put_response(response, draft, used, last=False)
                 _put_input(entry, draft)
         if response:
-            self._put_response(response, draft, used, last=True)
-
-    def _put_response(self, parts: list[Entry], draft: Draft, used: set[str], *, last: bool) -> None:
-        first = parts[0]
-        content = first.message["content"]
-        results: list[Json] = []
-        seqs: list[int] = []
-        if len(parts) > 1 or not isinstance(content, str):
-            content = []
-            for entry in parts:
-                calls = iter(entry.calls)
-                for block in _blocks(entry.message["content"]):
-                    if block["type"] == "tool_use":
-                        call = next(calls)
-                        call_id = base.usable_id(call, _is_id(call.id) is not None, used)
-                        answer = draft.answers.get(call)
-                        results.append(_result_block(call, call_id, answer))
-                        if answer is not None:
-                            seqs.append(answer.seq)
-                        content.append(block if call_id == call.id else {**block, "id": call_id})
-                    elif _is_sendable(block):
-                        content.append(block)
-            _trim(content, paused=last or bool(results))
-        elif is_blank(content):
-            return
-        if content:
-            draft.starts.append(first)
-            draft.put({"role": "assistant", "content": content}, first.seq)
-        if results:
-            draft.put({"role": "user", "content": results}, min(seqs) if seqs else None)
+            _put_response(response, draft, used, last=True)
 
     def said(self, message: Json) -> Iterator[tuple[bool, str]]:
         blocks = _blocks(message["content"])
@@ -106,21 +87,19 @@ class Anthropic(Dialect):
 
 
 def _request(block: Json, role: object) -> Request:
-    if role != "assistant":
-        raise Malformed("a tool_use block belongs in a message of the assistant")
-    if not isinstance(block.get("input"), dict):
-        raise Malformed("a tool_use block needs an object 'input'")
-    what = "a tool_use block"
-    return Request(string(block, "id", what), string(block, "name", what), block["input"], block)
+    call_id, name, given = block.get("id"), block.get("name"), block.get("input")
+    if role != "assistant" or type(call_id) is not str or type(name) is not str or type(given) is not dict:
+        raise Malformed("a tool_use block is the assistant's, with an 'id', a 'name' and an object 'input'")
+    return Request(call_id, name, given, block)
 
 
 def _answer(block: Json, role: object) -> Answer:
-    if role != "user":
-        raise Malformed("a tool_result block belongs in a message of the user")
-    if (content := block.get("content")) is not None and type(content) is not str:
+    call_id, content = block.get("tool_use_id"), block.get("content")
+    if role != "user" or type(call_id) is not str:
+        raise Malformed("a tool_result block is the user's, with a string 'tool_use_id'")
+    if type(content) is not str and content is not None:
         base.check_content(content, _FOREIGN)
-    failed = bool(block.get("is_error")) or block.get("status") == "failed"
-    return Answer(string(block, "tool_use_id", "a tool_result block"), block, failed)
+    return Answer(call_id, block, bool(block.get("is_error")) or block.get("status") == "failed")
 
 
 def _blocks(content: str | list[Json]) -> list[Json]:
@@ -138,9 +117,35 @@ def _is_sendable(block: Json) -> bool:
     return bool(block.get("data")) if kind == "redacted_thinking" else True
 
 
-def _broke_off(entry: Entry) -> bool:
-    content = entry.message["content"]
-    return isinstance(content, list) and bool(content) and content[-1]["type"] in (*_THINKING, *_SERVER_CALLS)
+def _put_response(parts: list[Entry], draft: Draft, used: set[str], *, last: bool) -> None:
+    """Put the parts of a response as one message, and its calls' results as the next. Empties `parts`."""
+    first = parts[0]
+    content: list[Json] = []
+    results: list[Json] = []
+    results_seq = None
+    for entry in parts:
+        given = entry.message["content"]
+        calls = iter(entry.calls)
+        for block in given if type(given) is list else _blocks(given):
+            if block["type"] == "tool_use":
+                call = next(calls)
+                call_id = base.usable_id(call, _is_id(call.id) is not None, used)
+                answer = draft.answers.get(call)
+                results.append(_result_block(call, call_id, answer))
+                if answer is not None and (results_seq is None or answer.seq < results_seq):
+                    results_seq = answer.seq
+                content.append(block if call_id == call.id else {**block, "id": call_id})
+            elif _is_sendable(block):
+                content.append(block)
+    if content and content[-1]["type"] in _LEADING:
+        _trim(content, paused=last or bool(results))
+    if content:
+        draft.starts.append(first)
+        as_text = type(given) is str and len(parts) == 1
+        draft.put({"role": "assistant", "content": given if as_text else content}, first.seq)
+    if results:
+        draft.put({"role": "user", "content": results}, results_seq)
+    parts.clear()
 
 
 def _trim(content: list[Json], *, paused: bool) -> None:
@@ -159,6 +164,8 @@ def _result_block(call: Request, call_id: str, answer: Answer | None) -> Json:
             "content": base.stand_in(call),
             "is_error": True,
         }
+    if call_id == answer.id and not answer.error and type(answer.part.get("content")) is str:
+        return answer.part
     block = {**answer.part, "tool_use_id": call_id}
     content = block.get("content")
     if isinstance(content, list):

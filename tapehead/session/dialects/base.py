@@ -3,9 +3,9 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar, TypeAlias
 
+import msgspec
 import xxhash
 
 from tapehead.session.events import Json
@@ -27,8 +27,7 @@ class Malformed(ValueError):
     """Says what is wrong with a message."""
 
 
-@dataclass(slots=True, eq=False)
-class Entry:
+class Entry(msgspec.Struct, eq=False, gc=False):
     """A message of the live context."""
 
     seq: int
@@ -117,7 +116,8 @@ def usable_id(call: Request, acceptable: bool, used: set[str]) -> str:
     call_id = call.id
     attempt = 0
     while not acceptable or call_id in used:
-        digest = xxhash.xxh3_64_hexdigest(ascii((call.seq, call.id, call.nth, attempt)).encode())
+        place = json_text([call.seq, call.id, call.nth, attempt])
+        digest = xxhash.xxh3_64_hexdigest(place.encode())
         call_id = f"{_NOT_IN_ID.sub('_', call.id[:27])}_{digest[:12]}"
         acceptable = True
         attempt += 1

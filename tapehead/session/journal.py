@@ -1,0 +1,141 @@
+"""A tape and the State that it adds up to, kept in step."""
+
+from typing import Self
+
+from tapehead import Reader, Writer
+from tapehead.format import jsontext
+from tapehead.session import frames, intake, loading
+from tapehead.session.dialects import DIALECTS
+from tapehead.session.dialects.base import Dialect, Malformed
+from tapehead.session.errors import CallStateError, MessageError, SessionError, UnknownCallError
+from tapehead.session.events import CallKey, CallState, Json
+from tapehead.session.frames import OnDamage
+from tapehead.session.ledger import RUNNABLE, Call, Request, encode_states
+from tapehead.session.live import Audience
+from tapehead.session.state import State
+
+
+class Journal:
+    """For one thread at a time: its Session holds the lock."""
+
+    def __init__(self, tape: Reader, dialect: str | None, on_damage: OnDamage) -> None:
+        self.tape = tape
+        self.on_damage = None if on_damage is None else loading.once_each(on_damage)
+        self.audience = Audience(tape, self.on_damage)
+        self.state = State()
+        self.seen = -1  # the count of frames in `state`; -1 while that is in doubt
+        self._readonly = not isinstance(tape, Writer)
+        self._asked_dialect = dialect
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        """A dialect knows what is wrong with a message, but not which tape it was meant for."""
+        if isinstance(error, Malformed):
+            raise MessageError(f"not valid in the {self.dialect} dialect: {error}.", self.tape.path) from None
+
+    @property
+    def dialect(self) -> str | None:
+        return self.state.dialect or self._asked_dialect
+
+    def current(self) -> State:
+        tape = self.tape
+        if tape.closed:
+            raise self.error("the session is closed. Open it again.")
+        count = tape.refresh() if self._readonly else len(tape)
+        if count != self.seen:
+            seen, self.seen = self.seen, -1
+            if seen < 0:
+                self.state = loading.load(tape, count, self.on_damage)
+            else:
+                self.state = loading.advance(self.state, tape, seen, count, self.on_damage)
+            self.seen = count
+        return self.state
+
+    def state_at(self, seq: int) -> State:
+        self.current()
+        return loading.load(self.tape, self.frame_number(seq) + 1, self.on_damage)
+
+    def frame_number(self, seq: int) -> int:
+        if type(seq) is not int or not 0 <= seq < self.seen:
+            has = f"Its frames are 0 to {self.seen - 1}." if self.seen else "It is empty."
+            raise self.error(f"there is no frame {seq!r}. {has}")
+        return seq
+
+    def writable(self) -> tuple[State, Dialect]:
+        if self._readonly:
+            raise self.error("the session is read-only. Open it without readonly=True to write.")
+        state = self.current()
+        return state, DIALECTS[self.dialect or ""]
+
+    def writer(self) -> Writer:
+        assert isinstance(self.tape, Writer)
+        return self.tape
+
+    def call(self, which: str | Call) -> Request:
+        """The call that an id or a Call names. Only one that has left the context makes it read the tape."""
+        live = self.state.ledger
+        call = live.find(which)
+        if call is None or (call.state == "returned" and isinstance(which, str)):
+            older = loading.every_call(self.tape, self.seen, live, self.on_damage).find(which)
+            call = older or call
+        if call is None:
+            name = which.id if isinstance(which, Call) else which
+            raise UnknownCallError(f"no call has the id {name!r}. calls() lists them.", self.tape.path)
+        return call
+
+    def idle(self, which: str | Call, verb: str) -> Request:
+        self.writable()
+        call = self.call(which)
+        if call.state not in RUNNABLE:
+            advice = (
+                "Use its result." if call.state == "returned" else "Record what came of it with result()."
+            )
+            problem = f"call {call.id!r} is {call.state}: it may have run, so it cannot be {verb}."
+            raise CallStateError(f"{problem} {advice}", self.tape.path)
+        return call
+
+    def change(self, kind: str, states: dict[CallKey, CallState]) -> int:
+        return self.write(kind, {"states": encode_states(states)})
+
+    def write(self, kind: str, payload: Json, state: State | None = None) -> int:
+        data = jsontext.dumps(payload)
+        seen, self.seen = self.seen, -1  # Ctrl-C from here on makes the next call read the tape
+        seq = self.writer().append(data, kind=kind)
+        self.state = state or self.state
+        for event in frames.decode(kind, seq, payload):
+            self.state.apply(seq, event)
+        self._wrote(seen, seq, 1)
+        return seq
+
+    def write_messages(self, batch: list[intake.Incoming]) -> int:
+        state = self.state
+        parts = [(incoming.payload(), frames.MESSAGE) for incoming in batch]
+        prompt = None if state.entries or state.setting("system") else batch[0].as_system_prompt()
+        if prompt is not None:
+            parts[0] = (jsontext.dumps(prompt), frames.CONFIG)
+        seen, self.seen = self.seen, -1
+        if len(parts) == 1:
+            first = self.writer().append(parts[0][0], kind=parts[0][1])
+        else:
+            with self.writer().batch() as together:
+                for data, kind in parts:
+                    together.append(data, kind=kind)
+            first = together.seqs[0]
+        for seq, incoming in enumerate(batch, first):
+            if prompt is not None and seq == first:
+                state.apply(seq, *frames.decode(frames.CONFIG, seq, prompt))
+            else:
+                state.add(seq, incoming.event, incoming.found)
+        self._wrote(seen, first, len(batch))
+        return first + len(batch) - 1
+
+    def _wrote(self, seen: int, first: int, count: int) -> None:
+        if first == seen:  # else another thread appended through .tape in between
+            self.seen = first + count
+        if self.audience.listeners:
+            self.audience.wake()
+
+    def error(self, problem: str) -> SessionError:
+        return SessionError(problem, self.tape.path)
