@@ -79,9 +79,12 @@ def describe_torn(torn: tapehead.Torn) -> str:
 
 def report_torn(tape: tapehead.Reader) -> int:
     """Say so if the tape ends in a torn tail, and return the status for that."""
-    if tape.torn is None:
-        return FINE
-    output.warn(f"{tape.path}: {describe_torn(tape.torn)}. {recover_hint(str(tape.path))}")
+    torn = tape.torn
+    return FINE if torn is None else warn_torn(tape.path, torn)
+
+
+def warn_torn(path: str, torn: tapehead.Torn) -> int:
+    output.warn(f"{path}: {describe_torn(torn)}. {recover_hint(path)}")
     return TORN
 
 

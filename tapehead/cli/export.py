@@ -1,8 +1,6 @@
 import codecs
 import os
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import click
@@ -11,6 +9,7 @@ import tapehead
 from tapehead.cli import errors, options, output
 from tapehead.format.label import MAGIC
 from tapehead.interop import transcripts
+from tapehead.interop.paths import replacing
 
 
 @click.command("export")
@@ -20,7 +19,10 @@ from tapehead.interop import transcripts
     "--format", type=click.Choice(["jsonl", "parquet"]), help="jsonl, unless FILE ends in .parquet."
 )
 @options.filters
-def command(paths: tuple[str, ...], target: str | None, format: str | None, **filters: Any) -> int:
+@click.option("--skip-damage", is_flag=True, help="Write FILE even if frames are damaged.")
+def command(
+    paths: tuple[str, ...], target: str | None, format: str | None, skip_damage: bool, **filters: Any
+) -> int:
     """Write a tape out as JSONL, or many tapes as one Parquet file.
 
     An imported tape gives its source's bytes. Any other tape, or a filter, gives a payload a line.
@@ -30,10 +32,12 @@ def command(paths: tuple[str, ...], target: str | None, format: str | None, **fi
       tapehead export run.tape > run.jsonl
       tapehead export --format parquet -o frames.parquet history/
     """
-    target = None if target == "-" else target
+    target = None if target in ("-", "/dev/stdout") else target
     if target is not None:
         _check_target(target)
     outcome = errors.Outcome()
+    # A file with frames missing would pass for a whole one, and may be replacing the last good copy.
+    filters["on_damage"] = outcome.report if skip_damage or target is None else None
     if format == "parquet" or (format is None and target and target.endswith(".parquet")):
         if target is None:
             raise click.UsageError("Parquet needs a file: add -o FILE.")
@@ -44,20 +48,22 @@ def command(paths: tuple[str, ...], target: str | None, format: str | None, **fi
             "JSONL is exported from one tape at a time. For several, use --format parquet."
         )
     with tapehead.open(paths[0]) as tape:
-        blocks = transcripts.export(tape, on_damage=outcome.report, **filters)
-        with output.progress("Exporting", None, prints=target is None) as advance:
-            _write(_counted(blocks, advance), target)
+        blocks = transcripts.export(tape, **filters)
+        with output.progress("Exporting", None, prints=target is None):
+            _write(blocks, target)
         outcome.add(errors.report_torn(tape))
     return outcome.status
 
 
 def _export_parquet(paths: list[str], target: str, filters: dict[str, Any], outcome: errors.Outcome) -> None:
-    from tapehead.interop.arrow import write_parquet
+    from tapehead.interop import arrow
 
-    write_parquet(paths, target, on_damage=outcome.report, **filters)
-    for path in paths:
-        with tapehead.open(path) as tape:
-            outcome.add(errors.report_torn(tape))
+    scan = arrow.Scan([arrow.Part(path) for path in paths], arrow.Wanted.of(**filters))
+    with output.progress("Exporting", len(paths) if len(paths) > 1 else None) as advance:
+        scan.on_tape = lambda: advance(1)
+        scan.write_parquet(target)
+    for path, torn in scan.torn.items():
+        outcome.add(errors.warn_torn(path, torn))
 
 
 def _check_target(target: str) -> None:
@@ -69,15 +75,9 @@ def _check_target(target: str) -> None:
                 )
 
 
-def _counted(blocks: Iterator[bytes], advance: Any) -> Iterator[bytes]:
-    for block in blocks:
-        advance(len(block))
-        yield block
-
-
 def _write(blocks: Iterator[bytes], target: str | None) -> None:
     if target is not None:
-        with _replacing(target) as name, open(name, "wb") as file:
+        with replacing(target) as name, open(name, "wb") as file:
             file.writelines(blocks)
     elif output.is_terminal():
         for text in codecs.iterdecode(blocks, "utf-8", "backslashreplace"):
@@ -85,27 +85,3 @@ def _write(blocks: Iterator[bytes], target: str | None) -> None:
     else:
         for block in blocks:
             output.write(block)
-
-
-@contextmanager
-def _replacing(target: str) -> Iterator[str]:
-    """A name to write to, so that an export that fails leaves the old file alone."""
-    if os.path.exists(target) and not os.path.isfile(target):
-        yield target
-        return
-    real, name = os.path.realpath(target), None
-    try:
-        handle, name = tempfile.mkstemp(dir=os.path.dirname(real), prefix=".export-")
-        try:
-            yield name
-            os.fsync(handle)
-            os.replace(name, real)
-        except BaseException:
-            os.unlink(name)
-            raise
-        finally:
-            os.close(handle)
-    except OSError as error:
-        if name is None or error.filename in (None, name):
-            error.filename = target
-        raise

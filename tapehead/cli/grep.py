@@ -110,11 +110,11 @@ def command(
       tapehead grep -i 'rate limit' history/
     """
     search = _Search(pattern, fixed=fixed, ignore_case=ignore_case)
-    found = options.find_tapes(paths)
-    several = found != [paths[0]]
     outcome = errors.Outcome()
+    found = options.find_tapes(paths, outcome)
+    several = found != [paths[0]]
     matched = False
-    with output.progress("Searching", len(found), prints=True) as advance:
+    with output.progress("Searching", len(found) if several else None, prints=True) as advance:
         for path in found:
             prefix = f"{output.escape(path)}:" if several else ""
             with outcome.reading(path, named=path in paths), tapehead.open(path) as tape:

@@ -27,7 +27,7 @@ SECTIONS = {
         "ls": "List tapes",
         "export": "Write a tape out as JSONL, or tapes as Parquet",
         "sql": "Query tapes with DuckDB",
-        "view": "Browse tapes in a web page",
+        "view": "Write a tape out as one web page",
     },
     "Check and repair": {
         "verify": "Check every byte of tapes",
@@ -89,6 +89,7 @@ def group() -> None:
 
 def run(args: list[str]) -> int:
     """Run a command. Every failure that a user can cause ends here, as one line and a status."""
+    _open_closed_streams()
     try:
         try:
             return _invoke(args)
@@ -119,6 +120,13 @@ def _invoke(args: list[str]) -> int:
     with group.make_context("tapehead", args) as context:
         status = group.invoke(context)
     return status if isinstance(status, int) else errors.FINE
+
+
+def _open_closed_streams() -> None:
+    """A tape would take the number of a closed stream, and be read as input or written over as output."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115 (it lasts as long as the process)
 
 
 def _drop_stdout() -> None:

@@ -38,9 +38,10 @@ def command(
       tapehead import run.jsonl -o run.tape
       tapehead import ~/.claude/projects ~/.codex/sessions --into history/
     """
-    if (tape is None) == (into is None):
+    if bool(tape) == bool(into):
         raise click.UsageError("Give either -o TAPE, for one file, or --into STORE.")
-    if tape is not None:
+    outcome = errors.Outcome()
+    if tape:
         if len(sources) > 1:
             raise click.UsageError("-o takes one source. For several, use --into STORE.")
         if os.path.isdir(sources[0]):
@@ -48,18 +49,19 @@ def command(
         if os.path.isdir(tape):
             raise errors.Failure(f"{tape}: is a folder. Name a tape in it, or use --into in place of -o.")
         run = partial(transcripts.import_file, tape=tape, format=format, lock_timeout=wait)
-        return _import_all({sources[0]: True}, run, as_json)
-    found = find_sources(sources)
+        return _import_all({sources[0]: True}, run, outcome, as_json)
+    found = find_sources(sources, outcome.report)
     if not found:
         raise errors.Failure(
             f"{', '.join(sources)}: no .jsonl, .ndjson, .json or .traj files. Check the path."
         )
     run = partial(transcripts.import_into, store=tapehead.Store(str(into)), format=format, lock_timeout=wait)
-    return _import_all(found, run, as_json)
+    return _import_all(found, run, outcome, as_json)
 
 
-def _import_all(found: dict[str, bool], run: Callable[..., transcripts.Imported], as_json: bool) -> int:
-    outcome = errors.Outcome()
+def _import_all(
+    found: dict[str, bool], run: Callable[..., transcripts.Imported], outcome: errors.Outcome, as_json: bool
+) -> int:
     done = added = skipped = 0
     sizes = {path: os.path.getsize(path) if os.path.isfile(path) else 0 for path in found}
     with output.progress("Importing", sum(sizes.values()) or None) as advance:

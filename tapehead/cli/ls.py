@@ -26,9 +26,11 @@ def command(paths: tuple[str, ...], as_json: bool) -> int:
     Example:
       tapehead ls history/
     """
-    found = find_tapes(paths) if paths else [path.removeprefix("./") for path in find_tapes(".")]
-    named = set(paths)
     outcome = errors.Outcome()
+    found = find_tapes(paths or ".", on_error=outcome.report)
+    if not paths:
+        found = [path.removeprefix("./") for path in found]
+    named = set(paths)
     rows = []
     with output.progress("Listing", len(found), prints=as_json) as advance:
         for path, entry in zip(found, parallel.each(_look, found, whole=False), strict=True):

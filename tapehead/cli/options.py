@@ -12,6 +12,8 @@ from typing import Any, TypeVar
 
 import click
 
+from tapehead.cli.errors import Failure, Outcome
+
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
@@ -78,6 +80,7 @@ wait = click.option(
     "--wait",
     metavar="SECONDS",
     type=click.FloatRange(min=0),
+    callback=lambda ctx, param, value: 0.0 if math.isnan(value) else value,
     default=0.0,
     help="Queue this long if another writer has the tape.",
 )
@@ -90,12 +93,14 @@ def filters(command: Command) -> Command:
     return kinds(since(until(command)))
 
 
-def find_tapes(given: tuple[str, ...]) -> list[str]:
-    """The tapes that PATH... names. Finding none is an error, since it is nearly always the wrong folder."""
-    from tapehead.cli.errors import Failure
+def find_tapes(given: tuple[str, ...], outcome: Outcome | None = None) -> list[str]:
+    """The tapes that PATH... names. Finding none is an error, since it is nearly always the wrong folder.
+
+    With an `outcome`, a folder that cannot be listed is reported there, and the search goes on.
+    """
     from tapehead.interop.paths import find_tapes
 
-    found = find_tapes(given)
+    found = find_tapes(given, on_error=outcome.report if outcome else None)
     if not found:
         raise Failure(f"{', '.join(given)}: no *.tape files here. Check the path.")
     return found

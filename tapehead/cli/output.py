@@ -9,19 +9,20 @@ import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from tapehead.format import jsontext
 
 if TYPE_CHECKING:
-    from rich.progress import Progress
+    from tapehead.cli.bar import Bar
 
 PROGRESS_DELAY_SECONDS = 0.5
 
 # C0 and C1 controls, and the marks that reorder the text around them.
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_bar: Bar | None = None
 
 
 class StdoutError(OSError):
@@ -63,8 +64,9 @@ def _stdout_error(error: OSError) -> OSError:
 def line(text: str = "") -> None:
     """Print text and a newline."""
     if is_terminal():
-        write(_encode(escape(text, keep="\n\t")))
-        flush()
+        with _bar.aside() if _bar else nullcontext():
+            write(_encode(escape(text, keep="\n\t")))
+            flush()
     else:
         write(_encode(text))
 
@@ -80,7 +82,8 @@ def json_line(value: object) -> None:
 
 def note(text: str) -> None:
     """Print one line on standard error."""
-    print(escape(text), file=sys.stderr, flush=True)
+    with _bar.aside() if _bar else nullcontext():
+        print(escape(text), file=sys.stderr, flush=True)
 
 
 def warn(text: str) -> None:
@@ -150,46 +153,20 @@ def plural(count: int, noun: str) -> str:
 
 @contextmanager
 def progress(title: str, total: float | None, *, prints: bool = False) -> Iterator[Callable[[float], None]]:
-    """Give a function that takes the amount done since its last call.
+    """Give a function that takes the amount done since its last call. Without a total, no call is needed.
 
     A bar appears on a terminal once the work has lasted a moment. Work that `prints` as it goes shows its
     own progress, and gets a bar only when that output goes elsewhere.
     """
-    if not sys.stderr.isatty() or (prints and is_terminal()):
+    global _bar
+    if not sys.stderr.isatty() or (prints and is_terminal()) or _bar is not None:
         yield lambda amount: None
         return
-    due = time.monotonic() + PROGRESS_DELAY_SECONDS
-    done = 0.0
-    bar: Progress | None = None
+    from tapehead.cli.bar import Bar
 
-    def advance(amount: float) -> None:
-        nonlocal done, bar
-        done += amount
-        if bar is not None:
-            bar.update(bar.task_ids[0], completed=done)
-        elif time.monotonic() >= due:
-            bar = _start_bar(title, total, done)
-
+    _bar = Bar(escape(title), total, PROGRESS_DELAY_SECONDS)
     try:
-        yield advance
+        yield _bar.advance
     finally:
-        if bar is not None:
-            bar.stop()
-
-
-def _start_bar(title: str, total: float | None, done: float) -> Progress:
-    from rich import progress as parts
-    from rich.console import Console
-
-    bar = parts.Progress(
-        parts.TextColumn("{task.description}", markup=False),
-        parts.BarColumn(),
-        parts.TaskProgressColumn(),
-        parts.TimeRemainingColumn(),
-        console=Console(stderr=True),
-        transient=True,
-        redirect_stdout=False,
-    )
-    bar.add_task(escape(title), total=total, completed=int(done))
-    bar.start()
-    return bar
+        _bar.close()
+        _bar = None

@@ -16,7 +16,8 @@ def command(path: str, as_json: bool) -> int:
     Example:
       tapehead recover run.tape
     """
-    report = tapehead.recover(path)
+    with output.progress("Recovering", None):
+        report = tapehead.recover(path)
     if report.repaired:
         with tapehead.open(path) as tape:
             repair = next(iter(tape.replay(kinds="tape.repair", reverse=True, on_damage=lambda error: None)))

@@ -14,7 +14,7 @@ def frames_text(lost: range) -> str:
 
 
 def _damage_text(damage: Damage) -> str:
-    return f"{frames_text(damage.lost) if damage.lost else 'no frames'} lost at byte {damage.offset}"
+    return f"damage at byte {damage.offset}, {frames_text(damage.lost) if damage.lost else 'no frames'} lost"
 
 
 def report_line(path: str, report: Report) -> str:

@@ -18,7 +18,8 @@ def command(path: str, new: str, voids: bool, as_json: bool) -> None:
     Example:
       tapehead salvage run.tape saved.tape
     """
-    result = tapehead.salvage(path, new, voids=voids)
+    with output.progress("Salvaging", None):
+        result = tapehead.salvage(path, new, voids=voids)
     if result.torn is not None:
         hint = " --voids copies those." if result.torn.frames and not voids else ""
         output.warn(f"{path}: {errors.describe_torn(result.torn)}.{hint}")

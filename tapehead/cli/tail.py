@@ -33,7 +33,7 @@ def command(path: str, count: int, follow: bool, raw: bool, as_json: bool, **fil
         # Only the place is kept, so memory does not grow with N. The pass forward tells of damage.
         backward = tape.replay(reverse=True, on_damage=lambda error: None, **filters)
         found = 0
-        for frame in islice(filter(printer.shows, backward), count):
+        for frame in islice(filter(printer.shows, backward), min(count, stop)):
             start, found = frame.seq, found + 1
         for frame in tape.replay(start if found == count else 0, stop, on_damage=outcome.report, **filters):
             printer.print(frame)

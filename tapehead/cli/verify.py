@@ -31,10 +31,10 @@ def command(paths: tuple[str, ...], scheduler: str | None, as_json: bool) -> int
     Example:
       tapehead verify history/
     """
-    found = options.find_tapes(paths)
     outcome = errors.Outcome()
+    found = options.find_tapes(paths, outcome)
     counts: Counter[str] = Counter()
-    with output.progress("Verifying", len(found), prints=len(found) > 1) as advance:
+    with output.progress("Verifying", len(found) if len(found) > 1 else None) as advance:
         for verdict in _verdicts(found, scheduler, as_json):
             if verdict.error is not None:
                 output.warn(verdict.error)

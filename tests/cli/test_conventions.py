@@ -5,6 +5,7 @@ import pty
 import signal
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,16 @@ ONE_TAPE = [["cat"], ["tail"], ["info"], ["export"], ["recover"], ["append"], ["
 def one_line(done, *words):
     assert (done.status, done.out, done.err.count("\n")) == (1, "", 1)
     assert all(word in done.err for word in words), done.err
+
+
+@contextmanager
+def not_root():
+    user = os.geteuid()
+    os.seteuid(user or 65534)
+    try:
+        yield
+    finally:
+        os.seteuid(user)
 
 
 def on_a_terminal(*args, prelude=""):
@@ -63,6 +74,7 @@ def test_the_reference_covers_every_command(name):
         ["cat", "t", "--since", "soon"],
         ["cat", "t", "--since", "nan"],
         ["import", "a"],
+        ["import", "a", "--into", ""],
         ["import", "a", "b", "-o", "t"],
         ["append", "t", "--kind", "tape.mine"],
         ["export", "t", "--format", "parquet"],
@@ -99,11 +111,35 @@ def test_locked(cli, command):
         one_line(cli(*command, "t.tape"), "t.tape", "writ")
 
 
-@pytest.mark.skipif(os.geteuid() == 0, reason="root may read anything")
 @pytest.mark.parametrize("command", ONE_TAPE, ids=" ".join)
 def test_no_permission(cli, command):
+    cli(*command, "first.tape")  # loads the command while Python's own files can be read
     os.chmod(record("t.tape"), 0)
-    one_line(cli(*command, "t.tape"), "t.tape: permission denied", "mode")
+    with not_root():
+        done = cli(*command, "t.tape")
+    one_line(done, "t.tape: permission denied", "mode")
+
+
+def test_a_folder_that_cannot_be_listed_is_named_and_the_rest_go_on(cli):
+    os.chmod(".", 0o755)
+    os.chmod(record("t.tape"), 0o644)
+    cli("verify", ".")
+    os.mkdir("private", 0)
+    with not_root():
+        done = cli("verify", ".")
+    os.rmdir("private")
+    assert (done.status, "t.tape: intact" in done.out, "private: permission denied" in done.err) == (
+        1,
+        True,
+        True,
+    )
+
+
+@pytest.mark.parametrize("closed", [0, 1, 2])
+def test_a_closed_stream_is_never_the_tape(closed):
+    done = spawn("append", "--json", record("t.tape"), preexec_fn=lambda: os.close(closed))
+    report = tapehead.verify("t.tape")
+    assert (done.status, done.err, report.status, report.frames) == (0, "", "intact", 3)
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
@@ -152,10 +188,12 @@ def test_a_terminal_gets_no_control_characters(command):
     assert not set(shown) & set("\x1b\x9b\x07\u202e")
 
 
-def test_long_work_shows_progress_on_a_terminal():
-    Path("in.jsonl").write_text("{}\n")
-    shown = on_a_terminal("import", "in.jsonl", "-o", "t.tape", prelude="output.PROGRESS_DELAY_SECONDS = 0")
-    assert "Importing" in shown and "1 new frame" in shown
+def test_long_work_shows_progress_on_a_terminal_and_short_work_does_not():
+    slow = "import time, tapehead; v = tapehead.verify; tapehead.verify = lambda p: time.sleep(1.5) or v(p)"
+    shown = on_a_terminal("verify", record("t.tape"), prelude=f"output.PROGRESS_DELAY_SECONDS = 0; {slow}")
+    assert "Verifying" in shown and "\x1b[2Kt.tape: intact" in shown
+    shown = on_a_terminal("verify", "t.tape", prelude="output.PROGRESS_DELAY_SECONDS = 60")
+    assert shown == "t.tape: intact, 3 frames, closed\r\n"
 
 
 @pytest.mark.parametrize(

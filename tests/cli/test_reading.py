@@ -89,7 +89,7 @@ def test_cat_shows_a_session_as_a_conversation(cli):
 
 
 @pytest.mark.parametrize(
-    ("count", "seqs"), [(0, []), (2, [10, 11]), (None, list(range(2, 12))), (99, list(range(12)))]
+    ("count", "seqs"), [(0, []), (2, [10, 11]), (None, list(range(2, 12))), (10**30, list(range(12)))]
 )
 def test_tail(cli, count, seqs):
     flags = [] if count is None else ["-n", count]

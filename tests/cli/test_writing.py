@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import resource
 import subprocess
 import time
@@ -10,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import tapehead
-from tests.cli.conftest import PROGRAM, record, spawn, torn
+from tests.cli.conftest import PROGRAM, damaged, record, spawn, torn
 from tests.importing import samples
 
 
@@ -69,6 +70,17 @@ def test_import_a_folder(cli):
     assert (done.status, "broken.jsonl.gz" in done.err, "1 JSON file without" in done.err) == (1, True, True)
     assert tapehead.Store("store").keys() == ["agent-1", "chat", "rollout", "s1"]
     assert {result["added"] for result in cli("import", "in", "--into", "store", "--json").objects} == {0}
+
+
+@pytest.mark.parametrize("target", ["out.jsonl", "out.parquet"])
+def test_export_writes_a_file_with_frames_missing_only_when_asked(cli, target):
+    if target.endswith(".parquet"):
+        pytest.importorskip("pyarrow")
+    Path(target).write_bytes(b"the last good copy")
+    assert cli("export", damaged("t.tape"), "-o", target).status == 4
+    assert (Path(target).read_bytes(), sorted(os.listdir())) == (b"the last good copy", [target, "t.tape"])
+    assert cli("export", "t.tape", "-o", target, "--skip-damage").status == 4
+    assert Path(target).read_bytes()[:4] == (b"PAR1" if target.endswith(".parquet") else b'{"n"')
 
 
 def test_export_never_replaces_a_tape(cli):

@@ -217,3 +217,20 @@ class TestAfterScrub:
         desk.load(self.DATA)
         desk.mask(self.SECRET)
         assert desk.load(self.DATA.replace(b"Use", b"Try")).scrubbed_dropped == 1
+
+
+@pytest.mark.parametrize("place", ["label", "middle"])
+def test_importing_to_a_salvaged_tape_brings_the_lost_lines_back(desk, place):
+    data = jsonl(talk(3500))[:-1]
+    desk.load(data)
+    spoilt = bytearray(desk.tape.read_bytes())
+    at = 30 if place == "label" else len(spoilt) // 2
+    spoilt[at : at + 40] = bytes(40)
+    desk.tape.write_bytes(spoilt)
+    with pytest.raises(tapehead.DamagedTapeError):
+        desk.load(data)
+    saved = desk.beside("saved")
+    lost = sum(map(len, tapehead.salvage(desk.tape, saved.tape).lost))
+    assert (lost > 0) == (place == "middle")
+    assert saved.load(data).added == lost
+    assert saved.export() == data

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from tapehead import Reader
 from tapehead.interop.transcripts.stream import ENCODINGS
-from tapehead.session.sources.frames import FORMATS, SOURCE, skip_damage
+from tapehead.session.sources.frames import FORMATS, PARTS, SOURCE, skip_damage
 
 LABEL_KEY = "import"
 
@@ -25,7 +25,15 @@ def origin(tape: Reader) -> Origin | None:
     """The source as of the last import; None if the tape is not an imported one."""
     for frame in tape.replay(kinds=SOURCE, reverse=True, on_damage=skip_damage):
         return _parse(frame.json())
-    return first_origin(tape)
+    return first_origin(tape) or _from_first_frame(tape)
+
+
+def _from_first_frame(tape: Reader) -> Origin | None:
+    """Salvage cannot bring back a label that was destroyed, but a frame's kind names the format."""
+    for frame in tape.replay(stop=1, on_damage=skip_damage):
+        if frame.kind in PARTS and (format := PARTS[frame.kind].format):
+            return Origin("-", format, "utf-8", True)
+    return None
 
 
 def _parse(value: Any) -> Origin | None:

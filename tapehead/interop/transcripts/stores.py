@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import xxhash
 
 from tapehead import Store
-from tapehead.interop.paths import StrPath, files_under
+from tapehead.interop.paths import OnError, StrPath, files_under
 from tapehead.interop.transcripts.errors import SourceError
 from tapehead.interop.transcripts.importing import (
     STDIN,
@@ -25,14 +25,14 @@ from tapehead.session.sources.frames import PLAIN
 _SUFFIX = re.compile(r"(\.(?:jsonl|ndjson|json|traj))?(\.(?:gz|zst))?$", re.IGNORECASE)
 
 
-def find_sources(paths: Iterable[str]) -> dict[str, bool]:
+def find_sources(paths: Iterable[str], on_error: OnError = None) -> dict[str, bool]:
     """Each file, and whether it was named or only found in a folder by its suffix."""
     found: dict[str, bool] = {}
     for path in paths:
         if not os.path.isdir(path):
             found[path] = True
             continue
-        for name in sorted(files_under(path)):
+        for name in sorted(files_under(path, on_error)):
             if _suffix(name) and os.path.isfile(name):
                 found.setdefault(name, False)
     return found
