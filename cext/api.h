@@ -5,7 +5,6 @@
 #define TH_FRAME_SIZE_MAX 268435456
 #define TH_WINDOW_SIZE_MAX 16777216
 #define TH_WINDOW_LOG_MAX 23
-#define TH_GATHER_OVERHEAD 7
 
 enum { TH_DATA = 1, TH_SEAL = 2, TH_MARK = 3, TH_REPAIR = 4 };
 enum { TH_PLAIN = 0, TH_ZSTD = 1 };
@@ -44,9 +43,8 @@ typedef struct {
     size_t runs_max;
 
     size_t run_count, window_count;
-    uint64_t stored; /* sum over the runs */
-    uint32_t codec;  /* of every run */
-    uint64_t need;   /* with TH_MORE: bytes needed from the cursor on */
+    uint32_t codec; /* of every run */
+    uint64_t need;  /* with TH_MORE: bytes needed from the cursor on */
     uint64_t lost_offset, lost_end, lost_first, lost_stop; /* whole chunks before the runs that do not decode */
 } th_batch;
 
@@ -75,5 +73,23 @@ bool th_find_clear_seal(const uint8_t *buffer, size_t size, uint64_t base, uint6
 bool th_read_chunk(const uint8_t *buffer, size_t size, uint64_t base, uint64_t salt, th_header *found);
 
 int th_scan(th_cursor *cursor, const uint8_t *buffer, size_t size, th_batch *batch);
-void th_gather(const th_batch *batch, const uint8_t *buffer, uint64_t base, uint8_t *out, uint64_t *extents);
+void th_gather(const th_run *runs, size_t count, const uint8_t *buffer, uint64_t base, uint8_t *out, uint64_t *extents);
 size_t th_check_runs(const th_run *runs, size_t count, uint8_t **sources);
+
+/* Read-ahead, in ahead.c. */
+
+#define TH_STRETCH_SIZE 1048576
+
+typedef ssize_t (*th_read)(int file, void *buffer, size_t size, int64_t offset);
+typedef struct th_ahead th_ahead;
+
+/* The runs of some plain chunks, and then the chunks, in one allocation that the taker must free. */
+typedef struct {
+    uint8_t *memory;
+    size_t run_count, start, stop; /* the chunks lie at memory[start:stop] */
+} th_stretch;
+
+th_ahead *th_ahead_start(th_read read, int file, const th_cursor *cursor, const th_batch *wanted);
+bool th_ahead_take(th_ahead *ahead, th_cursor *cursor, th_stretch *taken);
+void th_ahead_stop(th_ahead *ahead);
+void free(void *memory);

@@ -6,13 +6,15 @@ from cffi import FFI
 
 builder = FFI()
 builder.cdef(Path("cext/api.h").read_text())
+builder.cdef("ssize_t th_system_read(int, void *, size_t, int64_t); void th_system_start_writeback(int);")
 builder.set_source(
     "tapehead._scan",
-    '#include "format.h"',
-    sources=[f"cext/{name}.c" for name in ("chunk", "frame", "scan", "xxh3")],
+    '#include <stdlib.h>\n#include "format.h"\n#include "system.h"',
+    sources=[f"cext/{name}.c" for name in ("ahead", "chunk", "frame", "scan", "xxh3")],
     depends=sorted(map(str, Path("cext").glob("*.h"))),
     include_dirs=["cext"],
-    extra_compile_args=["-std=gnu11", "-O3", "-fvisibility=hidden"],
+    extra_compile_args=["-std=gnu11", "-O3", "-fvisibility=hidden", "-pthread"],
+    extra_link_args=["-pthread"],
     define_macros=[("Py_LIMITED_API", "0x030B0000")],
     py_limited_api=True,
 )

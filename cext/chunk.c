@@ -8,10 +8,7 @@ enum {
 #define MASK40 0xFFFFFFFFFFull
 
 static inline uint64_t unsalted_checksum(const uint8_t *at, uint64_t offset) {
-    uint8_t covered[CHECKSUM + 8];
-    memcpy(covered, at, CHECKSUM);
-    th_store(covered + CHECKSUM, offset, 8);
-    return th_xxh3(covered, sizeof covered) & MASK40;
+    return th_xxh3_header(at, offset) & MASK40;
 }
 
 static inline bool fits_type(const th_header *h) {
@@ -102,13 +99,19 @@ static inline bool holds_end_byte(uint64_t word) {
     return ((word - ones) & ~word & ones << 7) != 0;
 }
 
-/* Searches backwards for a seal's header that is clear of every void. */
-bool th_find_clear_seal(const uint8_t *buffer, size_t size, uint64_t base, uint64_t salt, th_vouch *vouch,
-                        th_header *found) {
+bool th_find_last_header(const uint8_t *buffer, size_t size, uint64_t base, uint64_t salt, th_header *found) {
     for (size_t end = size; end >= TH_HEADER_SIZE; end--) {
         while (end >= TH_HEADER_SIZE + 8 && !holds_end_byte(th_load(buffer + end - 8, 8))) end -= 8;
         size_t at = end - TH_HEADER_SIZE;
-        if (!th_header_parse(buffer + at, base + at, salt, found)) continue;
+        if (th_header_parse(buffer + at, base + at, salt, found)) return true;
+    }
+    return false;
+}
+
+/* Searches backwards for a seal's header that is clear of every void. */
+bool th_find_clear_seal(const uint8_t *buffer, size_t size, uint64_t base, uint64_t salt, th_vouch *vouch,
+                        th_header *found) {
+    for (; th_find_last_header(buffer, size, base, salt, found); size = (size_t)(found->offset - base) + END) {
         /* Nothing vouches across a repair or a change of epoch. */
         if (found->type == TH_REPAIR || found->epoch != vouch->epoch || found->synced > vouch->synced)
             vouch->synced = found->synced;

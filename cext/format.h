@@ -2,6 +2,8 @@
 #ifndef TH_FORMAT_H
 #define TH_FORMAT_H
 
+#include <sys/types.h>
+
 #include "bytes.h"
 
 #include "api.h"
@@ -21,7 +23,11 @@
 
 enum { TH_CODEC_BITS = 0x07, TH_STARTS_WINDOW = 0x08, TH_CLOSING = 0x10, TH_SKIPPABLE = 0x20 };
 
+/* XXH3 of a header's first 34 bytes and then `offset`, without copying them together. */
+uint64_t th_xxh3_header(const uint8_t *header, uint64_t offset);
+
 bool th_header_parse(const uint8_t *at, uint64_t offset, uint64_t salt, th_header *header);
+bool th_find_last_header(const uint8_t *buffer, size_t size, uint64_t base, uint64_t salt, th_header *found);
 
 /* Whether the body and end byte after the header at `chunk`, all in memory, are the ones it names. */
 static inline bool th_body_holds(const uint8_t *chunk, const th_header *header) {

@@ -16,6 +16,9 @@ typedef struct {
 /* `frame` holds the chunk's previous frame, or zeros. Returns the byte after this one, or NULL if malformed. */
 static inline const uint8_t *th_frame_parse(const uint8_t *at, const uint8_t *end, th_frame *frame) {
     uint64_t prefix, step;
+    /* Each frame's place hangs on the one before, so the processor cannot fetch ahead by itself. */
+    __builtin_prefetch((const void *)((uintptr_t)at + 1024));
+    __builtin_prefetch((const void *)((uintptr_t)at + 1088));
     if (TH_LIKELY(end - at >= 3 && at[0] >= 0x80 && (at[1] | at[2]) < 0x80)) {
         /* The usual frame: 64 to 8,191 bytes, soon after the last. */
         prefix = (at[0] & 0x7Fu) | (uint64_t)at[1] << 7;

@@ -15,15 +15,14 @@ typedef struct {
     struct {
         bool open;
         uint64_t raw;
-        th_cursor cursor; /* these four as they were at its start */
+        th_cursor cursor; /* these three as they were at its start */
         size_t run_count;
-        uint64_t batch_raw, batch_stored;
+        uint64_t batch_raw;
     } window;
 } scanner;
 
 static void drop_window(scanner *s) {
     s->batch->run_count = s->window.run_count;
-    s->batch->stored = s->window.batch_stored;
     s->batch->window_count--;
     s->raw = s->window.batch_raw;
     s->window.open = false;
@@ -81,7 +80,6 @@ static inline void add_run(scanner *s, const th_header *h, size_t source, uint64
         .offset = h->offset, .first = h->first, .source = (uint32_t)source, .position = (uint32_t)position,
         .stored = h->stored, .raw = h->raw, .count = h->count, .entry = entry};
     b->codec = h->flags & TH_CODEC_BITS;
-    b->stored += h->stored;
     s->raw += h->raw;
 }
 
@@ -132,7 +130,6 @@ static inline int take_frames(scanner *s, const uint8_t *body, const th_header *
     s->window.cursor = *s->cursor;
     s->window.run_count = b->run_count;
     s->window.batch_raw = s->raw;
-    s->window.batch_stored = b->stored;
     add_run(s, h, b->window_count++, 0, true);
     return GO_ON;
 }
@@ -171,7 +168,7 @@ static inline int step(scanner *s) {
 int th_scan(th_cursor *cursor, const uint8_t *buffer, size_t size, th_batch *batch) {
     scanner s = {.cursor = cursor, .batch = batch, .buffer = buffer, .base = cursor->offset, .end = cursor->offset + size};
     batch->run_count = batch->window_count = 0;
-    batch->stored = batch->lost_end = 0;
+    batch->lost_end = 0;
     int status;
     while ((status = step(&s)) == GO_ON) {}
     close_window(&s);
@@ -180,9 +177,9 @@ int th_scan(th_cursor *cursor, const uint8_t *buffer, size_t size, th_batch *bat
 
 /* Joins each window's bodies into one complete zstd frame, and notes its offset and length in `extents`.
  * The frame declares the size that the checked headers add up to: zstd then decodes in one pass, into a buffer
- * of just that size, and fails on any other. `out` needs `stored` bytes and TH_GATHER_OVERHEAD a window. */
-void th_gather(const th_batch *batch, const uint8_t *buffer, uint64_t base, uint8_t *out, uint64_t *extents) {
-    const th_run *run = batch->runs, *end = run + batch->run_count;
+ * of just that size, and fails on any other. `out` needs no more room than the chunks take in `buffer`. */
+void th_gather(const th_run *runs, size_t count, const uint8_t *buffer, uint64_t base, uint8_t *out, uint64_t *extents) {
+    const th_run *run = runs, *end = runs + count;
     for (uint8_t *at = out; run < end;) {
         uint8_t *frame = at;
         memcpy(frame, buffer + (run->offset - base) + TH_HEADER_SIZE, TH_ZSTD_HEADER_SIZE);

@@ -87,6 +87,11 @@ static inline uint64_t hash_to_240(const uint8_t *data, size_t size) {
     return avalanche(sum + mix(data + size - 16, 119));
 }
 
+uint64_t th_xxh3_header(const uint8_t *header, uint64_t offset) {
+    uint64_t last = fold(word(header + 26) ^ key(16), offset ^ key(24));
+    return avalanche(42 * PRIME64_1 + mix(header, 0) + last + mix(header + 16, 32) + mix(header + 10, 48));
+}
+
 /* The walk over long input, for any way of holding the eight accumulators. */
 #define WALK_STRIPES(lanes, data, size, accumulate, scramble)                                     \
     do {                                                                                          \

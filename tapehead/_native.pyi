@@ -69,6 +69,7 @@ class Appender:
         sync: Callable[[], object],
         check: Callable[[], object],
         size: Callable[[], int],
+        start_writeback: Callable[[], object],
         start_window: Callable[[], object] | None,
         flush_mode: int,
         durability: int,

@@ -41,7 +41,7 @@ static inline bool sync_is_due(Appender *self, int64_t time) {
     if (self->unsynced_since == 0) return false;
     /* Unsigned, so that a clock that went back counts as a long wait. */
     bool old = self->sync_interval >= 0 && (uint64_t)(time - self->unsynced_since) >= (uint64_t)self->sync_interval;
-    return old || self->written.offset + self->pending - self->synced.offset >= UNSYNCED_SIZE_MAX;
+    return old || self->written.offset + self->formed + self->pending - self->synced.offset >= UNSYNCED_SIZE_MAX;
 }
 
 /* Makes room for `size` more bytes of frames. Nothing can fail between this and their being packed. */
@@ -49,11 +49,10 @@ static inline int prepare(Appender *self, size_t size, int64_t time) {
     if (TH_UNLIKELY(sync_is_due(self, time)) &&
         (appender_commit(self) < 0 || appender_sync(self, self->frames_end) < 0 || check_open(self) < 0))
         return -1;
-    if (TH_UNLIKELY(self->formed || self->pending >= PENDING_SIZE_MAX || size >= PENDING_SIZE_MAX) &&
-        appender_commit(self) < 0)
-        return -1;
+    /* What is large gets a chunk to itself, so that no chunk passes the limits. */
+    if (TH_UNLIKELY(size >= self->chunk_size || self->pending >= self->chunk_size) && appender_form(self) < 0) return -1;
     size += self->pending + TH_CHUNK_OVERHEAD;
-    if (TH_UNLIKELY(size > self->capacity) && appender_grow(self, size) < 0) return -1;
+    if (TH_UNLIKELY(self->formed + size > self->capacity) && appender_grow(self, size) < 0) return -1;
     if (self->unsynced_since == 0) self->unsynced_since = time;
     return 0;
 }
@@ -69,7 +68,7 @@ static inline void pack(Appender *self, th_item *item, int64_t time) {
     bool with_kind = first || !th_kind_is(frame, self->last_kind->name, self->last_kind->size);
     if (with_kind) self->last_kind = th_segment_kind(&self->segment, frame);
     th_segment_add_frame(&self->segment, self->last_kind, frame->time);
-    uint8_t *body = self->bytes + TH_HEADER_SIZE;
+    uint8_t *body = pending_bytes(self);
     self->pending = (size_t)(th_frame_pack(body + self->pending, frame, first ? 0 : self->last_time, with_kind) - body);
     self->last_time = frame->time;
     self->pending_count++;
@@ -78,7 +77,9 @@ static inline void pack(Appender *self, th_item *item, int64_t time) {
 
 static inline int commit_if_full(Appender *self) {
     bool full = self->segment.used + self->pending + TH_CHUNK_OVERHEAD >= self->segment_size;
-    return TH_UNLIKELY(full || self->pending >= PENDING_SIZE_MAX) ? appender_commit(self) : 0;
+    if (TH_LIKELY(!full && self->pending < self->chunk_size)) return 0;
+    if (appender_form(self) < 0) return -1;
+    return self->formed_raw >= WRITE_SIZE ? appender_commit(self) : 0;
 }
 
 /* Packs frames into one chunk. `first` gets the first one's number. */
@@ -283,9 +284,10 @@ static PyObject *construct(PyTypeObject *type, PyObject *Py_UNUSED(args), PyObje
     return PyErr_NoMemory();
 }
 
-#define EACH_REFERENCE(apply)                                                                              \
-    apply(self->cause); apply(self->write); apply(self->sync); apply(self->check); apply(self->size);      \
-    apply(self->start_window); apply(self->flush_mode); apply(self->compress); apply(self->flush); apply(self->buffer)
+#define EACH_REFERENCE(apply)                                                                         \
+    apply(self->cause); apply(self->write); apply(self->sync); apply(self->check); apply(self->size); \
+    apply(self->start_writeback); apply(self->start_window); apply(self->flush_mode);                 \
+    apply(self->compress); apply(self->flush); apply(self->buffer)
 
 static int traverse(Appender *self, visitproc visit, void *arg) {
     Py_VISIT(Py_TYPE((PyObject *)self));

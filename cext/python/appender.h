@@ -1,7 +1,7 @@
 /* The append path, which tapehead.Writer inherits.
  *
- * One buffer holds either pending frames, behind room for their header, or formed chunks on their way to the file.
- * Formed chunks are final: if a write is interrupted, the next call finishes it. The callables are handed in, and
+ * One buffer holds formed chunks on their way to the file, then room for a header, then the pending frames.
+ * Formed chunks are final: if a write is interrupted, the next one finishes it. The callables are handed in, and
  * on a real disk they run no bytecode, so a signal handler cannot run in the middle of a commit. */
 #ifndef TH_APPENDER_H
 #define TH_APPENDER_H
@@ -12,8 +12,14 @@
 enum { BUFFERED, FLUSH, SYNC };
 enum { CLOSED, OPEN, FAILED, FORKED };
 
-/* Pending frames are written once they reach this, however large segments are. */
-#define PENDING_SIZE_MAX (1u << 20)
+/* Pending frames become a chunk at these sizes, however large segments are. Small plain chunks are hashed while
+ * they are in the cache, and keep a read, or a loss, small. */
+#define PLAIN_CHUNK_SIZE (64u << 10)
+#define ZSTD_CHUNK_SIZE (1u << 20)
+/* Buffered chunks are written once they have this many raw bytes between them. */
+#define WRITE_SIZE (1u << 20)
+/* The system is asked to start on the disk each time this much is written, so that a sync finds less to do. */
+#define WRITEBACK_SIZE (2u << 20)
 #define UNSYNCED_SIZE_MAX (64u << 20)
 
 typedef struct {
@@ -24,7 +30,7 @@ typedef struct {
     bool extending; /* inside extend(), whose numbers must have no gap */
     PyObject *cause;
 
-    PyObject *write, *sync, *check, *size, *start_window, *flush_mode;
+    PyObject *write, *sync, *check, *size, *start_writeback, *start_window, *flush_mode;
     PyObject *compress, *flush; /* of the open window, or NULL */
     uint64_t window_offset, window_raw;
 
@@ -32,6 +38,7 @@ typedef struct {
     uint8_t *bytes;
     size_t capacity;
     size_t pending, formed, sent;
+    size_t formed_raw, chunk_size;
     uint32_t pending_count;
     bool sent_unsure; /* a write was interrupted, and only the file knows how far it got */
     int64_t last_time;
@@ -42,15 +49,19 @@ typedef struct {
     bool ends_closed;
     unsigned long long count;
     th_place written, synced;
+    uint64_t writeback_offset;
     uint64_t frames_end; /* the end of the last chunk that is no mark */
     uint64_t vouched;    /* frames that some header vouches for */
     int64_t sync_interval, unsynced_since; /* microseconds; -1 for never, 0 for nothing unsynced */
     th_segment segment;
 } Appender;
 
+static inline uint8_t *pending_bytes(Appender *self) { return self->bytes + self->formed + TH_HEADER_SIZE; }
+
 /* Each returns 0, or -1 with an exception. All but `appender_sync` need the lock. */
 int appender_refuse(Appender *self);
 int appender_grow(Appender *self, size_t size);
+int appender_form(Appender *self);
 int appender_commit(Appender *self);
 int appender_commit_repair(Appender *self, uint64_t void_offset);
 int appender_mark(Appender *self, bool closing);

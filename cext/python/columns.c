@@ -5,7 +5,8 @@ enum { SEQS, TIMES, KIND_OFFSETS, KINDS, DATA_OFFSETS, DATA, COLUMN_COUNT };
 
 PyObject *frames_to_columns(Frames *frames, const frames_walk *from) {
     size_t count = 0, kinds_size = 0, data_size = 0;
-    frames_walk walk = *from;
+    const frames_walk start = *from;
+    frames_walk walk = start;
     int more;
     while ((more = frames_step(frames, &walk)) > 0) {
         count++;
@@ -25,7 +26,7 @@ PyObject *frames_to_columns(Frames *frames, const frames_walk *from) {
     if (!columns) return NULL;
 
     kinds_size = data_size = 0;
-    walk = *from;
+    walk = start;
     for (size_t i = 0; i < count && frames_step(frames, &walk) > 0; i++) {
         const th_frame *frame = &walk.frame;
         th_store(at[SEQS] + i * 8, walk.next_seq - 1, 8);

@@ -36,13 +36,16 @@ static bool ends_writer(Appender *self) {
 
 static int fail(Appender *self) { return ends_writer(self) ? appender_refuse(self) : -1; }
 
+/* Makes room for `size` bytes after the formed chunks. */
 int appender_grow(Appender *self, size_t size) {
+    size += self->formed;
     if (size <= self->capacity) return 0;
-    size_t capacity = size > PENDING_SIZE_MAX ? size + size / 8 : size * 2 + 1024;
+    size_t capacity = size > WRITE_SIZE / 4 ? size + WRITE_SIZE : size * 2 + 1024;
     PyObject *buffer = PyByteArray_FromStringAndSize(NULL, (Py_ssize_t)capacity);
     if (!buffer) return -1;
     uint8_t *bytes = (uint8_t *)PyByteArray_AsString(buffer);
-    if (self->pending) memcpy(bytes + TH_HEADER_SIZE, self->bytes + TH_HEADER_SIZE, self->pending);
+    size_t used = self->formed + (self->pending ? TH_HEADER_SIZE + self->pending : 0);
+    if (used) memcpy(bytes, self->bytes, used);
     Py_XDECREF(self->buffer);
     self->buffer = buffer;
     self->bytes = bytes;
@@ -100,10 +103,17 @@ static int drain(Appender *self) {
         self->sent += (size_t)size;
     }
     self->written = (th_place){start + self->formed, self->count};
-    self->formed = self->sent = 0;
-    if (self->capacity > 4 * PENDING_SIZE_MAX) { /* one huge frame must not hold its memory for good */
+    self->formed = self->formed_raw = self->sent = 0;
+    if (self->capacity > 4 * WRITE_SIZE) { /* one huge frame must not hold its memory for good */
         Py_CLEAR(self->buffer);
         self->capacity = 0;
+    }
+    if (self->writeback_offset < self->synced.offset) self->writeback_offset = self->synced.offset;
+    if (self->written.offset - self->writeback_offset >= WRITEBACK_SIZE && self->state == OPEN) {
+        self->writeback_offset = self->written.offset;
+        PyObject *result = call(self, self->start_writeback, NULL);
+        if (!result) return fail(self);
+        Py_DECREF(result);
     }
     /* Another thread's sync may have failed meanwhile. */
     return self->state == OPEN ? 0 : appender_refuse(self);
@@ -120,7 +130,7 @@ static int start_window(Appender *self) {
     if (stream && (self->flush = PyObject_GetAttrString(stream, "flush")))
         self->compress = PyObject_GetAttrString(stream, "compress");
     Py_XDECREF(stream);
-    self->window_offset = self->written.offset;
+    self->window_offset = self->written.offset + self->formed;
     self->window_raw = 0;
     return self->compress ? 0 : -1;
 }
@@ -133,8 +143,8 @@ static int take_compressed(Appender *self, PyObject *parts[2], th_header *header
         if (PyBytes_AsStringAndSize(parts[i], &bytes[i], &sizes[i]) < 0) return -1;
     size_t stored = (size_t)(sizes[0] + sizes[1]);
     if (appender_grow(self, stored + 2 * TH_CHUNK_OVERHEAD + TH_SEAL_WRITTEN_MAX) < 0) return -1;
-    memcpy(self->bytes + TH_HEADER_SIZE, bytes[0], (size_t)sizes[0]);
-    memcpy(self->bytes + TH_HEADER_SIZE + sizes[0], bytes[1], (size_t)sizes[1]);
+    memcpy(pending_bytes(self), bytes[0], (size_t)sizes[0]);
+    memcpy(pending_bytes(self) + sizes[0], bytes[1], (size_t)sizes[1]);
     header->stored = (uint32_t)stored;
     return 0;
 }
@@ -143,10 +153,10 @@ static int compress(Appender *self, th_header *header) {
     /* Generous for what zstd adds to bytes that it cannot shrink. */
     uint64_t size_max = self->pending + self->pending / 64 + 1024;
     bool starts = !self->compress || self->window_raw + self->pending > TH_WINDOW_SIZE_MAX ||
-                  self->written.offset - self->window_offset + size_max > TH_WINDOW_SIZE_MAX;
+                  header->offset - self->window_offset + size_max > TH_WINDOW_SIZE_MAX;
     PyObject *parts[2] = {NULL, NULL};
-    if (!starts || start_window(self) == 0)
-        parts[0] = call_on_bytes(self, self->compress, TH_HEADER_SIZE, TH_HEADER_SIZE + self->pending);
+    size_t start = self->formed + TH_HEADER_SIZE;
+    if (!starts || start_window(self) == 0) parts[0] = call_on_bytes(self, self->compress, start, start + self->pending);
     if (parts[0]) parts[1] = call(self, self->flush, self->flush_mode);
     int result = parts[1] ? take_compressed(self, parts, header) : -1;
     Py_XDECREF(parts[0]);
@@ -168,6 +178,7 @@ static th_header next_header(Appender *self, uint8_t type) {
 
 static void form(Appender *self, const th_header *header) {
     self->formed += th_chunk_finish(self->bytes + self->formed, header);
+    self->formed_raw += header->raw + TH_CHUNK_OVERHEAD;
     self->pending = self->pending_count = 0;
     self->ends_closed = header->flags & TH_CLOSING;
     if (header->synced == self->synced.offset) self->vouched = self->synced.number;
@@ -184,22 +195,25 @@ static void form(Appender *self, const th_header *header) {
 static void form_seal(Appender *self) {
     th_header header = next_header(self, TH_SEAL);
     th_place place = {header.offset, header.first};
-    uint8_t *body = self->bytes + self->formed + TH_HEADER_SIZE;
-    header.stored = header.raw = (uint32_t)th_segment_write_seal(&self->segment, place, body);
+    header.stored = header.raw = (uint32_t)th_segment_write_seal(&self->segment, place, pending_bytes(self));
     form(self, &header);
     th_segment_start(&self->segment, self->segment.ordinal + 1, place);
     appender_end_window(self);
 }
 
-/* Writes whatever the buffer holds. A seal that falls due goes in the same write. */
+/* Makes a chunk of the pending frames, and after it the seal that may fall due. */
+int appender_form(Appender *self) {
+    if (!self->pending) return 0;
+    if (appender_grow(self, self->pending + 2 * TH_CHUNK_OVERHEAD + TH_SEAL_WRITTEN_MAX) < 0) return -1;
+    th_header header = next_header(self, TH_DATA);
+    if (self->start_window != Py_None && compress(self, &header) < 0) return -1;
+    form(self, &header);
+    if (self->segment.used >= self->segment_size) form_seal(self);
+    return 0;
+}
+
 int appender_commit(Appender *self) {
-    if (self->pending) {
-        if (appender_grow(self, self->pending + 2 * TH_CHUNK_OVERHEAD + TH_SEAL_WRITTEN_MAX) < 0) return -1;
-        th_header header = next_header(self, TH_DATA);
-        if (self->start_window != Py_None && compress(self, &header) < 0) return -1;
-        form(self, &header);
-        if (self->segment.used >= self->segment_size) form_seal(self);
-    }
+    if (appender_form(self) < 0) return -1;
     return self->formed ? drain(self) : 0;
 }
 

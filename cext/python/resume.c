@@ -3,9 +3,10 @@
 
 enum { ENTRY_GAP_MIN = 16384 };
 
-static int take_links(th_segment *segment, PyObject *links) {
+static int take_links(th_segment *segment, PyObject *links, uint64_t ordinal) {
     Py_ssize_t count = PyTuple_Size(links);
-    if (count >= TH_LINKS_MAX) return PyErr_Format(PyExc_ValueError, "too many links"), -1;
+    if (ordinal > TH_NUMBER_MAX || count != (ordinal ? __builtin_popcountll(ordinal - 1) : 0))
+        return PyErr_Format(PyExc_ValueError, "the links do not fit the ordinal"), -1;
     for (Py_ssize_t i = 0; i < count; i++) {
         unsigned long long offset, number;
         if (!PyArg_Parse(PyTuple_GetItem(links, i), "(KK)", &offset, &number)) return -1;
@@ -16,28 +17,30 @@ static int take_links(th_segment *segment, PyObject *links) {
 }
 
 PyObject *appender_start(Appender *self, PyObject *args, PyObject *keywords) {
-    static char *names[] = {"write", "sync", "check", "size", "start_window", "flush_mode", "durability",
+    static char *names[] = {"write", "sync", "check", "size", "start_writeback", "start_window", "flush_mode", "durability",
                             "segment_size", "sync_interval", "salt", "end", "epoch", "closed", "ordinal", "seal",
                             "links", NULL};
-    PyObject *callables[6], *links;
+    PyObject *callables[7], *links;
     unsigned long long segment_size, salt, offset, number, ordinal, seal_offset, seal_number;
     long long sync_interval;
     int closed;
     if (self->write) return PyErr_Format(PyExc_RuntimeError, "a Writer is opened once");
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "OOOOOOiKLK(KK)BpK(KK)O!", names, &callables[0], &callables[1],
-                                     &callables[2], &callables[3], &callables[4], &callables[5], &self->durability,
-                                     &segment_size, &sync_interval, &salt, &offset, &number, &self->epoch, &closed,
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "OOOOOOOiKLK(KK)BpK(KK)O!", names, &callables[0], &callables[1],
+                                     &callables[2], &callables[3], &callables[4], &callables[5], &callables[6],
+                                     &self->durability, &segment_size, &sync_interval, &salt, &offset, &number, &self->epoch, &closed,
                                      &ordinal, &seal_offset, &seal_number, &PyTuple_Type, &links) ||
-        take_links(&self->segment, links) < 0)
+        take_links(&self->segment, links, ordinal) < 0)
         return NULL;
-    PyObject **slots[] = {&self->write, &self->sync, &self->check, &self->size, &self->start_window, &self->flush_mode};
-    for (size_t i = 0; i < 6; i++) *slots[i] = Py_NewRef(callables[i]);
+    PyObject **slots[] = {&self->write, &self->sync, &self->check, &self->size,
+                          &self->start_writeback, &self->start_window, &self->flush_mode};
+    for (size_t i = 0; i < 7; i++) *slots[i] = Py_NewRef(callables[i]);
     self->segment_size = segment_size;
     self->sync_interval = sync_interval;
     self->salt = salt;
     self->count = number;
     self->written = self->synced = (th_place){offset, number};
-    self->frames_end = offset;
+    self->frames_end = self->writeback_offset = offset;
+    self->chunk_size = self->start_window == Py_None ? PLAIN_CHUNK_SIZE : ZSTD_CHUNK_SIZE;
     self->ends_closed = closed;
     self->vouched = closed ? number : 0;
     self->segment.entry_gap = segment_size / 128 > ENTRY_GAP_MIN ? segment_size / 128 : ENTRY_GAP_MIN;

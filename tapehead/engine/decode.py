@@ -1,19 +1,21 @@
 """Turns scanned chunks into checked raw frames, decompressing ahead on a second thread."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
 from tapehead._scan import ffi, lib
-from tapehead.engine import ahead
+from tapehead.engine import jobs
+from tapehead.engine.buffers import BYTES, RUN_SIZE, Scanned, allocate, keep_heap_warm
 from tapehead.engine.findings import Damage, Void
 from tapehead.engine.headers import CHUNK_OVERHEAD
-from tapehead.engine.parser import Event, Scanned, allocate
+from tapehead.engine.parser import BUDGET_MAX, Event
 from tapehead.format import codec
 
 _AHEAD_DEPTH = 4
-_RUN_SIZE = ffi.sizeof("th_run")
+_EXTENTS = ffi.typeof("uint64_t[]")
 
 
 class Decoded(NamedTuple):
@@ -28,29 +30,47 @@ class Decoded(NamedTuple):
 Piece = Decoded | Damage | Void
 
 
-class _Gathered(NamedTuple):
-    scanned: Scanned
-    frames: memoryview
-    extents: bytes
+class _Gathered:
+    """A batch of zstd windows, each joined into one zstd frame."""
+
+    def __init__(self, scanned: Scanned) -> None:
+        runs, count = scanned.runs, scanned.run_count
+        last = runs[count - 1]
+        frames = allocate(BYTES, last.offset + last.stored + CHUNK_OVERHEAD - runs[0].offset)
+        extents = allocate(_EXTENTS, 2 * (last.source + 1))
+        lib.th_gather(runs, count, ffi.from_buffer(scanned.block), scanned.base, frames, extents)
+        self.scanned, self.frames, self.extents = (
+            scanned,
+            memoryview(ffi.buffer(frames)),
+            ffi.buffer(extents)[:],
+        )
+        # A batch ends with the window that passes its budget, so only the last can be huge.
+        self.is_huge = last.position + last.raw > 4 * BUDGET_MAX
+        self.windows: tuple[Any, ...] | None = None
+
+    def decompress(self) -> "_Gathered":
+        self.windows = codec.decompress_all(self.frames, self.extents)
+        return self
 
 
-_Unchecked = Piece | tuple[_Gathered, tuple[Any, ...] | None]
+_Unchecked = Piece | _Gathered
 
 
 def decode(events: Iterable[Event]) -> Iterator[Piece]:
     events = iter(events)
     compressed = 0
     for event in events:
-        compressed += isinstance(event, Scanned) and event.batch.codec == lib.TH_ZSTD
-        if compressed > 2:  # only a long way repays a thread
-            results = ahead.in_order(map(_job, chain([event], events)), _AHEAD_DEPTH)
-            try:
-                for result in results:
-                    yield from _check(result)
-            finally:
-                results.close()
+        if not isinstance(event, Scanned):
+            yield event
+        elif event.codec == lib.TH_PLAIN:
+            yield _decoded(event, 0, event.run_count, (event.block,))
+        elif (compressed := compressed + 1) <= 2:  # only a long way repays a thread
+            yield from _check(_Gathered(event))
         else:
-            yield from _check(_job(event)())
+            keep_heap_warm()
+            with closing(jobs.in_order(map(_job, chain([event], events)), _AHEAD_DEPTH)) as results:
+                for result in results:
+                    yield from _check(result) if isinstance(result, _Gathered) else [result]
 
 
 def merge_damage(pieces: Iterable[Piece]) -> Iterator[Piece]:
@@ -74,39 +94,36 @@ def merge_damage(pieces: Iterable[Piece]) -> Iterator[Piece]:
 def _job(event: Event) -> Callable[[], _Unchecked]:
     if not isinstance(event, Scanned):
         return lambda: event
-    batch = event.batch
-    if batch.codec == lib.TH_PLAIN:
-        return partial(_decoded, event, 0, batch.run_count, (event.block,))
-    frames = allocate("uint8_t[]", batch.stored + batch.window_count * lib.TH_GATHER_OVERHEAD)
-    extents = allocate("uint64_t[]", 2 * batch.window_count)
-    lib.th_gather(batch, ffi.from_buffer(event.block), event.base, frames, extents)
-    gathered = _Gathered(event, memoryview(ffi.buffer(frames)), ffi.buffer(extents)[:])
-    return lambda: (gathered, codec.decompress_all(gathered.frames, gathered.extents))
+    if event.codec == lib.TH_PLAIN:
+        return partial(_decoded, event, 0, event.run_count, (event.block,))
+    gathered = _Gathered(event)
+    return (
+        (lambda: gathered) if gathered.is_huge else gathered.decompress
+    )  # one huge window in memory is enough
 
 
 def _decoded(scanned: Scanned, start: int, stop: int, sources: tuple[Any, ...]) -> Decoded:
     runs, last = scanned.runs, scanned.runs[stop - 1]
-    view = memoryview(ffi.buffer(runs))[start * _RUN_SIZE : stop * _RUN_SIZE]
+    view = memoryview(ffi.buffer(runs))[start * RUN_SIZE : stop * RUN_SIZE]
     return Decoded(runs[start].first, last.first + last.count, view, sources)
 
 
-def _check(result: _Unchecked) -> Iterator[Piece]:
-    if isinstance(result, Decoded | Damage | Void):
-        yield result
-        return
-    gathered, windows = result
-    scanned, count = gathered.scanned, gathered.scanned.batch.run_count
+def _check(gathered: _Gathered) -> Iterator[Piece]:
+    scanned, count = gathered.scanned, gathered.scanned.run_count
+    windows = gathered.windows or gathered.decompress().windows
+    gathered.windows = None
     if windows and lib.th_check_runs(scanned.runs, count, [_pointer(raw) for raw in windows]) == count:
         yield _decoded(scanned, 0, count, windows)
     else:
-        yield from _check_each(gathered)
+        yield from _check_each(
+            scanned, windows or list(codec.decompress_each(gathered.frames, gathered.extents))
+        )
 
 
-def _check_each(gathered: _Gathered) -> Iterator[Piece]:
+def _check_each(scanned: Scanned, windows: Sequence[Any]) -> Iterator[Piece]:
     """Sort out a batch that passed its checksums and yet does not decode, which no accident causes."""
-    scanned, runs, count = gathered.scanned, gathered.scanned.runs, gathered.scanned.batch.run_count
-    windows = list(codec.decompress_each(gathered.frames, gathered.extents))
-    sources = tuple(raw or b"" for raw in windows)
+    runs, count = scanned.runs, scanned.run_count
+    sources = tuple(b"" if raw is None else raw for raw in windows)
     buffers = [_pointer(raw) for raw in sources]
     pointers = ffi.new("uint8_t *[]", buffers)
     starts = [i for i in range(count) if runs[i].entry]
@@ -124,4 +141,4 @@ def _check_each(gathered: _Gathered) -> Iterator[Piece]:
 
 
 def _pointer(raw: Any) -> Any:
-    return ffi.from_buffer("uint8_t[]", raw)
+    return ffi.from_buffer(BYTES, raw)

@@ -11,8 +11,9 @@ import time
 from collections.abc import Callable
 from functools import partial
 from operator import methodcaller
-from typing import Protocol
+from typing import Any, Protocol
 
+from tapehead._scan import ffi, lib
 from tapehead.errors import NotATapeError
 
 StrPath = str | os.PathLike[str]
@@ -46,6 +47,7 @@ class File:
     # These run no bytecode, so a signal handler cannot come between one and the append path's record of it.
     write: Callable[[bytes], int | None]
     sync: Callable[[], object]
+    start_writeback: Callable[[], object]
 
     def __init__(self, path: str, flags: int) -> None:
         # Without O_NONBLOCK, opening a named pipe would wait for its other end.
@@ -62,6 +64,7 @@ class File:
         self._identity = status.st_dev, status.st_ino
         self.name_as(path)
         self.write = raw.write
+        self.start_writeback = partial(lib.th_system_start_writeback, raw.fileno())
         if sys.platform == "darwin":
             self.sync = partial(methodcaller("fcntl", raw, fcntl.F_FULLFSYNC), fcntl)
         else:
@@ -82,6 +85,10 @@ class File:
             error.filename = self.path
             raise
         return data
+
+    def native_read(self) -> tuple[Any, int]:
+        """A C function like pread, and its first argument, for a thread that runs without the GIL."""
+        return ffi.addressof(lib, "th_system_read"), self._raw.fileno()
 
     def size(self) -> int:
         return os.fstat(self._raw.fileno()).st_size

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import msgspec
 
 from tapehead.engine import headers
+from tapehead.engine.buffers import Scanned
 from tapehead.engine.disk import Source
-from tapehead.engine.parser import Parser, Scanned
+from tapehead.engine.parser import Parser
 from tapehead.format import seal as seals
 from tapehead.format.label import Label
 from tapehead.format.seal import Place, Seal

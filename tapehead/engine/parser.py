@@ -1,15 +1,15 @@
 """The one parser behind reading, following, recovery and verify: chunks in file order, with each fault judged."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
 
 from tapehead._scan import ffi, lib
 from tapehead.engine import judge
-from tapehead.engine.blocks import Blocks
-from tapehead.engine.disk import Source
+from tapehead.engine.buffers import RUNS, Scanned, allocate, keep_heap_warm
+from tapehead.engine.disk import File, Source
 from tapehead.engine.findings import Damage, Void
 from tapehead.engine.headers import CHUNK_OVERHEAD, HEADER_SIZE, Header
 from tapehead.engine.judge import Verdict
+from tapehead.engine.scan_ahead import STRETCH_SIZE, scan_ahead
 from tapehead.errors import UnsupportedVersionError
 from tapehead.format.limits import WINDOW_SIZE_MAX
 from tapehead.format.seal import Place
@@ -19,17 +19,8 @@ NUMBER_MAX = 2**63 - 1
 BUDGET_FIRST = 128 * 1024
 BUDGET_MAX = 1024 * 1024
 
-allocate = ffi.new_allocator(should_clear_after_alloc=False)
-
-
-class Scanned(NamedTuple):
-    """Whole chunks of one codec, as `th_scan` found them in `block`, which starts at the offset `base`."""
-
-    batch: Any
-    runs: Any
-    block: memoryview
-    base: int
-
+_BLOCK_SIZE_FIRST = 320 * 1024
+_BLOCK_SIZE_MAX = 1024 * 1024
 
 Event = Scanned | Damage | Void
 
@@ -46,55 +37,76 @@ class Parser:
         self._file, self._salt, self._size = file, salt, size
         self._end = size if end is None else end
         self._search: judge.Search | None = None
+        self._base, self._block, self._block_size = 0, b"", _BLOCK_SIZE_FIRST
+        self._ahead_from, self._ahead_gap = place.offset, STRETCH_SIZE
 
     def skim(self) -> list[Damage | Void]:
         """Check the chunks and leave their frames alone."""
-        return [event for event in self._walk(None) if not isinstance(event, Scanned)]
+        return [event for event in self._walk(0, NUMBER_MAX, 0) if not isinstance(event, Scanned)]
 
     def scan(self, start: int = 0, stop: int = NUMBER_MAX, budget: int | None = None) -> Iterator[Event]:
         """The chunks that frames `start` to `stop` need, in batches of about `budget` raw bytes."""
-        return self._walk((start, stop, budget))
+        return self._walk(start, stop, budget)
 
-    def _walk(self, wanted: tuple[int, int, int | None] | None) -> Iterator[Event]:
-        cursor, blocks = self.cursor, Blocks(self._file, self._end)
-        start, stop, fixed_budget = wanted or (0, NUMBER_MAX, None)
+    def _walk(self, start: int, stop: int, fixed_budget: int | None) -> Iterator[Event]:
+        """With a budget of 0, no frame is wanted."""
+        cursor = self.cursor
         budget, need, stalled_at = fixed_budget or BUDGET_FIRST, HEADER_SIZE, -1
-        try:
-            while cursor.offset < self._end and not self.torn:
-                base = cursor.offset
-                block = blocks.view(base, need)
-                if len(block) < min(need, self._end - base):
-                    self._size = self._end = base + len(block)  # someone has cut the file
-                runs_max = min(len(block), WINDOW_SIZE_MAX) // CHUNK_OVERHEAD + 2
-                runs = allocate("th_run[]", runs_max) if wanted else ffi.NULL
-                batch = ffi.new("th_batch *", (self._end, start, stop, budget, runs, runs_max))
-                status = lib.th_scan(cursor, ffi.from_buffer(block), len(block), batch)
-                if batch.lost_end:
-                    yield Damage(batch.lost_offset, batch.lost_end, range(batch.lost_first, batch.lost_stop))
-                if batch.run_count:
-                    plain = batch.codec == lib.TH_PLAIN
-                    if not fixed_budget:
-                        budget = NUMBER_MAX if plain else min(budget * 2, BUDGET_MAX)
-                        if plain:
-                            blocks.read_ahead()
-                    yield Scanned(batch, runs, block, base)
-                del block
-                need = HEADER_SIZE
-                if status == lib.TH_MORE:
-                    # A window's length shows only chunk by chunk, so a second try at one asks for double.
-                    again = stalled_at == cursor.offset and batch.need <= WINDOW_SIZE_MAX
-                    need, stalled_at = batch.need * (2 if again else 1), cursor.offset
-                elif status == lib.TH_BAD:
-                    yield from self._pass_fault()
-                elif status == lib.TH_UNKNOWN:
-                    raise UnsupportedVersionError(
-                        f"the chunk at byte {cursor.offset} is of a newer sort. Upgrade tapehead to read it.",
-                        self._file.path,
-                    )
-                elif status == lib.TH_DONE:
-                    return
-        finally:
-            blocks.close()
+        while cursor.offset < self._end and cursor.number < stop and not self.torn:
+            base, block = cursor.offset, self._view(need)
+            runs_max = min(len(block), WINDOW_SIZE_MAX) // CHUNK_OVERHEAD + 2
+            runs = ffi.NULL if fixed_budget == 0 else allocate(RUNS, runs_max)
+            batch = ffi.new("th_batch *", (self._end, start, stop, budget, runs, runs_max))
+            status = lib.th_scan(cursor, ffi.from_buffer(block), len(block), batch)
+            if batch.lost_end:
+                yield Damage(batch.lost_offset, batch.lost_end, range(batch.lost_first, batch.lost_stop))
+            if batch.run_count:
+                yield Scanned(batch.codec, runs, batch.run_count, block, base)
+            del block
+            need = HEADER_SIZE
+            if status == lib.TH_BAD:
+                yield from self._pass_fault()
+            elif status == lib.TH_UNKNOWN:
+                message = (
+                    f"the chunk at byte {cursor.offset} is of a newer sort. Upgrade tapehead to read it."
+                )
+                raise UnsupportedVersionError(message, self._file.path)
+            elif status == lib.TH_MORE:
+                # A window's length shows only chunk by chunk, so a second try at one asks for double.
+                again = stalled_at == cursor.offset and batch.need <= WINDOW_SIZE_MAX
+                need, stalled_at = batch.need * (2 if again else 1), cursor.offset
+            if fixed_budget is None and batch.run_count and status != lib.TH_BAD:
+                budget = min(budget * 2, BUDGET_MAX)
+                if batch.codec == lib.TH_PLAIN:
+                    budget = BUDGET_MAX
+                    yield from self._scan_ahead(start, stop)
+
+    def _view(self, need: int) -> memoryview:
+        """The bytes from the cursor on: at least `need`, unless they end first."""
+        offset: int = self.cursor.offset
+        need = min(need, self._end - offset)
+        if not self._base <= offset <= self._base + len(self._block) - need:
+            if self._block:
+                keep_heap_warm()
+            self._block = b""  # let it go before the next is read
+            size = min(max(need, self._block_size), self._end - offset)
+            self._base, self._block = offset, self._file.read(offset, size)
+            self._block_size = min(self._block_size * 2, _BLOCK_SIZE_MAX)
+            if len(self._block) < size:
+                self._size = self._end = offset + len(self._block)  # someone has cut the file
+        return memoryview(self._block)[offset - self._base :]
+
+    def _scan_ahead(self, start: int, stop: int) -> Iterator[Scanned]:
+        cursor, file = self.cursor, self._file
+        worthwhile = self._ahead_from <= cursor.offset < self._end - 2 * STRETCH_SIZE and cursor.number < stop
+        if worthwhile and isinstance(file, File):
+            keep_heap_warm()
+            self._block, began = b"", cursor.offset
+            yield from scan_ahead(file, cursor, self._end, start, stop)
+            # Each try that is cut short wastes some reading, so the next comes later.
+            short = cursor.offset - began < 8 * STRETCH_SIZE
+            self._ahead_gap = self._ahead_gap * 2 if short else STRETCH_SIZE
+            self._ahead_from = cursor.offset + self._ahead_gap
 
     def _searcher(self) -> judge.Search:
         if self._search is None:

@@ -251,11 +251,14 @@ class Reader:
     def _sift(
         self, pieces: Iterator[Piece], wanted: Selection, on_damage: OnDamage | None
     ) -> Iterator[Decoded]:
+        checked_at = -1
         for piece in pieces:
             if isinstance(piece, Decoded):
                 yield piece
                 continue
-            self._check_rewound()
+            if (size := self._file.size()) != checked_at:
+                self._check_rewound(size)
+                checked_at = size
             if isinstance(piece, Damage) and max(piece.lost.start, wanted.start) < min(
                 piece.lost.stop, wanted.stop
             ):
@@ -263,8 +266,8 @@ class Reader:
                     raise piece.error(self.path)
                 on_damage(piece.error(self.path))
 
-    def _check_rewound(self) -> None:
-        tail.check_held(self._file, self.label, self.tail, self._file.size())
+    def _check_rewound(self, size: int) -> None:
+        tail.check_held(self._file, self.label, self.tail, size)
 
     def _get(self, number: int, extent: Extent) -> Frame:
         wanted = Selection(number, number + 1)

@@ -20,10 +20,13 @@ from tapehead.engine.parser import Parser
 from tapehead.engine.reader import Reader
 from tapehead.engine.selection import Selection, Time
 from tapehead.engine.tail import Tail
-from tapehead.errors import FrameTooLargeError, WriterFailedError
+from tapehead.errors import DamagedTapeError, FrameTooLargeError, WriterFailedError
 from tapehead.format import codec, jsontext
 from tapehead.format.limits import FRAME_SIZE_MAX
 from tapehead.format.seal import Place
+
+# Half of what a header can count. Only a forged header gets a tape there.
+_NUMBER_SANE_MAX = 2**47
 
 
 class Writer(Appender, Reader):
@@ -104,7 +107,7 @@ class Writer(Appender, Reader):
         offset, number, seal = self._flush_to_end()
         return Extent(Place(offset, number), seal, offset)
 
-    def _check_rewound(self) -> None:
+    def _check_rewound(self, size: int) -> None:
         """Nothing can void a frame while this writer holds the lock."""
 
     def _settle(self) -> Tail:
@@ -115,6 +118,11 @@ class Writer(Appender, Reader):
 
     def _resume(self, settings: Options) -> None:
         file, (end, seal_offset, size) = self._file, self.tail.extent
+        if end.number >= _NUMBER_SANE_MAX:
+            message = (
+                f"a header claims {end.number:,} frames, which leaves no room for more. Start a new tape."
+            )
+            raise DamagedTapeError(message, self.path, offset=end.offset)
         seal = read_seal(file, self._salt, seal_offset) if seal_offset else None
         interval = settings.sync_interval
         self._start(
@@ -122,6 +130,7 @@ class Writer(Appender, Reader):
             sync=file.sync,
             check=partial(_check_named, file),
             size=file.size,
+            start_writeback=file.start_writeback,
             start_window=codec.window_starter(settings.level, settings.segment_size)
             if settings.compression
             else None,

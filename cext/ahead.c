@@ -1,0 +1,164 @@
+/* Read-ahead for plain chunks: a second thread and the caller share the reading and scanning of a file's stretches.
+ *
+ * A job guesses: it starts at the first header in its stretch and believes that header's number and epoch. Its
+ * result counts only if the real cursor arrives at just that header, and if it met nothing but whole plain chunks.
+ * Anything else is left to the parser, so a job can cost time and never change an answer. */
+#include "format.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+
+enum { WAITING, EMPTY, CLEAN, UNCLEAN };
+enum {
+    DEPTH = 4,
+    CACHE_LINE = 64,
+    RUNS_MAX = TH_STRETCH_SIZE / TH_CHUNK_OVERHEAD + 2,
+    ROOM = TH_STRETCH_SIZE * 9 / 4 /* the last chunk runs on past the stretch */
+};
+
+typedef struct {
+    int outcome;
+    th_stretch stretch;
+    th_header first;
+    th_cursor cursor;
+} job;
+
+struct th_ahead {
+    th_read read;
+    int file;
+    uint64_t salt, origin;
+    th_batch wanted;
+    pthread_t thread;
+    pthread_mutex_t mutex;
+    pthread_cond_t freed, finished;
+    job jobs[DEPTH]; /* a ring; job n has the nth stretch from the origin */
+    uint64_t taken, claimed;
+    bool stopping;
+};
+
+static uint64_t offset_of(const th_ahead *a, uint64_t number) { return a->origin + number * TH_STRETCH_SIZE; }
+
+static bool fill(const th_ahead *a, uint8_t *at, uint64_t offset, uint64_t end) {
+    return offset >= end || a->read(a->file, at, (size_t)(end - offset), (int64_t)offset) == (ssize_t)(end - offset);
+}
+
+/* Scans the chunks that start within the stretch at `offset`. */
+static int run(const th_ahead *a, job *j, uint64_t offset) {
+    /* Allocated by the thread that fills it, so that it tends to stay with one core. */
+    uint8_t *memory = j->stretch.memory = malloc(RUNS_MAX * sizeof(th_run) + CACHE_LINE + ROOM);
+    if (!memory) return UNCLEAN;
+    uint8_t *buffer = memory + RUNS_MAX * sizeof(th_run);
+    buffer += (offset - (uintptr_t)buffer) % CACHE_LINE; /* the kernel copies fastest between like alignments */
+    uint64_t limit = a->wanted.limit, read_end = offset + TH_STRETCH_SIZE + TH_HEADER_SIZE - 1;
+    if (read_end > limit) read_end = limit;
+    if (!fill(a, buffer, offset, read_end)) return UNCLEAN;
+    size_t size = (size_t)(read_end - offset);
+    th_header *first = &j->first, last;
+    if (!th_find_header(buffer, size, offset, a->salt, first)) return EMPTY;
+    if (!th_find_last_header(buffer, size, offset, a->salt, &last)) return UNCLEAN;
+    uint64_t end = last.offset + last.stored + TH_CHUNK_OVERHEAD;
+    if (end > limit || end - offset > ROOM || !fill(a, buffer + size, read_end, end)) return UNCLEAN;
+
+    th_batch batch = {.limit = end, .start = a->wanted.start, .stop = a->wanted.stop, .budget = ROOM,
+                      .runs = (void *)memory, .runs_max = RUNS_MAX};
+    j->cursor = (th_cursor){.salt = a->salt, .offset = first->offset, .number = first->first, .epoch = first->epoch};
+    j->stretch.start = (size_t)(buffer - memory) + (size_t)(first->offset - offset);
+    j->stretch.stop = (size_t)(buffer - memory) + (size_t)(end - offset);
+    int status = th_scan(&j->cursor, memory + j->stretch.start, j->stretch.stop - j->stretch.start, &batch);
+    j->stretch.run_count = batch.run_count;
+    return status == TH_DONE && batch.lost_end == 0 && batch.codec == TH_PLAIN ? CLEAN : UNCLEAN;
+}
+
+/* Runs the next job, or else waits for `news`. The mutex is held on entry and exit. */
+static void work_or_wait(th_ahead *a, pthread_cond_t *news) {
+    uint64_t offset = offset_of(a, a->claimed);
+    if (a->claimed - a->taken == DEPTH || offset >= a->wanted.limit) {
+        pthread_cond_wait(news, &a->mutex);
+        return;
+    }
+    job *j = &a->jobs[a->claimed++ % DEPTH];
+    pthread_mutex_unlock(&a->mutex);
+    int outcome = run(a, j, offset);
+    pthread_mutex_lock(&a->mutex);
+    j->outcome = outcome;
+    pthread_cond_signal(&a->finished);
+}
+
+static void *serve(void *argument) {
+    th_ahead *a = argument;
+    pthread_mutex_lock(&a->mutex);
+    while (!a->stopping) work_or_wait(a, &a->freed);
+    pthread_mutex_unlock(&a->mutex);
+    return NULL;
+}
+
+/* Reads on from the cursor, for `wanted`'s limit, start and stop. Returns NULL if no thread is to be had. */
+th_ahead *th_ahead_start(th_read read, int file, const th_cursor *cursor, const th_batch *wanted) {
+    th_ahead *a = malloc(sizeof *a);
+    if (!a) return NULL;
+    *a = (th_ahead){.read = read, .file = file, .salt = cursor->salt, .origin = cursor->offset, .wanted = *wanted,
+                    .mutex = PTHREAD_MUTEX_INITIALIZER, .freed = PTHREAD_COND_INITIALIZER,
+                    .finished = PTHREAD_COND_INITIALIZER};
+    sigset_t all, before; /* signals are for Python's threads */
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(&a->thread, NULL, serve, a);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (error == 0) return a;
+    free(a);
+    return NULL;
+}
+
+static job take_oldest(th_ahead *a) {
+    pthread_mutex_lock(&a->mutex);
+    job *slot = &a->jobs[a->taken % DEPTH];
+    while (slot->outcome == WAITING) work_or_wait(a, &a->finished);
+    job oldest = *slot;
+    *slot = (job){0};
+    a->taken++;
+    pthread_mutex_unlock(&a->mutex);
+    pthread_cond_signal(&a->freed);
+    return oldest;
+}
+
+static void adopt(th_cursor *cursor, const th_cursor *found) {
+    th_cursor before = *cursor;
+    *cursor = *found;
+    cursor->suspect = before.suspect;
+    cursor->repairs += before.repairs;
+    if (before.synced > found->synced) cursor->synced = before.synced;
+    if (!found->held_seal) cursor->held_seal = found->held ? before.seal : before.held_seal;
+    if (!found->held) cursor->held = before.held;
+    if (!found->seal) cursor->seal = before.seal;
+}
+
+/* Moves the cursor past the next stretch that has runs. False means that the parser must go on by itself. */
+bool th_ahead_take(th_ahead *a, th_cursor *cursor, th_stretch *taken) {
+    while (offset_of(a, a->taken) < a->wanted.limit && cursor->number < a->wanted.stop) {
+        job j = take_oldest(a);
+        bool fits = j.outcome == CLEAN && j.first.offset == cursor->offset && j.first.first == cursor->number &&
+                    j.first.epoch == cursor->epoch;
+        if (fits) adopt(cursor, &j.cursor);
+        if (fits && j.stretch.run_count > 0) {
+            *taken = j.stretch;
+            return true;
+        }
+        free(j.stretch.memory);
+        if (!fits && !(j.outcome == EMPTY && cursor->offset >= offset_of(a, a->taken))) break;
+    }
+    return false;
+}
+
+void th_ahead_stop(th_ahead *a) {
+    pthread_mutex_lock(&a->mutex);
+    a->stopping = true;
+    pthread_cond_signal(&a->freed);
+    pthread_mutex_unlock(&a->mutex);
+    pthread_join(a->thread, NULL);
+    for (size_t i = 0; i < DEPTH; i++) free(a->jobs[i].stretch.memory);
+    pthread_cond_destroy(&a->freed);
+    pthread_cond_destroy(&a->finished);
+    pthread_mutex_destroy(&a->mutex);
+    free(a);
+}
