@@ -1,5 +1,4 @@
 import codecs
-import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,7 +6,6 @@ import click
 
 import tapehead
 from tapehead.cli import errors, options, output
-from tapehead.format.label import MAGIC
 from tapehead.interop import transcripts
 from tapehead.interop.paths import replacing
 
@@ -33,8 +31,6 @@ def command(
       tapehead export --format parquet -o frames.parquet history/
     """
     target = None if target in ("-", "/dev/stdout") else target
-    if target is not None:
-        _check_target(target)
     outcome = errors.Outcome()
     # A file with frames missing would pass for a whole one, and may be replacing the last good copy.
     filters["on_damage"] = outcome.report if skip_damage or target is None else None
@@ -64,15 +60,6 @@ def _export_parquet(paths: list[str], target: str, filters: dict[str, Any], outc
         scan.write_parquet(target)
     for path, torn in scan.torn.items():
         outcome.add(errors.warn_torn(path, torn))
-
-
-def _check_target(target: str) -> None:
-    if os.path.isfile(target):
-        with open(target, "rb") as file:
-            if file.read(len(MAGIC)) == MAGIC:
-                raise errors.Failure(
-                    f"{target}: is a tape, and export would replace it. Choose another name."
-                )
 
 
 def _write(blocks: Iterator[bytes], target: str | None) -> None:

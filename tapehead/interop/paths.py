@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from tapehead.engine.labels import is_url as is_url
+from tapehead.errors import TapeError
+from tapehead.format.label import MAGIC
 
 StrPath = str | os.PathLike[str]
 OnError = Callable[[OSError], object] | None
@@ -71,6 +73,8 @@ def replacing(target: str) -> Iterator[str]:
     if os.path.exists(target) and not os.path.isfile(target):
         yield target
         return
+    if _is_tape(target):
+        raise TapeError("is a tape, and this would replace it. Choose another name.", target)
     import tempfile  # slow to load, and most commands write no such file
 
     real, name = os.path.realpath(target), None
@@ -89,3 +93,11 @@ def replacing(target: str) -> Iterator[str]:
         if name is None or error.filename in (None, name):
             error.filename = target
         raise
+
+
+def _is_tape(path: str) -> bool:
+    try:
+        with open(path, "rb") as file:
+            return file.read(len(MAGIC)) == MAGIC
+    except FileNotFoundError:
+        return False
