@@ -109,6 +109,42 @@ def test_a_value_of_any_shape_in_any_place_is_kept(desk, format, odd):
     assert desk.context().messages
 
 
+ODD = {
+    "claude-code": [
+        claude(
+            1,
+            "assistant",
+            ["stray", {"type": "text"}, {"type": "novel"}, {"type": "tool_use", "id": "c", "name": "f"}],
+        ),
+        claude(2, "user", [result("c", {"found": 1})]),
+    ],
+    "codex": [
+        codex(1, "response_item", type="ghost_snapshot", ghost_commit={}),
+        codex(2, "response_item", type="function_call", call_id="c", name="f", arguments={}),
+        codex(
+            3, "response_item", type="function_call_output", call_id="c", output={"content": '{"found":1}'}
+        ),
+    ],
+    "openai-chat": [
+        {"role": "assistant", "tool_calls": [{"id": "c", "function": {"name": "f", "arguments": {}}}]},
+        {"role": "tool", "tool_call_id": "c", "content": {"found": 1}, "score": float("nan")},
+    ],
+}
+
+
+@pytest.mark.parametrize("format", ODD)
+def test_a_field_in_an_odd_shape_costs_no_call(desk, format):
+    desk.load(jsonl(ODD[format]))
+    assert desk.calls() == [("c", "f", {}, "returned")]
+    sent = str(desk.context().messages)
+    assert ('{"found":1}' in sent, "ghost" in sent, "novel" in sent) == (True, False, format == "claude-code")
+
+
+def test_a_log_of_anthropics_messages_is_not_taken_for_chat(desk):
+    messages = [record["message"] for record in samples.CLAUDE if "message" in record]
+    assert desk.load(jsonl(messages)).format == "jsonl"
+
+
 def test_a_line_of_nul_costs_no_message(desk):
     data = jsonl(talk(20)[:10]) + bytes(500) + b"\n" + jsonl(talk(20)[10:])
     desk.load(data)

@@ -34,7 +34,8 @@ def format_of(found: Iterable[Json]) -> str:
     for name, count in votes.most_common(1):
         if count * 10 >= len(listed) or _AGENTS[name](listed[0]):
             return name
-    return CHAT if listed and sum(map(chat.recognises, listed)) * 2 >= len(listed) else PLAIN
+    is_chat = listed and sum(map(chat.recognises, listed)) * 2 >= len(listed)
+    return CHAT if is_chat and not any(map(chat.is_foreign, listed)) else PLAIN
 
 
 def sample(stream: Stream, *, expect_chat: bool = False) -> Sample:

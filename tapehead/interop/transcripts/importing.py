@@ -107,7 +107,8 @@ def record(source: Source, writer: Writer, on_bad_line: OnBadLine, *, may_rewrit
     # A Reader of its own, because reading through a buffered Writer would flush it at every line.
     with tapehead.open(writer.path) as tape:
         before = origin(tape)
-        now = source.origin._replace(format=_format_for(source, tape, before))
+        detected = source.origin.detected and (before is None or before.detected)
+        now = source.origin._replace(format=_format_for(source, tape, before), detected=detected)
         repair = len(tape) - 1 if writer.repaired else None
         result = Imported(source.stream.name, os.fspath(writer.path), now.format, repair=repair)
 

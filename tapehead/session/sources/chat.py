@@ -3,6 +3,7 @@
 from typing import Any
 
 from tapehead.session.events import Configure, Event, Json, Message, Restart
+from tapehead.session.sources import shapes
 from tapehead.session.sources.records import as_dict, as_text, without
 
 DIALECT = "openai"
@@ -24,6 +25,15 @@ def run_in(record: Json) -> list[Any]:
 
 def recognises(record: Json) -> bool:
     return is_message(record) or bool(run_in(record))
+
+
+def is_foreign(record: Json) -> bool:
+    """Whether a record holds Anthropic's calls or results, which look much like chat messages."""
+    contents = (as_dict(message).get("content") for message in (record, *run_in(record)))
+    kinds = (
+        as_dict(block).get("type") for content in contents if isinstance(content, list) for block in content
+    )
+    return any(kind in ("tool_use", "tool_result") for kind in kinds)
 
 
 def role(record: Json, *, leading: bool) -> str:
@@ -65,11 +75,24 @@ def _message(record: Json, *, leading: bool) -> list[Event]:
         for key, value in record.items()
         if key == "content" or (key in _REQUEST_KEYS and value not in (None, []))
     }
+    if record["role"] == "tool":
+        message["content"] = shapes.output(message.get("content"))
+    elif isinstance(message.get("content"), list):
+        message["content"] = shapes.blocks(message["content"])
+    if isinstance(message.get("tool_calls"), list):
+        message["tool_calls"] = [_call(call) for call in message["tool_calls"] if isinstance(call, dict)]
     meta = without(record, _REQUEST_KEYS) or None
     ids = record.get("tool_call_ids")
     if record["role"] == "tool" and "tool_call_id" not in message and isinstance(ids, list):
         return [Message(DIALECT, message | {"tool_call_id": call_id}, meta=meta) for call_id in ids]
     return [Message(DIALECT, message, meta=meta)]
+
+
+def _call(call: Json) -> Json:
+    if not isinstance(function := call.get("function"), dict):
+        return call
+    arguments = shapes.text(function.get("arguments", {}))
+    return call | {"type": "function", "function": function | {"arguments": arguments}}
 
 
 def _text_of(content: Any) -> str:

@@ -4,7 +4,7 @@ from itertools import islice
 
 from tapehead import Reader
 from tapehead.session.events import Compaction, Event, Json, Message
-from tapehead.session.sources import frames
+from tapehead.session.sources import frames, shapes
 from tapehead.session.sources.records import as_dict, as_text, records, without
 
 DIALECT = "anthropic"
@@ -38,12 +38,22 @@ def events(record: Json, tape: Reader, seq: int) -> list[Event]:
     # An API error is written as if the model had said it, and is never sent back.
     if record.get("isApiErrorMessage") is True:
         return []
+    if isinstance(content, list):
+        content = [_block(block) for block in shapes.blocks(content)]
     message = {"role": speaker, "content": content}
     if record.get("isCompactSummary") is True:
         return [_summary(message, tape, seq)]
     response = as_text(body.get("id")) if speaker == "assistant" else ""
     meta = without(body, ("role", "content", "type"))
     return [Message(DIALECT, message, response=response or None, meta=meta or None)]
+
+
+def _block(block: Json) -> Json:
+    if block["type"] == "tool_use" and not isinstance(block.get("input"), dict):
+        return block | {"input": {}}
+    if block["type"] == "tool_result" and block.get("content") is not None:
+        return block | {"content": shapes.output(block["content"])}
+    return block
 
 
 def _is_boundary(record: Json) -> bool:

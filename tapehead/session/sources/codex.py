@@ -2,7 +2,7 @@
 
 from tapehead import Reader
 from tapehead.session.events import Compaction, Configure, Event, Json, Message
-from tapehead.session.sources import frames
+from tapehead.session.sources import frames, shapes
 from tapehead.session.sources.records import as_dict, as_text, records
 
 DIALECT = "responses"
@@ -24,7 +24,7 @@ def role(record: Json) -> str:
 def events(record: Json, tape: Reader, seq: int) -> list[Event]:
     kind, payload = record.get("type"), as_dict(record.get("payload"))
     if kind == "response_item":
-        return [Message(DIALECT, _item(payload))] if payload else []
+        return [Message(DIALECT, _item(payload))] if _is_sent(payload) else []
     if kind == "compacted":
         return [_compaction(payload)]
     if kind == "session_meta":
@@ -45,15 +45,29 @@ def _is_bare_item(record: Json) -> bool:
     return kind in ("function_call", "function_call_output", "local_shell_call") and "call_id" in record
 
 
-def _item(item: Json) -> Json:
-    """Codex writes null for a field that it would leave out of a request."""
-    return {key: value for key, value in item.items() if value is not None}
+def _is_sent(item: object) -> bool:
+    """Codex keeps its own snapshots for undo among the items."""
+    return isinstance(item, dict) and item.get("type") not in (None, "ghost_snapshot", "other")
+
+
+def _item(stored: Json) -> Json:
+    # Codex writes null for a field that it would leave out of a request.
+    item = {key: value for key, value in stored.items() if value is not None}
+    kind = item.get("type")
+    if kind == "message" and isinstance(item.get("content"), list):
+        item["content"] = shapes.blocks(item["content"])
+    elif kind == "function_call":
+        item["arguments"] = shapes.text(item.get("arguments"))
+    elif kind in ("function_call_output", "custom_tool_call_output"):
+        given = item.get("output")  # early releases wrap it: {"content": ..., "success": ...}
+        item["output"] = shapes.output(as_dict(given).get("content", given))
+    return item
 
 
 def _compaction(payload: Json) -> Compaction:
     summary, history = as_text(payload.get("message")), payload.get("replacement_history")
     if isinstance(history, list):
-        return Compaction(DIALECT, [_item(item) for item in history if isinstance(item, dict)], None, summary)
+        return Compaction(DIALECT, [_item(item) for item in history if _is_sent(item)], None, summary)
     message = {"type": "message", "role": "user", "content": [{"type": "input_text", "text": summary}]}
     return Compaction(DIALECT, [message], None, summary)
 

@@ -1,6 +1,7 @@
 """Find the JSON objects in a stored line."""
 
 import json
+import math
 import re
 from typing import Any
 
@@ -13,7 +14,13 @@ _FILLER = re.compile("[ \t\r\n\0\ufeff]*")
 _FRESH_START = re.compile(r'(?<![:,\[ ])\{"')
 _RESTARTS_MAX = 16
 
-decode_at = json.JSONDecoder(strict=False).raw_decode
+
+def _finite(digits: str) -> float | None:
+    return number if math.isfinite(number := float(digits)) else None
+
+
+# Python writes NaN into JSON, and no request may hold one.
+decode_at = json.JSONDecoder(strict=False, parse_float=_finite, parse_constant=_finite).raw_decode
 
 
 def records(data: bytes, *, whole: bool = False) -> list[Json]:
