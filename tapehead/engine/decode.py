@@ -80,7 +80,10 @@ def merge_damage(pieces: Iterable[Piece]) -> Iterator[Piece]:
         if isinstance(piece, Damage):
             if held is not None:
                 low, high = sorted((held, piece), key=lambda damage: damage.offset)
-                piece = Damage(low.offset, high.end, range(low.lost.start, high.lost.stop))
+                if low.lost.stop == high.lost.start:
+                    piece = Damage(low.offset, high.end, range(low.lost.start, high.lost.stop))
+                else:
+                    yield held  # frames that were not asked for lie between
             held = piece
             continue
         if held is not None:
