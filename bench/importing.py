@@ -10,6 +10,7 @@ import filecmp
 import json
 import os
 import random
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -117,6 +118,18 @@ def compactions(scratch: Path, count: int) -> None:
     print(f"| context of that tape | {measured.seconds:.1f} | | {measured.peak / 1e6:.0f} |")
 
 
+def many(scratch: Path, count: int) -> None:
+    """Copies of the smaller half of the real tapes."""
+    tapes = sorted(scratch.glob("claude-code-*.tape"), key=lambda path: path.stat().st_size)
+    folder = scratch / "many"
+    folder.mkdir()
+    for n in range(count):
+        shutil.copy(tapes[n % (len(tapes) // 2)], folder / f"{n}.tape")
+    for command in ("ls", "verify"):
+        measured = run(command, folder)
+        print(f"| {command}, {count:,} small tapes | {measured.seconds:.1f} | | |")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("transcripts", type=Path, help="a folder with claude-code/, codex/ and pi/")
@@ -129,6 +142,7 @@ def main() -> None:
         print("\n| command | seconds | MB/s of source | peak memory, MB |\n| --- | ---: | ---: | ---: |")
         large(args.transcripts, Path(folder), args.megabytes * 10**6)
         compactions(Path(folder), args.compactions)
+        many(Path(folder), 10_000)
 
 
 if __name__ == "__main__":

@@ -178,6 +178,19 @@ def test_ls_warns_once_of_junk_and_lists_the_rest(cli):
     assert cli("ls", "b.tape").status == 1
 
 
+@pytest.mark.skipif(not os.path.exists("/proc/self/io"), reason="needs Linux's count of bytes read")
+def test_ls_reads_only_the_ends(cli):
+    def bytes_read():
+        return int(Path("/proc/self/io").read_text().split()[1])
+
+    with tapehead.open("t.tape", "a", compression=None, durability="buffered") as tape:
+        tape.extend([bytes(1000)] * 30_000)
+    cli("ls")
+    before = bytes_read()
+    assert "30,000" in cli("ls").out
+    assert bytes_read() - before < 1_000_000
+
+
 READERS = [["cat"], ["cat", "--json"], ["tail"], ["grep", "n"], ["info"], ["ls"], ["export"]]
 
 
