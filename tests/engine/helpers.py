@@ -1,0 +1,36 @@
+import random
+
+import tapehead
+
+
+def numbered(count, size=0):
+    """Payloads that differ, and compress about as text does."""
+    rng = random.Random(count)
+    return [b"%d:" % i + rng.randbytes(size // 2).hex().encode() for i in range(count)]
+
+
+def payloads(path, **filters):
+    with tapehead.open(path) as tape:
+        return list(tape.payloads(**filters))
+
+
+def flip(path, offset):
+    with open(path, "r+b") as file:
+        file.seek(offset)
+        byte = file.read(1)[0]
+        file.seek(offset)
+        file.write(bytes([byte ^ 1]))
+
+
+def count_reads(monkeypatch):
+    """A list that gets the size of each read from now on."""
+    sizes = []
+    read = tapehead.engine.disk.File.read
+
+    def counted(self, offset, size):
+        data = read(self, offset, size)
+        sizes.append(len(data))
+        return data
+
+    monkeypatch.setattr(tapehead.engine.disk.File, "read", counted)
+    return sizes

@@ -1,0 +1,68 @@
+import enum
+from collections import OrderedDict
+from datetime import date
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tapehead
+from tapehead.format.jsontext import dumps, loads
+
+values = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),
+    lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner),
+    max_leaves=10,
+)
+
+
+def both_ways(data):
+    value = loads(data)
+    assert repr(tapehead.Frame(0, 0, "a", data).json()) == repr(value)
+    return value
+
+
+@given(values)
+def test_a_value_comes_back_with_its_types_and_key_order(value):
+    assert repr(both_ways(dumps(value))) == repr(value)
+
+
+@pytest.mark.parametrize(
+    "value", [2**64, -(2**63) - 1, [10**100], "\ud83d", {"\udc00é": ["\\\ud800", 10**30]}]
+)
+def test_big_integers_and_lone_surrogates_are_kept(value):
+    assert repr(both_ways(dumps(value))) == repr(value)
+
+
+def test_subclasses_are_their_plain_values():
+    moved = OrderedDict(a=enum.IntEnum("N", "one").one, b=(enum.StrEnum("S", "x").x,))
+    moved.move_to_end("a")
+    assert dumps(moved) == b'{"b":["x"],"a":1}'
+
+
+loop = []
+loop.append(loop)
+
+
+@pytest.mark.parametrize(
+    "value", [float("nan"), [float("inf")], b"x", {"a": {1}}, {1: 2}, date.min, object(), loop]
+)
+def test_what_json_cannot_hold_is_refused_before_it_is_written(path, value):
+    with tapehead.open(path, "x") as tape:
+        with pytest.raises((TypeError, ValueError), match=r"JSON|itself"):
+            tape.append_json(value)
+        assert len(tape) == 0
+
+
+@pytest.mark.parametrize(
+    "data", [b"", b"{", b"NaN", b"1e999", b'"\xff"', b"{}{}", b"[" * 100_000, b"1\0"], ids=len
+)
+def test_what_is_not_json_is_a_value_error(data):
+    with pytest.raises(ValueError):
+        loads(data)
+    with pytest.raises(ValueError):
+        tapehead.Frame(0, 0, "a", data).json()
+
+
+def test_a_byte_order_mark_is_passed_over():
+    assert both_ways(b'\xef\xbb\xbf{"a":1}\r') == {"a": 1}
