@@ -29,6 +29,10 @@ class Header(NamedTuple):
         return bool(self.type == lib.TH_REPAIR)
 
     @property
+    def next_epoch(self) -> int:
+        return (self.epoch + self.is_repair) % 256
+
+    @property
     def place(self) -> Place:
         return Place(self.offset, self.first)
 

@@ -9,12 +9,20 @@ from tapehead.engine.disk import Source
 from tapehead.engine.headers import Header
 from tapehead.format.seal import Place
 
+_LONG_SEARCH = 16 * 1024
+
 
 class Evidence(NamedTuple):
     clear: Header | None
     """The first later header that is clear of every void."""
     synced: int
     """The highest synced offset that a later header states, where none is clear."""
+
+
+class _Found(NamedTuple):
+    evidence: Evidence
+    near: int
+    """The highest synced offset that the search met before the epoch changed."""
 
 
 class Verdict(Enum):
@@ -34,35 +42,48 @@ def decide(fault: Place, evidence: Evidence) -> Verdict:
 
 
 class Search:
-    """Gathers the evidence for one fault after another, in file order.
+    """Gathers the evidence for one fault after another. For one thread.
 
-    It remembers how far it has looked ahead, so that many faults cost one pass between them.
+    It remembers what it has seen, so that many faults cost one pass between them, in either direction.
     """
 
     def __init__(self, file: Source, salt: int, size: int) -> None:
         self._file, self._salt, self._size = file, salt, size
-        self._last: Header | None = None  # headers from the last clear one up to this share an epoch
+        self._start = 0  # the headers from here up to `_last` share an epoch
+        self._last: Header | None = None
         self._vouched = 0  # the highest synced offset among them
+        self._long: dict[int, _Found] = {}  # by the offset of the header at which each began
 
     def first_header(self, offset: int) -> Header | None:
         return next(headers.forwards(self._file, self._salt, offset, self._size), None)
 
     def evidence(self, fault: int) -> Evidence:
-        candidate = self.first_header(fault + 1)
-        if candidate is None:
+        first = self.first_header(fault + 1)
+        if first is None:
             return Evidence(None, 0)
-        if self._last is None or self._last.offset < candidate.offset:
-            self._last, self._vouched = candidate, 0
-        highest = 0
-        later = headers.forwards(self._file, self._salt, self._last.offset + 1, self._size)
-        for header in chain([self._last], later):
+        if self._last is None or not self._start <= first.offset <= self._last.offset:
+            self._start, self._last, self._vouched = first.offset, first, 0
+        found = self._look(first, self._last)
+        if self._last.offset - first.offset > _LONG_SEARCH:
+            self._long[first.offset] = found
+        return found.evidence
+
+    def _look(self, first: Header, resume: Header) -> _Found:
+        candidate, highest, near = first, 0, 0
+        later = headers.forwards(self._file, self._salt, resume.offset + 1, self._size)
+        for header in chain([resume], later):
             if header.epoch != candidate.epoch:
                 # A repair lay between the two, and what is before it may be in its void.
-                candidate, self._vouched = header, 0
-            self._last, self._vouched = header, max(self._vouched, header.synced)
+                candidate, self._start, self._vouched = header, header.offset, 0
+            known = self._long.get(header.offset)
+            self._last, self._vouched = header, max(self._vouched, known.near if known else header.synced)
             highest = max(highest, self._vouched)
+            if candidate is first:
+                near = self._vouched
             if self._vouched >= candidate.offset:
-                return Evidence(candidate, highest)
+                return _Found(Evidence(candidate, highest), near)
             if header.is_repair:
-                return Evidence(header, highest)
-        return Evidence(None, highest)
+                return _Found(Evidence(header, highest), near)
+            if known:
+                return _Found(Evidence(known.evidence.clear, max(highest, known.evidence.synced)), near)
+        return _Found(Evidence(None, highest), near)

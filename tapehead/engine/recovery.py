@@ -1,5 +1,7 @@
 """What a writer does, under the lock, before it may add to a tape that it did not make."""
 
+import contextlib
+
 from tapehead.engine import disk, tail
 from tapehead.engine.parser import StrayParser
 from tapehead.engine.tail import Tail
@@ -10,12 +12,12 @@ REPAIR_KIND = "tape.repair"
 
 
 def settle(file: disk.File, label: Label) -> Tail:
-    """Put the file on the disk, and find where it ends there."""
+    """Put the file and its name on the disk, and find where it ends there."""
     file.sync()
+    # Whoever made or moved the file may not have done so. A folder that may not be read cannot be synced.
+    with contextlib.suppress(PermissionError):
+        disk.sync_name(disk.resolve(file.path))
     cached = tail.locate(file, label)
-    if cached.extent.size == label.size:
-        disk.sync_name(disk.resolve(file.path))  # its maker may have died before doing so
-        return cached
     # A failed sync leaves clean pages that the disk lacks, and the sync above reports success for them.
     file.drop_cache(cached.synced)
     return tail.locate(file, label)

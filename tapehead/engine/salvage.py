@@ -19,10 +19,13 @@ from tapehead.engine.verify import as_json
 from tapehead.engine.writer import Writer
 from tapehead.errors import DamagedTapeError, NotATapeError
 from tapehead.format import jsontext
+from tapehead.format import label as labels
 from tapehead.format.seal import Place
 
 LOST_KIND, VOID_KIND = "tape.lost", "tape.void"
 _PAGE_SIZE = 4096
+# Each lost number costs a frame in the copy, so a forged header must not be able to ask for trillions.
+_LOST_MAX, _LOST_PER_BYTE_MAX = 2**22, 64
 
 
 class Salvaged(msgspec.Struct, frozen=True):
@@ -78,7 +81,7 @@ def salvage(path: StrPath, new: StrPath, *, voids: bool = False) -> Salvaged:
         salt, origin, meta = _identify(file, size)
         parser = Parser(file, salt, Place(origin, 0), size)
         with building(new, meta=meta) as writer:
-            lost, stretches = _copy(parser, writer)
+            lost, stretches = _copy(parser, writer, file)
             copied = len(writer) - sum(map(len, lost))
         torn = tail.torn_tail(file, salt, parser.cursor.offset, size, file.is_locked())
         if voids_path is None:
@@ -99,11 +102,16 @@ def _identify(file: Source, size: int) -> tuple[int, int, dict[str, Any]]:
         if salt is None and isinstance(error, NotATapeError):
             raise
         return salt or 0, 0, {}
+    try:
+        labels.encode(bytes(labels.ID_SIZE), 0, label.meta)
+    except ValueError:  # another program wrote meta that this one cannot, and the frames matter more
+        return label.salt, label.size, {}
     return label.salt, label.size, label.meta
 
 
-def _copy(parser: Parser, writer: Writer) -> tuple[list[range], list[Void]]:
+def _copy(parser: Parser, writer: Writer, file: Source) -> tuple[list[range], list[Void]]:
     lost, voids, time = [], [], 0.0
+    allowance = _LOST_MAX + _LOST_PER_BYTE_MAX * file.size()
     for piece in merge_damage(decode(parser.scan())):
         if isinstance(piece, Decoded):
             for frame in Frames(piece.runs, piece.sources, Selection(), False):
@@ -112,11 +120,23 @@ def _copy(parser: Parser, writer: Writer) -> tuple[list[range], list[Void]]:
         elif isinstance(piece, Void):
             voids.append(piece)
         elif piece.lost:
+            if (allowance := allowance - len(piece.lost)) < 0:
+                raise _implausible(file, piece)
             lost.append(piece.lost)
             filler = Frame(0, time or disk.now(), LOST_KIND, _lost_payload(piece))
             for _ in piece.lost:
                 writer.copy_frame(filler)
     return lost, voids
+
+
+def _implausible(file: Source, damage: Damage) -> DamagedTapeError:
+    return DamagedTapeError(
+        f"the headers claim {len(damage.lost):,} lost frames at byte {damage.offset}, too many for a file of "
+        "this size. Replay it with on_damage to get the other frames.",
+        file.path,
+        damage.lost,
+        damage.offset,
+    )
 
 
 def _lost_payload(damage: Damage) -> bytes:

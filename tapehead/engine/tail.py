@@ -16,6 +16,7 @@ from tapehead.format.seal import Place
 class Tail(NamedTuple):
     extent: Extent
     epoch: int = 0
+    """Of the next chunk to be written."""
     synced: int = 0
     """The highest offset that a whole chunk vouches for."""
     closed: bool = False
@@ -54,17 +55,18 @@ def check_held(file: Source, label: Label, tail: Tail, size: int) -> None:
         return
     if size < held.end:
         raise _rewound(file)
-    stands = False
     for header in headers.forwards(file, label.salt, held.offset, size):
         if header == held:
-            stands = True
-        elif header.is_repair:
+            continue
+        if header.epoch != held.next_epoch and header.offset + HEADER_SIZE > tail.extent.size:
+            raise _rewound(file)  # a repair has come and been destroyed, and its void may have held anything
+        if header.is_repair:
             if header.synced <= held.offset and header.first < tail.extent.end.number:
                 raise _rewound(file)
             return
-        elif not stands and header.epoch != (held.epoch + held.is_repair) % 256:
+        if header.offset < held.end:
             raise _rewound(file)  # the file was cut short of it, and has grown again
-        elif header.synced > held.offset:
+        if header.synced > held.offset:
             return
 
 
@@ -87,7 +89,14 @@ def _parse_on(file: Source, label: Label, size: int, anchor: Header | None, seal
     if cursor.held:
         anchor, seal = headers.at(file, label.salt, cursor.held), cursor.held_seal
     extent = Extent(Place(cursor.offset, cursor.number), cursor.seal, size)
-    return Tail(extent, cursor.epoch, cursor.synced, bool(cursor.closed), anchor, seal)
+    epoch = _epoch_after(file, label, cursor.offset, cursor.epoch) if parser.torn else cursor.epoch
+    return Tail(extent, epoch, cursor.synced, bool(cursor.closed), anchor, seal)
+
+
+def _epoch_after(file: Source, label: Label, torn: int, epoch: int) -> int:
+    """A torn repair's header counts. Otherwise the next repair would vouch for its void, once that header rots."""
+    header = headers.at(file, label.salt, torn)
+    return header.next_epoch if header and header.is_repair else epoch
 
 
 def _rewound(file: Source) -> TapeRewoundError:
