@@ -155,9 +155,9 @@ class Tape:
     def __init__(self, data):
         self.data = data
         self.label, p, self.salt = read_label(data)
-        self.frames, self.damage, self.voids, self.torn = [], [], [], None
+        self.frames, self.damage, self.torn = [], [], None
         self.length, self.epoch, self.window, self.closed = 0, 0, None, False
-        self.merging = False  # whether no frame has been read since the last damage
+        self.merging = False  # whether no frame or void has come since the last damage
         while p < len(data) and not self.torn:
             h = header_at(data, p, self.salt)
             body = body_of(data, h) if h and (h.first, h.epoch) == (self.length, self.epoch) else None
@@ -207,16 +207,14 @@ class Tape:
         r = next((h for i, h in enumerate(later) if is_clear(later[i:])), None)
         if r:
             if r.type == REPAIR and (r.synced, r.first) == (p, self.length):
-                self.voids.append((p, r.offset))
+                self.merging = False  # a void
             else:
                 self.lose(p, r.offset, r.first)
-                self.epoch = r.epoch
+            self.epoch = r.epoch
             return r.offset
         s = max([p] + [h.synced for h in later])
         if s > p:
-            h = next(h for h in later if h.offset >= s)
-            self.lose(p, s, h.first)
-            self.epoch = h.epoch
+            self.lose(p, s, next(h.first for h in later if h.offset >= s))
         inside = [h for h in headers_after(self.data, s - 1, self.salt) if body_of(self.data, h) is not None]
         self.torn = (s, len(self.data), sum(h.count for h in inside))
         return s

@@ -1,0 +1,168 @@
+"""The engine with one rule of recovery taken out, to show that the simulation notices.
+
+The reference reader is left out here: each mutant must break a promise, and not merely differ from it.
+"""
+
+from unittest import mock
+
+from tapehead.engine import disk, headers, judge, parser, recovery, tail, writer
+from tapehead.engine.judge import Evidence, Verdict
+from tests.proof import simdisk
+from tests.proof.history import History
+
+_decide, _pass_fault, _settle = judge.decide, parser.Parser._pass_fault, recovery.settle
+
+
+def search_without(clause):
+    """The search for a clear header, written out plainly, less one clause."""
+
+    def is_clear(later):
+        r = later[0]
+        if clause == "voucher" or (r.is_repair and clause != "repair is clear"):
+            return True
+        for h in later:
+            if h.epoch != r.epoch and clause != "one epoch":
+                return False
+            if h.synced >= r.offset:
+                return True
+            if h.is_repair and clause != "no repair between":
+                return False
+        return clause == "end of file"
+
+    def evidence(search, fault):
+        file, salt, start = search._file, search._salt, fault + 1
+        if clause == "byte by byte" and (bad := headers.at(file, salt, fault)):
+            start = bad.end
+        later = list(headers.forwards(file, salt, start, search._size))
+        if clause == "bad body":
+            whole = [h for h in later if parser.StrayParser(file, salt, h.offset, h.end).count_frames()]
+            later = [h for h in later if not h.is_repair or h in whole]
+        clear = next((h for i, h in enumerate(later) if is_clear(later[i:])), None)
+        return Evidence(clear, max((h.synced for h in later), default=0))
+
+    return mock.patch.object(judge.Search, "evidence", evidence)
+
+
+def judging(rule):
+    """`rule` gives the verdict, from the right one and the evidence."""
+    return mock.patch.object(judge, "decide", lambda fault, found: rule(_decide(fault, found), found))
+
+
+def swapping(right, wrong):
+    return judging(lambda verdict, _: wrong if verdict is right else verdict)
+
+
+def keeping(field):
+    """Where damage runs into a torn tail, the next header does not set this field of the cursor."""
+
+    def pass_fault(self):
+        before, events = getattr(self.cursor, field), list(_pass_fault(self))
+        if self.torn:
+            setattr(self.cursor, field, before)
+        if self.torn and events and field == "number":
+            events = [type(events[0])(events[0].offset, events[0].end, range(before, before))]
+        return iter(events)
+
+    return mock.patch.object(parser.Parser, "_pass_fault", pass_fault)
+
+
+def _all_torn(self):
+    """Damage is taken for a torn tail."""
+    before = self.cursor.offset, self.cursor.number, self.cursor.epoch
+    events = list(_pass_fault(self))
+    if any(isinstance(event, parser.Damage) for event in events):
+        (self.cursor.offset, self.cursor.number, self.cursor.epoch), self.torn = before, True
+        return iter(())
+    return iter(events)
+
+
+def _any_seals(file, salt, offset, end):
+    return (h for h in reversed(list(headers.forwards(file, salt, offset, end))) if h.type == 2)
+
+
+def settling_without(target, name):
+    def settle(file, label):
+        with mock.patch.object(file if target is None else target, name, lambda *_: None):
+            return _settle(file, label)
+
+    return mock.patch.object(recovery, "settle", settle)
+
+
+def _settle_once(file, label):
+    with mock.patch.object(tail, "locate", return_value=tail.locate(file, label)):
+        return _settle(file, label)
+
+
+def _settle_warily(file, label):
+    """The last chunk of a tape that was not closed is taken for torn."""
+    found = _settle(file, label)
+    if found.closed or not found.held or found.held.end != found.extent.size:
+        return found
+    return found._replace(extent=found.extent._replace(end=found.held.place, seal=found.held_seal))
+
+
+def _sync_unless_opening(self):
+    if hasattr(self, "opened"):
+        writer.Appender.sync(self)
+
+
+def _init(self, *args, _real=writer.Writer.__init__, **options):
+    _real(self, *args, **options)
+    self.opened = True
+
+
+def _no_sync_after_repair():
+    return mock.patch.multiple(writer.Writer, sync=_sync_unless_opening, __init__=_init, create=True)
+
+
+MUTANTS = {
+    "search byte by byte, not by declared lengths": lambda: search_without("byte by byte"),
+    "a repair is clear": lambda: search_without("repair is clear"),
+    "a repair counts even if its body is bad": lambda: search_without("bad body"),
+    "a clear header needs one that vouches for it": lambda: search_without("voucher"),
+    "nothing vouches across a change of epoch": lambda: search_without("one epoch"),
+    "the end of the file proves nothing": lambda: search_without("end of file"),
+    "a torn repair advances the epoch": lambda: mock.patch.object(
+        tail, "_epoch_after", lambda *given: given[-1]
+    ),
+    "a void is no error": lambda: swapping(Verdict.VOID, Verdict.DAMAGE),
+    "a void starts where its repair says": lambda: judging(
+        lambda verdict, found: Verdict.VOID if found.clear and found.clear.is_repair else verdict
+    ),
+    "what nothing vouches for is torn": lambda: mock.patch.object(
+        judge.Search,
+        "evidence",
+        lambda search, _, real=judge.Search.evidence: real(search, _)._replace(synced=search._size),
+    ),
+    "damage is never voided": lambda: mock.patch.object(parser.Parser, "_pass_fault", _all_torn),
+    "damage can run into a torn tail": lambda: swapping(Verdict.DAMAGE_THEN_TORN, Verdict.TORN),
+    "the next header then gives the number": lambda: keeping("number"),
+    "the next header then gives the epoch": lambda: keeping("epoch"),
+    "open from a seal only if it is clear": lambda: mock.patch.object(headers, "clear_seals", _any_seals),
+    "write under the lock": lambda: mock.patch.object(simdisk.File, "try_lock", lambda _: True),
+    "sync before recovering": lambda: settling_without(None, "sync"),
+    "sync the name before recovering": lambda: settling_without(disk, "sync_name"),
+    "drop what is not vouched for from the cache": lambda: settling_without(None, "drop_cache"),
+    "read it again": lambda: mock.patch.object(recovery, "settle", _settle_once),
+    "append a repair": lambda: mock.patch.object(
+        writer.Writer, "_append_repair", lambda *_: None, create=True
+    ),
+    "repair only a torn tail": lambda: mock.patch.object(recovery, "settle", _settle_warily),
+    "sync the repair before anything else": _no_sync_after_repair,
+}
+# With a rule that the others imply, and with none: the stand-in search must itself be right.
+HARMLESS = {
+    "nothing vouches across a repair": lambda: search_without("no repair between"),
+    "no rule": lambda: search_without(None),
+}
+
+
+def first_catch(mutant, seeds):
+    """The first seed whose history fails under the mutant, and the failure, or None."""
+    for seed in seeds:
+        with mutant():
+            try:
+                History(seed, with_reference=False).run()
+            except AssertionError as error:
+                return seed, str(error).partition("\n")[0]
+    return None

@@ -1,0 +1,129 @@
+"""Reads a tape in every way there is, and holds the ways against each other."""
+
+import tapehead
+from spec import reference_reader as reference
+
+
+def plain(frame):
+    return round(frame.time * 1e6), frame.kind, frame.data
+
+
+def gather(read, *args, **options):
+    """The frames that a replay gives, by number and in its order, and the numbers that it reports lost."""
+    lost = []
+    frames = list(read(*args, internal=True, on_damage=lambda error: lost.extend(error.lost), **options))
+    found = {frame.seq: plain(frame) for frame in frames}
+    assert len(found) == len(frames) and len(set(lost)) == len(lost), "a number came twice"
+    return found, set(lost)
+
+
+def describe(path):
+    """What tapehead finds in a file, in the form of `reference.describe`."""
+    try:
+        tape = tapehead.open(path)
+    except tapehead.NotATapeError:
+        return {"status": "not a tape"}
+    except tapehead.DamagedTapeError:
+        return {"status": "damaged label"}
+    except tapehead.UnsupportedVersionError:
+        return {"status": "newer"}
+    with tape:
+        return _description(tape, tapehead.verify(path), gather(tape.replay)[0])
+
+
+def _description(tape, report, frames):
+    label, told = tape.label, report.to_json()
+    return {
+        "status": report.status,
+        "label": {"id": label.id, "created": round(label.created * 1e6), "meta": label.meta},
+        "length": report.frames,
+        "closed": report.closed,
+        "damage": [{"offset": d["offset"], "end": d["end"], **d["lost"]} for d in told["damage"]],
+        "torn": told["torn"],
+        "frames": [[number, time, kind, data.hex()] for number, (time, kind, data) in frames.items()],
+    }
+
+
+def check_tape(path, ledger, random, with_reference):
+    """Every check on a tape as it stands. Returns its report."""
+    report = tapehead.verify(path)
+    with tapehead.open(path) as tape:
+        frames, lost = gather(tape.replay)
+        _check_promises(ledger, report, frames, lost)
+        from_end = len(tape), tape.torn, tape.tail.closed
+        assert from_end == (report.frames, report.torn, report.closed), (
+            "opening from the end disagrees with verify"
+        )
+        assert gather(tape.follow, idle_timeout=0) == (frames, lost)
+        _check_other_ways(tape, ledger, random, frames)
+        if with_reference and not report.writing:
+            assert _description(tape, report, frames) == reference.describe(bytes(ledger.inode.cache))
+    if random.random() < 0.05:
+        _check_salvage(path, random, report, frames)
+    return report
+
+
+def _check_promises(ledger, report, frames, lost):
+    for number, frame in frames.items():
+        assert ledger.allows(number, frame), f"frame {number} is wrong, or was voided"
+    assert list(frames) == sorted(frames), "frames are out of order"
+    assert sorted([*frames, *lost]) == list(range(report.frames)), "a frame is neither given nor reported"
+    assert lost == {number for damage in report.damage for number in damage.lost}
+    for number in set(range(ledger.flushed)) - frames.keys():
+        assert not ledger.must_read(number), f"acknowledged frame {number} is lost"
+        if number not in lost:
+            assert not ledger.must_count(number), f"rot in frame {number} passed for a torn tail"
+            assert report.writing or report.torn.offset <= ledger.homes[number].header.offset
+    for batch in ledger.batches:
+        given = {frames.get(number) == ledger.frames[number] for number in batch}
+        assert len(given) == 1, f"batch {batch} is there in part"
+    for damage in report.damage:
+        window = min([damage.offset] + [ledger.homes[number].window for number in damage.lost[:1]])
+        assert ledger.is_rotten(window, damage.end), f"{damage} is reported where nothing rotted"
+    assert report.status == ("damaged" if report.damage else "torn" if report.torn else "intact")
+
+
+def _check_other_ways(tape, ledger, random, frames):
+    def agrees(found, lost, numbers, wanted=lambda frame: True):
+        expected = {n: frame for n, frame in frames.items() if n in numbers and wanted(frame)}
+        extra = found.keys() - expected.keys()
+        # The one exception. With a repair's header gone, nothing ahead of a fault shows where its void
+        # began, while a later seal still leads past the fault to the right frames.
+        if extra and ledger.has_lost_repair() and len(ledger.inode.rot) > 1:
+            assert all(n in numbers and wanted(found[n]) and ledger.allows(n, found[n]) for n in extra)
+            found = {n: frame for n, frame in found.items() if n not in extra}
+        assert found == expected, f"frames {found.keys() ^ expected.keys()} depend on the way of reading"
+        assert not lost & frames.keys(), f"frames {lost & frames.keys()} are lost to one way of reading"
+
+    everything = range(len(tape))
+    found, lost = gather(tape.replay, reverse=True)
+    agrees(found, lost, everything)
+    assert list(found) == sorted(found, reverse=True) and sorted([*found, *lost]) == list(everything)
+    if not frames:
+        return
+    for number in random.choices(everything, k=2):
+        try:
+            agrees({number: plain(tape[number])}, set(), [number])
+        except tapehead.DamagedTapeError as error:
+            assert number in error.lost and number not in frames
+    start, stop = sorted(random.choices(range(len(tape) + 1), k=2))
+    time, kind, _ = random.choice(list(frames.values()))
+    options, wanted = random.choice(
+        [
+            ({}, lambda frame: True),
+            ({"kinds": kind}, lambda frame: frame[1] == kind),
+            ({"since": time / 1e6}, lambda frame: frame[0] >= time),
+            ({"until": time / 1e6}, lambda frame: frame[0] < time),
+        ]
+    )
+    start, stop = random.choice([(start, stop), (0, len(tape))])
+    found, lost = gather(tape.replay, start, stop, reverse=random.random() < 0.3, **options)
+    agrees(found, lost, range(start, stop), wanted)
+
+
+def _check_salvage(path, random, report, frames):
+    new = f"{path}.{random.getrandbits(64)}"
+    tapehead.salvage(path, new)
+    with tapehead.open(new) as copy:
+        assert len(copy) == report.frames
+        assert {f.seq: plain(f) for f in copy.replay(internal=True) if f.kind != "tape.lost"} == frames

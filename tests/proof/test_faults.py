@@ -1,0 +1,52 @@
+"""Short runs of what `python -m tests.soak` runs long."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.proof import flips, history, mutants
+
+
+def test_simulated_histories_keep_every_promise():
+    counts = history.run(range(1000))
+    met = ["repairs", "failed syncs", "rot", "rewound readers", "found torn", "found damaged", "found intact"]
+    met += [f"{fault} in {call}" for fault in history.FAULTS for call in ("opening", "writing")]
+    assert all(counts[event] for event in met), counts
+
+
+def test_a_seed_replays():
+    first, second = [], []
+    history.History(7, log=lambda *step: first.append(step)).run()
+    history.History(7, log=lambda *step: second.append(step)).run()
+    assert first == second and len(first) > 4
+
+
+@pytest.mark.parametrize("rule", mutants.MUTANTS)
+def test_the_simulation_notices_a_missing_rule(rule):
+    assert mutants.first_catch(mutants.MUTANTS[rule], range(20_000))
+
+
+@pytest.mark.parametrize("rule", mutants.HARMLESS)
+def test_the_mutants_search_is_otherwise_right(rule):
+    assert mutants.first_catch(mutants.HARMLESS[rule], range(150)) is None
+
+
+def test_killed_writers_lose_nothing_that_they_acknowledged():
+    command = [sys.executable, "-m", "tests.proof.kills", "20"]
+    child = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    assert child.returncode == 0, child.stderr
+    counts = json.loads(child.stdout)
+    assert counts["kills"] == 20 and counts["frames"] > 0
+
+
+def test_every_flipped_bit_of_a_small_tape_is_reported():
+    counts = flips.every_flip("zstd")
+    assert counts["torn"] == 8 * flips.MARK_SIZE and counts["damaged"] > 4000
+
+
+def test_flipped_bits_of_a_real_tape_are_reported(transcripts, tmp_path):
+    flips.write_real_tape(transcripts, tmp_path / "a.tape", 10)
+    assert flips.random_flips(tmp_path / "a.tape", 30)["damaged"] == 30
