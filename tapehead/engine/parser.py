@@ -1,10 +1,11 @@
 """The one parser behind reading, following, recovery and verify: chunks in file order, with each fault judged."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from tapehead._scan import ffi, lib
 from tapehead.engine import judge
-from tapehead.engine.buffers import RUNS, Scanned, allocate, keep_heap_warm
+from tapehead.engine.buffers import RUN_SIZE, RUNS, Scanned, allocate, keep_heap_warm
 from tapehead.engine.disk import File, Source
 from tapehead.engine.findings import Damage, Void
 from tapehead.engine.headers import CHUNK_OVERHEAD, HEADER_SIZE, Header
@@ -32,7 +33,8 @@ class Parser:
     """
 
     def __init__(self, file: Source, salt: int, place: Place, size: int, end: int | None = None) -> None:
-        self.cursor = ffi.new("th_cursor *", (salt, place.offset, place.number, -1))
+        epoch = -1 if place.number else 0  # a repair is a frame, so none lies before frame 0
+        self.cursor = ffi.new("th_cursor *", (salt, place.offset, place.number, epoch))
         self.torn = False
         self._file, self._salt, self._size = file, salt, size
         self._end = size if end is None else end
@@ -61,6 +63,8 @@ class Parser:
             if batch.lost_end:
                 yield Damage(batch.lost_offset, batch.lost_end, range(batch.lost_first, batch.lost_stop))
             if batch.run_count:
+                if status != lib.TH_MORE and batch.run_count < runs_max // 8:
+                    runs = _copy_of(runs, batch.run_count)  # reverse replay holds many batches of one block
                 yield Scanned(batch.codec, runs, batch.run_count, block, base)
             del block
             need = HEADER_SIZE
@@ -80,6 +84,7 @@ class Parser:
                 if batch.codec == lib.TH_PLAIN:
                     budget = BUDGET_MAX
                     yield from self._scan_ahead(start, stop)
+        self._block = b""  # it may be huge, and the parser outlives its walk
 
     def _view(self, need: int) -> memoryview:
         """The bytes from the cursor on: at least `need`, unless they end first."""
@@ -130,6 +135,12 @@ class Parser:
             yield Void(fault.offset, cursor.offset)
         else:
             yield Damage(fault.offset, cursor.offset, range(fault.number, cursor.number))
+
+
+def _copy_of(runs: Any, count: int) -> Any:
+    copy = allocate(RUNS, count)
+    ffi.memmove(copy, runs, count * RUN_SIZE)
+    return copy
 
 
 class StrayParser(Parser):

@@ -274,5 +274,6 @@ class Reader:
         batch = self._recent
         if batch is None or not batch.first <= number < batch.stop:
             pieces = Replay(self._file, self._salt, self._index, extent, Selection()).around(number)
-            batch = self._recent = next(self._sift(pieces, wanted, None))
+            batches = self._sift(pieces, wanted, None)
+            batch = self._recent = next(batch for batch in batches if number < batch.stop)
         return next(Frames(batch.runs, batch.sources, wanted, False))
