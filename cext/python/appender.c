@@ -77,7 +77,7 @@ static inline void pack(Appender *self, th_item *item, int64_t time) {
 
 static inline int commit_if_full(Appender *self) {
     bool full = self->segment.used + self->pending + TH_CHUNK_OVERHEAD >= self->segment_size;
-    if (TH_LIKELY(!full && self->pending < self->chunk_size)) return 0;
+    if (TH_LIKELY(!full && self->pending < self->chunk_size && self->formed_raw < WRITE_SIZE)) return 0;
     if (appender_form(self) < 0) return -1;
     return self->formed_raw >= WRITE_SIZE ? appender_commit(self) : 0;
 }
