@@ -1,0 +1,46 @@
+"""tapehead handover"""
+
+import click
+
+from tapehead.cli import options, output
+from tapehead.cli.remember import open_memory, session_id
+from tapehead.format import jsontext
+from tapehead.memory import Handover
+
+
+@click.command("handover")
+@click.option(
+    "--session", "of_session", is_flag=True, help="What this session did. It needs the session's id."
+)
+@click.option("--since", type=options.TIME, help="What every session did from this time on: 12h, 2026-03-01.")
+@session_id
+@click.option("--max-tokens", metavar="N", type=click.IntRange(min=1), help="Drop from the end to fit.")
+@options.as_json
+def command(
+    of_session: bool, since: float | None, session_id: str | None, max_tokens: int | None, as_json: bool
+) -> None:
+    """Sum up a run for whoever takes it over: decisions, then fixes, then the rest.
+
+    \b
+    Example:
+      tapehead handover --session
+      tapehead handover --since 12h --max-tokens 2000
+    """
+    if of_session == (since is not None):
+        raise click.UsageError(
+            "Give either --session, for one run, or --since TIME, for every run in a window."
+        )
+    memory = open_memory()
+    found = memory.handover(session=session_id) if of_session else memory.handover(since=since)
+    if not (found.decisions or found.fixes or found.rest):
+        output.note(f"{found.title}: nothing to hand over in {memory.root}.")
+    if max_tokens is not None:
+        found = found.fit(max_tokens, _json_text if as_json else None)
+    if as_json:
+        output.json_line(found.to_json())
+    elif text := found.text():
+        output.line(text.removesuffix("\n"))
+
+
+def _json_text(handover: Handover) -> str:
+    return jsontext.dumps(handover.to_json()).decode() + "\n"

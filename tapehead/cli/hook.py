@@ -1,0 +1,63 @@
+"""tapehead hook. Serving an event never loads click, and never fails: status 2 would block the user's prompt."""
+
+import os
+import sys
+from contextlib import suppress
+
+HELP = """\
+Usage: tapehead hook
+       tapehead hook install|uninstall claude-code|codex [--project|--user] [--json]
+
+  Serve one of Claude Code's or Codex's hooks, from the JSON on standard input. It always exits with 0.
+
+  "install" adds the hook to the harness's settings: the project's, or outside a project the user's.
+
+  Example:
+    tapehead hook install claude-code
+"""
+
+
+def main(argv: list[str]) -> int:
+    if argv[:1] in (["install"], ["uninstall"]):
+        from tapehead.cli.hook_install import run
+
+        return run(argv[0], argv[1:])
+    try:
+        if "--help" in argv or "-h" in argv:
+            _print(HELP.encode())
+        elif argv or sys.stdin.isatty():
+            _warn(f"hook takes its event as JSON on standard input.\n\n{HELP}".rstrip())
+        else:
+            _serve(sys.stdin.buffer.read())
+    except (Exception, KeyboardInterrupt) as error:
+        _warn(f"hook: {error or type(error).__name__}")
+    return 0
+
+
+def _serve(data: bytes) -> None:
+    from tapehead.format import jsontext
+    from tapehead.memory import Memory
+    from tapehead.memory.home import find_home
+
+    try:
+        event = jsontext.loads(data.decode("utf-8-sig", "replace"))
+    except ValueError as error:
+        raise ValueError(f"standard input is not JSON ({error}).") from None
+    if not isinstance(event, dict):
+        raise ValueError("standard input is not a JSON object.")
+    cwd = event.get("cwd")
+    memory = Memory(find_home(cwd if isinstance(cwd, str) else None), on_warning=_warn)
+    if reply := memory.hook(event):
+        _print(jsontext.dumps(reply) + b"\n")
+
+
+def _print(data: bytes) -> None:
+    """Past Python's buffer, whose flush at exit would turn a closed pipe into a failing status."""
+    while data:
+        data = data[os.write(1, data) :]
+
+
+def _warn(text: str) -> None:
+    shown = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+    with suppress(OSError):
+        os.write(2, f"tapehead: {shown}\n".encode())

@@ -1,0 +1,39 @@
+"""tapehead hook install, and uninstall."""
+
+import click
+
+from tapehead.cli import group, options, output
+from tapehead.memory import settings
+
+
+@click.command()
+@click.argument("harness", type=click.Choice(list(settings.HARNESSES)))
+@click.option(
+    "--project", "scope", flag_value="project", help="This project's settings; the default inside one."
+)
+@click.option("--user", "scope", flag_value="user", help="The user's settings, for every project.")
+@options.as_json
+@click.pass_context
+def command(context: click.Context, harness: str, scope: settings.Scope | None, as_json: bool) -> None:
+    """Add the hook to a harness's settings, or take it out. All else in the file stays.
+
+    \b
+    Example:
+      tapehead hook install claude-code
+      tapehead hook uninstall codex --user
+    """
+    adding = context.info_name == "tapehead hook install"
+    done = (settings.install if adding else settings.uninstall)(harness, scope=scope or None)
+    if as_json:
+        output.json_line(done._asdict())
+    elif not done.changed:
+        output.line(f"{done.path}: the hook is {'there already' if adding else 'not there'}.")
+    elif adding:
+        trust = " Codex runs it once you have trusted it under /hooks." if harness == "codex" else ""
+        output.line(f"{done.path}: added the hook, for sessions that start from now on.{trust}")
+    else:
+        output.line(f"{done.path}: removed the hook. The store is as it was.")
+
+
+def run(action: str, args: list[str]) -> int:
+    return group.run(args, command, f"tapehead hook {action}")

@@ -1,0 +1,35 @@
+"""tapehead recall"""
+
+import click
+
+from tapehead.cli import options, output
+from tapehead.cli.remember import TextCommand, open_memory
+from tapehead.memory.search import query_terms
+from tapehead.memory.text import excerpt
+
+_SHOWN_SIZE = 400
+
+
+@click.command("recall", cls=TextCommand)
+@click.argument("query")
+@click.option("--limit", metavar="N", type=click.IntRange(min=1), default=10, show_default=True)
+@click.option("--no-semantic", is_flag=True, help="Go by words alone, and load no model.")
+@options.as_json
+def command(query: str, limit: int, no_semantic: bool, as_json: bool) -> None:
+    """Search memories and transcripts, best first. The query is plain text.
+
+    \b
+    Example:
+      tapehead recall "why did we drop cookies"
+    """
+    memory = open_memory()
+    hits = memory.recall(query, limit=limit, semantic=not no_semantic)
+    if as_json:
+        output.json_line({"hits": [item.to_json() for item in hits]})
+        return
+    if not hits:
+        output.note(f"Nothing found in {memory.root}.")
+    for item in hits:
+        newer = f"  (superseded by {item.superseded_by})" if item.superseded_by else ""
+        output.line(f"{item.id}  {item.kind}  {output.clock(item.time)}{newer}")
+        output.line(f"  {excerpt(item.text, query_terms(query), _SHOWN_SIZE)}")

@@ -1,0 +1,80 @@
+"""What the hooks cost the model's context, component by component."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from tapehead.format import jsontext
+from tapehead.memory.injection import CHROME, Piece
+from tapehead.memory.text import tokens
+
+
+class Component(NamedTuple):
+    component: str
+    items: int
+    chars: int
+    tokens: int  # an estimate
+
+
+class Cost(NamedTuple):
+    components: list[Component]
+
+    @property
+    def chars(self) -> int:
+        return sum(component.chars for component in self.components)
+
+    @property
+    def tokens(self) -> int:
+        return sum(component.tokens for component in self.components)
+
+    def to_json(self) -> dict[str, Any]:
+        total = {"chars": self.chars, "tokens": self.tokens}
+        return {"components": [component._asdict() for component in self.components], "total": total}
+
+
+class Budget(NamedTuple):
+    session_start: Cost
+    prompt: Cost
+    sample: str  # the prompt that was tried
+
+    def to_json(self) -> dict[str, Any]:
+        return {"session_start": self.session_start.to_json(), "prompt": self.prompt.to_json()}
+
+
+def injected(pieces: list[Piece], *names: str) -> list[Component]:
+    found = [_measure(name, [piece.text for piece in pieces if piece.component == name]) for name in names]
+    return [
+        *found,
+        _measure(CHROME, [piece.text for piece in pieces if piece.component == CHROME])._replace(items=0),
+    ]
+
+
+def context(path: str) -> list[Component]:
+    """The text of a session's next request. Images and ciphertext are not counted."""
+    from tapehead.memory.item import RefusedError
+    from tapehead.session import Session
+    from tapehead.session.dialects.base import text_of
+    from tapehead.session.items import describe_message
+
+    with Session(path, readonly=True) as session:
+        if (dialect := session.dialect) is None:
+            raise RefusedError("holds no session. Name an imported transcript or a Session's tape.", path)
+        request = session.context()
+    messages = (
+        "".join(item.text or _json(item.arguments) for item in describe_message(dialect, message))
+        for message in request.messages
+    )
+    return [
+        _measure("system", [text_of(request.system)] if request.system else []),
+        _measure("tools", map(_json, request.tools)),
+        _measure("messages", messages),
+    ]
+
+
+def _json(value: object) -> str:
+    return "" if value is None else jsontext.dumps(value).decode()
+
+
+def _measure(name: str, texts: Iterable[str]) -> Component:
+    listed = list(texts)
+    whole = "".join(listed)
+    return Component(name, len(listed), len(whole), tokens(whole))

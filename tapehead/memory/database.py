@@ -1,0 +1,183 @@
+"""The index's file. It is a cache: whatever is wrong with it, the cure is a new one.
+
+Every connection holds a shared lock on the folder, and making or removing the file takes it exclusively,
+so no process pairs an old database with a new one's log.
+"""
+
+import fcntl
+import os
+import sqlite3
+import time
+import unicodedata
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from typing import TypeVar
+
+import xxhash
+
+import tapehead
+from tapehead.memory import home as layout
+
+T = TypeVar("T")
+
+WAIT_SECONDS = 30.0
+MEMORY_TAPE = 0  # its id in `tapes`
+
+_FILE = "search.db"
+_SCHEMA = """
+CREATE TABLE tapes (
+    id INTEGER PRIMARY KEY, name BLOB UNIQUE NOT NULL,
+    stamp TEXT,                                 -- of the file, when it was last read to its end
+    label TEXT, frames INTEGER, anchor INTEGER, -- its id, how far it is read, and a hash of the last frame
+    key TEXT, session TEXT, child INTEGER, last_time REAL, compacted INTEGER, problem TEXT
+);
+CREATE INDEX tapes_by_problem ON tapes (name) WHERE problem IS NOT NULL;
+CREATE TABLE items (
+    id INTEGER PRIMARY KEY, tape INTEGER, frame INTEGER, kind TEXT, time REAL, digest INTEGER, weight REAL,
+    session TEXT, superseded_by INTEGER, archived TEXT, restored INTEGER  -- these four for memories alone
+);
+CREATE INDEX items_by_frame ON items (tape, frame);
+CREATE INDEX items_by_digest ON items (digest);
+CREATE INDEX items_by_time ON items (tape = 0, time);
+CREATE INDEX memories_by_session ON items (session, time) WHERE tape = 0;
+CREATE VIRTUAL TABLE search USING fts5 (terms, text UNINDEXED, tokenize = 'porter ascii');
+CREATE TABLE telling (tape INTEGER, frame INTEGER, PRIMARY KEY (tape, frame));  -- for transcript.Masker
+CREATE TABLE links (tape BLOB PRIMARY KEY, session TEXT);
+CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT);
+CREATE TABLE vectors (digest INTEGER PRIMARY KEY, model TEXT, data BLOB);
+CREATE VIEW transcripts AS
+    SELECT id, name, key, coalesce(links.session, tapes.session) AS session, child, last_time, compacted
+    FROM tapes LEFT JOIN links ON links.tape = name WHERE id != 0;
+"""
+# Another release may cut terms or mask secrets differently.
+_VERSION = (
+    xxhash.xxh32_intdigest(f"{_SCHEMA}{tapehead.__version__}{unicodedata.unidata_version}".encode()) >> 1
+)
+_NOT_THE_FILES_FAULT = (
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_PERM,
+    sqlite3.SQLITE_READONLY,
+)
+
+
+class UnusableError(tapehead.TapeError):
+    """The index is missing or busy, or cannot be written here."""
+
+
+def use(home: str, work: Callable[[sqlite3.Connection], T], *, renew: bool, wait: float = WAIT_SECONDS) -> T:
+    """Run `work` on the index. With `renew`, a missing or corrupt one is replaced by an empty one."""
+    folder = os.path.join(home, layout.INDEX)
+    path = os.path.join(folder, _FILE)
+    try:
+        for last in (False, False, True) if renew else (True,):
+            try:
+                if renew and not os.path.exists(path):
+                    _create(home, path, wait)
+                with _locked(folder, fcntl.LOCK_SH, wait), closing(_connect(path, wait)) as db:
+                    return work(db)
+            except (sqlite3.DatabaseError, UnicodeDecodeError, FileNotFoundError) as error:
+                if last or getattr(error, "sqlite_errorcode", 0) & 0xFF in _NOT_THE_FILES_FAULT:
+                    raise
+                if not isinstance(error, FileNotFoundError):
+                    remove(home, wait)
+    except (sqlite3.DatabaseError, UnicodeDecodeError, OSError) as error:
+        raise UnusableError(f"the index cannot be used ({error}).", path) from error
+    raise AssertionError("unreachable")
+
+
+def use_temporary(work: Callable[[sqlite3.Connection], T]) -> T:
+    """Run `work` on an empty index that ends with the call."""
+    with closing(sqlite3.connect("", isolation_level=None)) as db:
+        db.executescript(_SCHEMA)
+        return work(db)
+
+
+def remove(home: str, wait: float = WAIT_SECONDS) -> bool:
+    """Delete the index's files, and say whether there were any."""
+    folder = os.path.join(home, layout.INDEX)
+    if not os.path.isdir(folder):
+        return False
+    with _locked(folder, fcntl.LOCK_EX, wait):
+        return _clear(folder)
+
+
+def exists(home: str) -> bool:
+    return os.path.exists(os.path.join(home, layout.INDEX, _FILE))
+
+
+@contextmanager
+def transaction(db: sqlite3.Connection, *, write: bool) -> Iterator[None]:
+    db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+    with db:
+        yield
+
+
+def setting(db: sqlite3.Connection, key: str) -> str | None:
+    row = db.execute("SELECT value FROM settings WHERE key = ?", (key,)).fetchone()
+    return None if row is None else str(row[0])
+
+
+def set_setting(db: sqlite3.Connection, key: str, value: str) -> None:
+    db.execute("REPLACE INTO settings VALUES (?, ?)", (key, value))
+
+
+def digest(data: bytes) -> int:
+    return xxhash.xxh3_64_intdigest(data) >> 1  # SQLite's integers are signed
+
+
+def _connect(path: str, wait: float) -> sqlite3.Connection:
+    os.stat(path)  # SQLite would make an empty one
+    db = sqlite3.connect(path, timeout=wait, isolation_level=None)
+    try:
+        if db.execute("PRAGMA user_version").fetchone()[0] != _VERSION:
+            raise sqlite3.DatabaseError("it is from another version")
+        db.execute("PRAGMA synchronous = NORMAL")
+        db.execute("PRAGMA secure_delete = ON")
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+def _create(home: str, path: str, wait: float) -> None:
+    folder = os.path.dirname(path)
+    layout.prepare(home)
+    os.makedirs(folder, mode=0o700, exist_ok=True)
+    with _locked(folder, fcntl.LOCK_EX, wait, unless=path):
+        if os.path.exists(path):
+            return
+        _clear(folder)
+        os.close(os.open(path + ".new", os.O_CREAT | os.O_WRONLY, 0o600))
+        with closing(sqlite3.connect(path + ".new", isolation_level=None)) as db:
+            db.executescript(f"BEGIN; {_SCHEMA} PRAGMA user_version = {_VERSION}; COMMIT;")
+            db.execute("PRAGMA journal_mode = WAL")
+        os.rename(path + ".new", path)
+
+
+def _clear(folder: str) -> bool:
+    names = sorted(name for name in os.listdir(folder) if name.startswith(_FILE))
+    for name in names:
+        with suppress(FileNotFoundError):
+            os.unlink(os.path.join(folder, name))
+    return bool(names)
+
+
+@contextmanager
+def _locked(folder: str, mode: int, wait: float, unless: str = "") -> Iterator[None]:
+    """Hold the folder's lock, or stop waiting for it once the file `unless` exists."""
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        deadline = time.monotonic() + wait
+        while not os.path.exists(unless):
+            try:
+                fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                if time.monotonic() > deadline:
+                    raise TimeoutError(f"{folder}: another process is using the index. Try again.") from None
+                time.sleep(0.005)
+        yield
+    finally:
+        os.close(descriptor)

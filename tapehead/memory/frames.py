@@ -1,0 +1,83 @@
+"""The frames of the memory tape. spec/memory.md fixes the bytes."""
+
+import os
+from typing import Annotated, Literal, TypeAlias
+
+import msgspec
+
+import tapehead
+from tapehead import Frame, Writer
+from tapehead.format import jsontext
+from tapehead.memory import home as layout
+from tapehead.memory.item import storable
+
+LOCK_SECONDS = 60.0
+
+_Number = Annotated[int, msgspec.Meta(ge=0, lt=1 << 62)]
+
+
+class Remember(msgspec.Struct, omit_defaults=True):
+    kind: Literal["decision", "fix", "note"]
+    text: str
+    session: str | None = None
+    supersedes: _Number | None = None
+
+
+class Archive(msgspec.Struct):
+    memory: _Number
+    reason: str
+
+
+class Restore(msgspec.Struct):
+    memory: _Number
+
+
+class Link(msgspec.Struct):
+    """The harness's id for a transcript, where the transcript gives another or none."""
+
+    tape: str
+    session: str
+
+
+class Model(msgspec.Struct):
+    """The embedding model of the store; None turns embeddings off."""
+
+    model: str | None
+
+
+Record: TypeAlias = Remember | Archive | Restore | Link | Model
+
+TYPES: dict[str, type[Record]] = {
+    "memory.remember": Remember,
+    "memory.archive": Archive,
+    "memory.restore": Restore,
+    "memory.link": Link,
+    "memory.model": Model,
+}
+_KIND_OF = {record: kind for kind, record in TYPES.items()}
+
+
+def decode(frame: Frame) -> Record | None:
+    """None for a frame of another kind. Raises ValueError for one that is not as specified."""
+    if frame.kind not in TYPES:
+        return None
+    fields = frame.json()
+    if isinstance(fields, dict):
+        fields = {key: storable(value) if isinstance(value, str) else value for key, value in fields.items()}
+    try:
+        record: Record = msgspec.convert(fields, TYPES[frame.kind])
+    except msgspec.ValidationError as error:
+        raise ValueError(str(error)) from None
+    return record
+
+
+def writing(home: str) -> Writer:
+    """The memory tape, under its lock. Closing it syncs."""
+    layout.prepare(home)
+    folder, name = os.path.split(os.path.join(home, layout.MEMORIES))
+    store = tapehead.Store(folder)
+    return store.open(name.removesuffix(".tape"), "a", durability="buffered", lock_timeout=LOCK_SECONDS)
+
+
+def append(tape: Writer, record: Record, time: float | None = None) -> int:
+    return tape.append(jsontext.dumps(msgspec.to_builtins(record)), kind=_KIND_OF[type(record)], time=time)

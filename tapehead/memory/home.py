@@ -1,0 +1,88 @@
+"""Where the store is, what is in it, and which session is asking."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+
+MEMORIES = "memory/memories.tape"  # in a folder, where no key of a Store can name it
+INDEX = "index"
+SESSION_VARIABLES = ("TAPEHEAD_SESSION", "CLAUDE_CODE_SESSION_ID", "CODEX_SESSION_ID", "CODEX_THREAD_ID")
+_IN_REPOSITORY = ".tapehead"
+
+
+def session_id(given: str | None = None) -> str | None:
+    values = (given, *map(os.environ.get, SESSION_VARIABLES))
+    return next((value.strip() for value in values if value and value.strip()), None)
+
+
+def find_home(cwd: str | None = None) -> str:
+    if named := os.environ.get("TAPEHEAD_HOME"):
+        return os.path.abspath(os.path.expanduser(named))
+    if worktree := find_worktree(cwd or os.getcwd()):
+        return os.path.join(_main_worktree(worktree), _IN_REPOSITORY)
+    data = os.environ.get("XDG_DATA_HOME", "")
+    if not os.path.isabs(data):
+        usual = "~/Library/Application Support" if sys.platform == "darwin" else "~/.local/share"
+        data = os.path.expanduser(usual)
+    return os.path.join(data, "tapehead")
+
+
+def find_worktree(folder: str) -> str | None:
+    folder = os.path.realpath(folder)
+    while not os.path.exists(os.path.join(folder, ".git")):
+        if folder == (folder := os.path.dirname(folder)):
+            return None
+    return folder
+
+
+def _main_worktree(worktree: str) -> str:
+    """Follows git's own files, since starting git would cost the prompt hook more than its search."""
+    try:
+        private = os.path.join(worktree, _read_line(worktree, ".git").removeprefix("gitdir: "))
+        common = os.path.realpath(os.path.join(private, _read_line(private, "commondir")))
+    except (OSError, ValueError):  # .git is a folder, or this is a submodule
+        return worktree
+    return os.path.dirname(common) if os.path.basename(common) == ".git" else common
+
+
+def _read_line(folder: str, name: str) -> str:
+    with open(os.path.join(folder, name), "rb") as file:
+        return os.fsdecode(file.readline(8192).rstrip(b"\r\n"))
+
+
+def prepare(home: str) -> None:
+    """Make the store. Transcripts are private, so git and other users are kept out."""
+    os.makedirs(home, mode=0o700, exist_ok=True)
+    if os.path.basename(home) == _IN_REPOSITORY:
+        ignore = os.path.join(home, ".gitignore")
+        if not os.path.exists(ignore) or not os.path.getsize(ignore):
+            with open(ignore, "w") as file:
+                file.write("*\n")
+
+
+def stamp(status: os.stat_result) -> str:
+    """Differs whenever a file has been written to or replaced."""
+    return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}"
+
+
+def stamp_of(path: str) -> str | None:
+    try:
+        return stamp(os.stat(path))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def tapes(home: str, prefix: str = "") -> Iterator[tuple[str, os.stat_result]]:
+    """Every tape in the store, by its path from there."""
+    with suppress(FileNotFoundError), os.scandir(os.path.join(home, prefix)) as entries:
+        for entry in entries:
+            name = prefix + entry.name
+            if entry.name.startswith(".") or name == INDEX:
+                continue
+            if entry.is_dir(follow_symlinks=False):
+                with suppress(PermissionError):  # such as lost+found
+                    yield from tapes(home, name + "/")
+            elif name.endswith(".tape") and entry.is_file():
+                with suppress(FileNotFoundError):
+                    yield name, entry.stat()

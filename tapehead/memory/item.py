@@ -1,0 +1,62 @@
+"""What every operation gives back."""
+
+import os
+import re
+import time
+from typing import Any, NamedTuple
+
+from tapehead import TapeError
+
+KINDS = ("decision", "fix", "note")
+
+
+class RefusedError(TapeError, ValueError):
+    """A request that cannot be met as it stands. Nothing was written."""
+
+
+class Source(NamedTuple):
+    tape: str
+    frame: int
+
+
+class Item(NamedTuple):
+    """A memory, or a piece of a transcript. Only a memory has one of KINDS."""
+
+    id: str
+    kind: str
+    text: str
+    session: str | None
+    time: float
+    source: Source
+    superseded_by: str | None = None
+    reason: str | None = None  # why it is archived, or would be
+
+    def to_json(self) -> dict[str, Any]:
+        fields = self._asdict() | {"source": self.source._asdict()}
+        return {key: value for key, value in fields.items() if value is not None or key == "session"}
+
+
+def memory_id(frame: int) -> str:
+    return f"m{frame}"
+
+
+def frame_of(id: str) -> int | None:
+    return int(id[1:]) if re.fullmatch(r"m[0-9]{1,18}", id) else None
+
+
+def transcript_id(source: Source, nth: int = 0) -> str:
+    name = os.path.basename(source.tape).removesuffix(".tape")
+    return f"{name}:{source.frame}" + (f".{nth}" if nth else "")
+
+
+def utc(seconds: float) -> str:
+    """An absolute time, which stays true however late it is read."""
+    try:
+        return time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(seconds))
+    except (OverflowError, OSError, ValueError):
+        return f"{seconds:.0f}"
+
+
+def storable(text: str) -> str:
+    """The text with U+FFFD for each lone surrogate, which SQLite refuses."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -1,0 +1,159 @@
+"""Put the hook into a harness's settings, and take it out. All else in the file stays."""
+
+import json
+import os
+import re
+import shlex
+import tempfile
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+from tapehead.format import jsontext
+from tapehead.memory.home import find_worktree
+from tapehead.memory.injection import program
+from tapehead.memory.item import RefusedError
+
+Scope = Literal["project", "user"]
+
+EVENTS = ("SessionStart", "UserPromptSubmit", "Stop", "PreCompact", "SessionEnd")
+# The folder, the variable that moves the user's own, and the file.
+HARNESSES = {
+    "claude-code": (".claude", "CLAUDE_CONFIG_DIR", "settings.json"),
+    "codex": (".codex", "CODEX_HOME", "hooks.json"),
+}
+_END_SECONDS = 3  # the most that Codex allows SessionEnd; both harnesses' defaults are shorter
+
+
+class Installed(NamedTuple):
+    path: str
+    changed: bool
+
+
+def install(harness: str, *, scope: Scope | None = None) -> Installed:
+    """Add the hook to the project's settings, or outside any project to the user's."""
+    command = shlex.join([*program(), "hook"])
+
+    def change(settings: dict[str, Any]) -> None:
+        for event in EVENTS:
+            groups = settings.setdefault("hooks", {}).setdefault(event, [])
+            ours = [hook for group in groups for hook in _hooks(group) if _is_ours(hook)]
+            for hook in ours:
+                if not _runs(hook["command"]):  # the installation has moved
+                    hook["command"] = command
+            if not ours:
+                limit = {"timeout": _END_SECONDS} if event == "SessionEnd" else {}
+                groups.append({"hooks": [{"type": "command", "command": command, **limit}]})
+
+    return _edit(settings_path(harness, scope), change)
+
+
+def uninstall(harness: str, *, scope: Scope | None = None) -> Installed:
+    """Remove what `install` added. The store stays."""
+
+    def change(settings: dict[str, Any]) -> None:
+        events = settings.get("hooks", {})
+        for event in EVENTS:
+            for group in list(events.get(event, ())):
+                if any(map(_is_ours, _hooks(group))):
+                    group["hooks"] = [hook for hook in group["hooks"] if not _is_ours(hook)]
+                    if not group["hooks"]:
+                        events[event].remove(group)
+                    if not events[event]:
+                        del events[event]
+                    if not events:
+                        del settings["hooks"]
+
+    return _edit(settings_path(harness, scope), change)
+
+
+def settings_path(harness: str, scope: Scope | None) -> str:
+    if harness not in HARNESSES:
+        raise RefusedError(f"the harness is {' or '.join(HARNESSES)}, not {harness!r}.")
+    folder, variable, name = HARNESSES[harness]
+    here, users = os.getcwd(), os.path.expanduser("~")
+    project = here if os.path.isdir(folder) and here != os.path.realpath(users) else find_worktree(here)
+    if scope == "project" or (scope is None and project):
+        return os.path.join(project or here, folder, name)
+    return os.path.abspath(os.path.join(os.environ.get(variable) or os.path.join(users, folder), name))
+
+
+def _hooks(group: Any) -> list[Any]:
+    hooks = group.get("hooks") if isinstance(group, dict) else None
+    return hooks if isinstance(hooks, list) else []
+
+
+def _is_ours(hook: Any) -> bool:
+    command = hook.get("command") if isinstance(hook, dict) else None
+    try:
+        words = shlex.split(command) if isinstance(command, str) else []
+    except ValueError:
+        return False
+    if len(words) < 2 or os.path.basename(words[-2]) != "tapehead" or words[-1] != "hook":
+        return False
+    return not any(re.search(r"[;&|]", word) for word in words[1:] if not os.path.isabs(word))
+
+
+def _runs(command: str) -> bool:
+    first = shlex.split(command)[0]
+    return not os.path.isabs(first) or os.access(first, os.X_OK)
+
+
+def _edit(path: str, change: Callable[[dict[str, Any]], None]) -> Installed:
+    try:
+        with open(path, "rb") as file:
+            data = file.read()
+    except FileNotFoundError:
+        data = b""
+    settings = _parse(data, path)
+    change(settings)
+    if settings == _parse(data, path):
+        return Installed(path, False)
+    _replace(os.path.realpath(path), _dump(settings, data))  # through a link, as dotfiles often are
+    return Installed(path, True)
+
+
+def _parse(data: bytes, path: str) -> dict[str, Any]:
+    def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(found := dict(pairs)) < len(pairs):
+            raise ValueError("a key is given twice, and one of the values would be lost")
+        return found
+
+    try:
+        text = data.decode("utf-8-sig").strip() and data.decode("utf-8-sig")
+        settings = json.loads(text or "{}", object_pairs_hook=once_each)
+        jsontext.dumps(settings)  # refuses NaN and numbers too large to write back
+        if not isinstance(settings, dict):
+            raise ValueError("it is not an object")
+        events = settings.get("hooks", {})
+        if not isinstance(events, dict) or not all(isinstance(events.get(name, []), list) for name in EVENTS):
+            raise ValueError('"hooks" is not an object of lists')
+    except (ValueError, RecursionError) as error:
+        raise RefusedError(
+            f"cannot be parsed as JSON settings ({error}). It is unchanged; correct it and try again.", path
+        ) from None
+    return settings
+
+
+def _dump(settings: dict[str, Any], before: bytes) -> bytes:
+    """In the file's own indentation, line ends and byte order mark."""
+    indent = re.search(rb'\n([ \t]+)"', before)
+    text = json.dumps(settings, indent=indent[1].decode() if indent else 2, ensure_ascii=False) + "\n"
+    if b"\r\n" in before:
+        text = text.replace("\n", "\r\n")
+    return text.encode("utf-8-sig" if before.startswith(b"\xef\xbb\xbf") else "utf-8", "backslashreplace")
+
+
+def _replace(path: str, data: bytes) -> None:
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    descriptor, temporary = tempfile.mkstemp(dir=os.path.dirname(path), prefix=".tapehead-")
+    try:
+        with open(descriptor, "wb") as file:
+            if os.path.exists(path):
+                os.fchmod(descriptor, os.stat(path).st_mode & 0o777)
+            file.write(data)
+            file.flush()
+            os.fsync(descriptor)
+        os.replace(temporary, path)
+    except BaseException:
+        os.unlink(temporary)
+        raise

@@ -1,0 +1,214 @@
+"""Follows a session through its tape, and keeps what a handover needs."""
+
+import re
+from collections import Counter, deque
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
+
+from tapehead import Frame, Reader
+from tapehead.memory import tools, transcript
+from tapehead.memory.item import storable
+from tapehead.memory.text import clip, one_line
+from tapehead.session import Item as Event
+from tapehead.session import describe
+from tapehead.session.frames import REWIND
+from tapehead.session.sources.frames import skip_damage
+from tapehead.session.sources.records import as_dict, as_text
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+_KEPT_MAX = 40  # of exchanges, failures and open calls
+_BRIEF_SIZE = 160
+_SHELL_INPUT = re.compile(r"<bash-input>(.*)</bash-input>|The user ran a command\.\n\$ ([^\n]*).*", re.DOTALL)
+_SHELL_OUTPUT = re.compile(r"</?bash-std(?:out|err)>")
+
+
+class Fact(NamedTuple):
+    seq: int
+    time: float
+    text: str
+
+
+@dataclass(slots=True)
+class Exchange:
+    request: Fact | None
+    ran: Fact | None = None  # the user's own command just before it, as in "please fix these"
+    answers: deque[Fact] = field(default_factory=lambda: deque(maxlen=3))
+
+    @property
+    def answer(self) -> Fact | None:
+        return self.answers[-1] if self.answers else None
+
+
+class Trail:
+    """Its size follows the number of files changed, and not the length of the tape."""
+
+    def __init__(self, tape: Reader, masker: transcript.Masker) -> None:
+        self.tape, self.mask = tape, masker.mask
+        self.folder, self.branch = transcript.place(tape)
+        self.earlier_runs = 0
+        self.first: Fact | None = None
+        self.skip()
+
+    def skip(self) -> None:
+        """Forget all but the first request, since the next read leaves a gap."""
+        self.exchanges: deque[Exchange] = deque(maxlen=_KEPT_MAX)
+        self.exchange_count = 0
+        self.steps: deque[Fact] = deque(maxlen=5)  # since the last message
+        self.calls: dict[str | None, Event] = {}  # those without a result
+        self.files: dict[str, Fact] = {}
+        self.edits = Counter[str]()
+        self.failures: dict[str, Fact] = {}
+        self.retried: dict[str, Fact] = {}
+        self.refusals: deque[Fact] = deque(maxlen=5)
+        self.commits: deque[Fact] = deque(maxlen=8)
+        self.tasks: dict[str, tuple[str, str]] = {}
+        self.latest: dict[str, Fact] = {}
+        self._early: dict[str | None, Event] = {}  # results that came before their calls
+        self._ran: Fact | None = None
+        self._processes: dict[str, str] = {}
+
+    def read(self, start: int = 0, stop: int | None = None, since: float | None = None) -> None:
+        for frame in self.tape.replay(start, stop, since=since, on_damage=skip_damage):
+            for event in describe(self.tape, frame):
+                self._add(event, frame)
+
+    def brief(self, call: Event) -> str:
+        what = tools.command(call) or ", ".join(tools.files(call)) or transcript.spelled(call.arguments)
+        return f"{storable(str(call.name))} {self._short(what)}".rstrip()
+
+    def _short(self, text: str) -> str:
+        return clip(one_line(self._relative(self.mask(text))), _BRIEF_SIZE)
+
+    def _relative(self, text: str) -> str:
+        if folder := self.folder.rstrip("/"):
+            return text.removeprefix(f"cd {folder} && ").replace(f"{folder}/", "")
+        return text
+
+    def _add(self, event: Event, frame: Frame) -> None:
+        match event.type:
+            case "message":
+                if text := transcript.said(event, frame):
+                    (self._request if event.role == "user" else self._answer)(_fact(event, text))
+            case "call":
+                self._call(event)
+            case "result" if event.call_id in self.calls:
+                self._result(self.calls.pop(event.call_id), event)
+            case "result":
+                _put(self._early, event.call_id, event)
+            case "compaction" if event.text:
+                self.latest["summary"] = _fact(event, event.text)
+            case "aborted":
+                self.steps.append(_fact(event, f"the response broke off: {event.text}"))
+            case "rewind" if frame.kind == REWIND and event.target is not None:
+                self._rewind(event.target)
+            case "restart":
+                self.earlier_runs += self.first is not None
+                self.first = None
+                self.skip()
+
+    def _request(self, request: Fact) -> None:
+        last = self.exchanges[-1] if self.exchanges else None
+        if ran := _SHELL_INPUT.fullmatch(request.text):
+            self._ran = request._replace(text=f"the user ran: {self._short(ran[1] or ran[2] or '')}")
+            self.steps.append(self._ran)
+        elif request.text.startswith("<bash-std"):
+            if self._ran:
+                why = tools.trouble(self.mask(_SHELL_OUTPUT.sub("\n", request.text)))
+                self._ran = self._ran._replace(text=f"{self._ran.text}: {why}".removesuffix(": "))
+        elif last and last.request and last.request.seq == request.seq:  # another block of one message
+            whole = request._replace(text=f"{last.request.text}\n{request.text}")
+            self.first = whole if self.first is last.request else self.first
+            last.request = whole
+        else:
+            self.exchanges.append(Exchange(request, self._ran))
+            self._ran = None
+            self.exchange_count += 1
+            self.first = self.first or request
+            self.steps.clear()
+
+    def _answer(self, answer: Fact) -> None:
+        if not self.exchanges:
+            self.exchanges.append(Exchange(None))
+        self.exchanges[-1].answers.append(answer)
+        self._ran = None
+        self.steps.clear()
+
+    def _rewind(self, target: int) -> None:
+        """What was said is taken back. What was done to files is not."""
+        while self.exchanges and (last := self.exchanges[-1].request) and last.seq > target:
+            self.exchanges.pop()
+            self.exchange_count -= 1
+        while self.exchanges and (answer := self.exchanges[-1].answer) and answer.seq > target:
+            self.exchanges[-1].answers.pop()
+        if self.first and self.first.seq > target:
+            self.first = None
+
+    def _call(self, call: Event) -> None:
+        arguments = as_dict(call.arguments)
+        if (tasks := tools.todo_list(call)) is not None:
+            self.tasks = tasks
+            self.latest["todo"] = _fact(call, "")
+        elif plan := as_text(arguments.get("plan")):
+            self.latest["plan"] = _fact(call, storable(plan))
+        elif call.name == "TaskUpdate" and (task := self.tasks.get(key := str(arguments.get("taskId")))):
+            self.tasks[key] = (task[0], storable(as_text(arguments.get("status"))) or task[1])
+        else:
+            self.steps.append(_fact(call, self.brief(call)))
+        if result := self._early.pop(call.call_id, None):
+            self._result(call, result)
+        else:
+            _put(self.calls, call.call_id, call)
+
+    def _result(self, call: Event, result: Event) -> None:
+        outcome = tools.outcome(result)
+        process = str(as_dict(call.arguments).get("session_id"))
+        command = tools.command(call) or self._processes.pop(process, "")
+        if outcome.process:
+            _put(self._processes, outcome.process, command)
+        elif (reason := tools.refusal(outcome.output)) is not None:
+            if reason:  # it is an instruction, and stands nowhere else
+                self.refusals.append(_fact(result, f"{self.brief(call)}. The user said: {reason}"))
+            else:
+                self.steps.append(_fact(result, f"the user refused {self.brief(call)}"))
+        elif outcome.failed:
+            self._failed(call, result, command, outcome)
+        else:
+            self._succeeded(call, result, command, outcome.output)
+
+    def _failed(self, call: Event, result: Event, command: str, outcome: tools.Outcome) -> None:
+        why = tools.trouble(self._relative(self.mask(outcome.output)))
+        if outcome.status == 1 and why in ("", "(no output)") and re.search(r"\b(grep|rg)\b", command):
+            return  # a search that found nothing
+        what = self._short(command) if command else self.brief(call)
+        status = "" if outcome.status is None else f" (exit {outcome.status})"
+        attempt = tools.attempt(call, command)
+        self.retried.pop(attempt, None)
+        _put(self.failures, attempt, _fact(result, f"{what}{status}: {why}"))
+
+    def _succeeded(self, call: Event, result: Event, command: str, output: str) -> None:
+        attempt = tools.attempt(call, command)
+        if (failure := self.failures.pop(attempt, None)) and command:
+            told = f"{failure.text}\nNo error at frame {result.seq}: {self._short(command)}"
+            _put(self.retried, attempt, failure._replace(text=told))
+        for path in map(self._relative, tools.files(call)):
+            self.edits[path] += 1
+            self.files.pop(path, None)
+            self.files[path] = _fact(call, path)
+        if "git" in command:
+            self.commits += (_fact(result, commit) for commit in tools.commits(output))
+        if call.name == "TaskCreate" and (made := re.match(r"Task #(\w+) created[^:]*: (.*)", output)):
+            self.tasks[made[1]] = (made[2], "pending")
+            self.latest["todo"] = _fact(call, "")
+
+
+def _fact(event: Event, text: str) -> Fact:
+    return Fact(event.seq, event.time, text)
+
+
+def _put(newest: dict[K, V], key: K, value: V) -> None:
+    newest.pop(key, None)
+    newest[key] = value
+    if len(newest) > _KEPT_MAX:
+        del newest[next(iter(newest))]
