@@ -87,12 +87,12 @@ def group() -> None:
     """
 
 
-def run(args: list[str]) -> int:
+def run(args: list[str], command: click.Command = group, name: str = "tapehead") -> int:
     """Run a command. Every failure that a user can cause ends here, as one line and a status."""
     _open_closed_streams()
     try:
         try:
-            return _invoke(args)
+            return _invoke(args, command, name)
         finally:
             output.flush()
     except click.exceptions.Exit as stop:
@@ -113,12 +113,12 @@ def run(args: list[str]) -> int:
         return errors.report(error)
 
 
-def _invoke(args: list[str]) -> int:
-    # Not group.main(), which turns a closed pipe into status 1 and Ctrl-C into "Aborted!".
+def _invoke(args: list[str], command: click.Command, name: str) -> int:
+    # Not command.main(), which turns a closed pipe into status 1 and Ctrl-C into "Aborted!".
     if "_TAPEHEAD_COMPLETE" in os.environ:
-        group.main(args, prog_name="tapehead")
-    with group.make_context("tapehead", args) as context:
-        status = group.invoke(context)
+        command.main(args, prog_name=name)
+    with command.make_context(name, args) as context:
+        status = command.invoke(context)
     return status if isinstance(status, int) else errors.FINE
 
 

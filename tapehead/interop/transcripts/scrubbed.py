@@ -5,7 +5,9 @@ A hash of the old line would let a short secret be guessed, so none is kept. Eac
 
 import re
 
-MARKER = b"[secret removed by tapehead scrub]"
+from tapehead.session.values import SCRUB_MARKER
+
+MARKER = SCRUB_MARKER.encode()
 
 _REST_OF_STRING = re.compile(rb'(?:[^"\\]|\\.)*+')
 
