@@ -1,0 +1,137 @@
+"""The Python fuzz targets. Each takes any bytes, and may raise only if it has found a fault."""
+
+import contextlib
+import tempfile
+from array import array
+from itertools import pairwise
+from pathlib import Path
+
+import tapehead
+from tapehead._native import Frames
+from tapehead.engine.decode import Decoded, decode
+from tapehead.engine.findings import Damage
+from tapehead.engine.parser import Parser
+from tapehead.engine.selection import Selection
+from tapehead.format import label as labels
+from tapehead.format import seal as seals
+from tapehead.format.seal import Place
+from tests.fuzz import recipes
+from tests.safety import forge
+
+# Salvage writes a frame for each one lost. Larger claims would only slow the search; tests/safety has them.
+SALVAGED_MAX = 2000
+
+
+def label(data):
+    sized = labels.MAGIC + (len(data) + 20).to_bytes(4, "little") + data
+    for start in (data, forge.checksummed(sized), forge.label(data)):
+        labels.resembles(start)
+        with contextlib.suppress(labels.BadLabelError, labels.NewerLabelError):
+            found = labels.decode(start)
+            assert found.size == labels.declared_size(start) <= len(start)
+            assert isinstance(found.meta, dict)
+            assert found.salt < 2**40
+
+
+def seal(data):
+    place = Place(2**20, 2**16)
+    if found := seals.decode(data, place):
+        places = [*reversed(found.links), *found.entries, place]
+        assert all(0 < a.offset < b.offset and 0 <= a.number <= b.number for a, b in pairwise(places))
+        assert len(found.links) == (found.ordinal - 1).bit_count() < 64
+
+
+class Memory:
+    path = "memory"
+
+    def __init__(self, data):
+        self._data = data
+
+    def read(self, offset, size):
+        return self._data[offset : offset + size]
+
+
+def window(data):
+    """Every number is given out once, in order, as a frame or as lost."""
+    tape = recipes.Cook(data).tape(recipes.WINDOW_STEPS)
+    parser = Parser(Memory(tape), forge.SALT, Place(len(forge.label()), 0), len(tape))
+    number = 0
+    for piece in decode(parser.scan()):
+        if isinstance(piece, Decoded):
+            frames = Frames(piece.runs, piece.sources, Selection(), False)
+            assert [frame.seq for frame in frames] == list(range(number, piece.stop))
+            number = piece.stop
+        elif isinstance(piece, Damage):
+            assert piece.lost.start == number
+            number = piece.lost.stop
+    assert number == parser.cursor.number
+
+
+def file(data):
+    """The input is the file itself, with its checksums made valid half of the time."""
+    _use(recipes.mend(data[1:]) if data[:1] >= b"\x80" else data[1:])
+
+
+def recipe(data):
+    _use(recipes.Cook(data).tape(recipes.ALL_STEPS))
+
+
+def _use(data):
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "a.tape")
+        path.write_bytes(data)
+        for use in (_read, _verify_and_salvage, _append):
+            with contextlib.suppress(tapehead.TapeError):
+                use(path)
+        assert path.read_bytes().startswith(data)
+
+
+def _ignore(error):
+    pass
+
+
+def _read(path):
+    with tapehead.open(path) as tape:
+        assert tape.torn is None or tape.torn.offset < tape.torn.end == tape.size
+        frames = list(tape.replay(internal=True, on_damage=_ignore))
+        assert all(a.seq < b.seq < len(tape) for a, b in pairwise(frames))
+        backwards = list(tape.replay(reverse=True, internal=True, on_damage=_ignore))
+        # A whole seal is believed, so one that was forged can send the two directions to different chunks.
+        assert tape.tail.extent.seal or backwards[::-1] == frames
+        columns = list(tape.columns(internal=True, on_damage=_ignore))
+        assert array("Q", b"".join(part.seqs for part in columns)).tolist() == [f.seq for f in frames]
+        assert b"".join(part.data for part in columns) == b"".join(frame.data for frame in frames)
+        assert all(frame.kind == "event" for frame in tape.replay(1, kinds="event", on_damage=_ignore))
+        assert all(segment.first < segment.stop for segment in tape.segments())
+        for number in {0, len(tape) // 2, len(tape) - 1} if len(tape) else ():
+            with contextlib.suppress(tapehead.DamagedTapeError):
+                assert tape[number].seq == number
+        tape.refresh()
+
+
+def _verify_and_salvage(path):
+    report = tapehead.verify(path)
+    if report.frames > SALVAGED_MAX:
+        return
+    salvaged = tapehead.salvage(path, path.with_name("b.tape"), voids=True)
+    copy = tapehead.verify(salvaged.path)
+    assert (copy.status, copy.frames) == ("intact", report.frames)
+
+
+def _append(path):
+    """What a writer adds can be read, unless a forged seal makes the tape end elsewhere than it does from the front."""
+    report = tapehead.verify(path)
+    with tapehead.open(path) as tape:
+        misled = tape.tail.extent.seal and (len(tape), tape.torn) != (report.frames, report.torn)
+    with tapehead.open(path, "a", segment_size=128) as writer:
+        number = writer.append(b"added")
+    if misled:
+        return
+    try:
+        with tapehead.open(path) as tape:
+            assert tape[number].data == b"added"
+    except tapehead.TapeError as error:
+        raise AssertionError("an acknowledged frame is lost") from error
+
+
+TARGETS = {target.__name__: target for target in (label, seal, window, file, recipe)}
