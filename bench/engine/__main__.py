@@ -1,0 +1,67 @@
+"""Appends and replays beside JSONL and seven other stores, and writes JSON, tables and a plot."""
+
+import argparse
+import json
+import os
+import platform
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from bench.engine import report, scale, workloads
+from bench.engine.faults import faults
+from bench.engine.memory import peak_megabytes
+from bench.engine.rows import Comparison
+from bench.engine.stores import STORES, Store
+
+
+def compare(name: str, records: list[bytes], stores: list[Store], folder: Path) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory(dir=folder) as own:
+        comparison = Comparison(records, Path(own), stores)
+        times = {}
+        for row, figures in comparison.times():
+            print(f"{name}: {row}", file=sys.stderr)
+            times[row] = report.fastest(figures)
+        return {
+            "records": len(records),
+            "bytes": len(comparison.text),
+            "times": times,
+            "size": report.fastest(comparison.sizes()),
+            "memory": report.fastest({s.name: peak_megabytes(s.name, comparison.kept(s)) for s in stores}),
+            "index_percent": comparison.index_share(),
+        }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m bench.engine", description=__doc__)
+    parser.add_argument(
+        "transcripts", nargs="?", type=Path, help="a folder of JSONL files: the real workload"
+    )
+    parser.add_argument("--records", type=int, default=1_000_000, help="of the small workload")
+    parser.add_argument("--gigabytes", type=float, default=1, help="of the long tapes; 0 leaves them out")
+    parser.add_argument("--only-jsonl", action="store_true", help="leave the other peers out")
+    parser.add_argument("--out", type=Path, default=Path("build/bench"), help="also holds the scratch files")
+    args = parser.parse_args()
+    stores = [s for s in STORES if not args.only_jsonl or s.name.startswith(("tapehead", "JSONL"))]
+    loads = {"small": workloads.small(args.records)}
+    if args.transcripts:
+        loads["real"] = workloads.real(args.transcripts)
+    realest = list(loads.values())[-1]
+    args.out.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=args.out) as scratch:
+        folder = Path(scratch)
+        results = {
+            "machine": f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}",
+            # First, while no store has started threads that a forked child would lack.
+            "faults": {s.name.partition(" @")[0]: faults(s, realest, folder / "faults") for s in stores},
+            "workloads": {name: compare(name, records, stores, folder) for name, records in loads.items()},
+            "scale": dict(scale.measure(realest, folder, args.gigabytes)) if args.gigabytes else {},
+        }
+    (args.out / "results.json").write_text(json.dumps(results, indent=1))
+    (args.out / "results.md").write_text(tables := report.markdown(results))
+    report.plot(results, args.out / "results.png")
+    print(tables)
+
+
+main()

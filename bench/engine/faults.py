@@ -1,0 +1,58 @@
+"""What each store, as it comes, does with a flipped bit and with a torn tail."""
+
+import multiprocessing
+import random
+from collections import Counter
+from pathlib import Path
+
+from bench.engine.rows import remove
+from bench.engine.stores import Store
+
+RECORDS, FLIPS = 2000, 40
+
+
+def faults(store: Store, records: list[bytes], path: Path) -> dict[str, str]:
+    records = records[:: -(-len(records) // RECORDS)]
+    remove(path)
+    store.bulk(path, records)
+    file, rng = store.data_file(path), random.Random(3)
+    sound = file.read_bytes()
+    outcomes: Counter[str] = Counter()
+    for _ in range(FLIPS):
+        flipped = bytearray(sound)
+        flipped[rng.randrange(len(sound))] ^= 1 << rng.randrange(8)
+        file.write_bytes(flipped)
+        outcomes[_read_apart(store, path, records)] += 1
+    file.write_bytes(sound[:-300])
+    torn = _read_apart(store, path, records)
+    remove(path)
+    return {
+        "flipped bit": ", ".join(f"{n} {outcome}" for outcome, n in outcomes.most_common()),
+        "torn tail": torn,
+    }
+
+
+OUTCOMES = {0: "unharmed", 10: "error", 11: "wrong data", 12: "the earlier records"}
+
+
+def _read_apart(store: Store, path: Path, records: list[bytes]) -> str:
+    """In a process of its own, since some stores crash."""
+    child = multiprocessing.get_context("fork").Process(target=_read, args=(store, path, records))
+    child.start()
+    child.join(10)
+    if child.exitcode is None:
+        child.kill()
+        child.join()
+        return "hang"
+    return OUTCOMES.get(child.exitcode, "crash")
+
+
+def _read(store: Store, path: Path, records: list[bytes]) -> None:
+    try:
+        with store.replay(path) as replayed:
+            found = list(replayed)
+    except Exception:
+        raise SystemExit(10) from None
+    if found != [record + store.newline for record in records[: len(found)]]:
+        raise SystemExit(11)
+    raise SystemExit(0 if len(found) == len(records) else 12)
