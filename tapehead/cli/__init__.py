@@ -8,9 +8,9 @@ def main(argv: list[str] | None = None) -> int:
     args = sys.argv[1:] if argv is None else list(argv)
     if args[:1] == ["hook"]:
         # A usage error from click would exit 2, and that status blocks the user's prompt.
-        from tapehead.cli import hook
+        from tapehead.cli.hook import main as serve_hook
 
-        return hook.main(args[1:])
+        return serve_hook(args[1:])
     from tapehead.cli.group import run
 
     return run(args)
