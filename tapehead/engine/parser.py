@@ -32,13 +32,21 @@ class Parser:
     Afterwards `cursor` stands at the end of the last whole chunk, and `torn` says whether a torn tail starts there.
     """
 
-    def __init__(self, file: Source, salt: int, place: Place, size: int, end: int | None = None) -> None:
+    def __init__(
+        self,
+        file: Source,
+        salt: int,
+        place: Place,
+        size: int,
+        end: int | None = None,
+        search: judge.Search | None = None,
+    ) -> None:
         epoch = -1 if place.number else 0  # a repair is a frame, so none lies before frame 0
         self.cursor = ffi.new("th_cursor *", (salt, place.offset, place.number, epoch))
         self.torn = False
         self._file, self._salt, self._size = file, salt, size
         self._end = size if end is None else end
-        self._search: judge.Search | None = None
+        self._search = search
         self._base, self._block, self._block_size = 0, b"", _BLOCK_SIZE_FIRST
         self._ahead_from, self._ahead_gap = place.offset, STRETCH_SIZE
 
