@@ -5,6 +5,8 @@
 static const uint8_t *tape;
 static uint64_t readable_end;
 
+/* Two threads run it, and would race on the fuzzer's own counters. */
+__attribute__((no_sanitize("coverage")))
 static ssize_t read_tape(int file, void *buffer, size_t size, int64_t offset) {
     (void)file;
     if ((uint64_t)offset + size > readable_end) return -1;

@@ -22,10 +22,10 @@ shrink_stretches
 fuzz_c() {
     if [[ $1 == races ]]; then
         # The coverage counters are shared without a lock, so only the target's own file gets them.
+        # libFuzzer can hang after a report from ThreadSanitizer, hence the timeout.
         clang -std=gnu11 -O1 -g -fsanitize=thread -c cext/{ahead,chunk,frame,scan,xxh3}.c &&
-            clang -std=gnu11 -O1 -g -fsanitize=thread,fuzzer -fsanitize-coverage-ignorelist=<(echo fun:read_tape) \
-                -Icext tests/fuzz/ahead.c ./*.o -o races &&
-            TSAN_OPTIONS=halt_on_error=1 ./races "${@:2}" "$kept/corpus/ahead"
+            clang -std=gnu11 -O1 -g -fsanitize=thread,fuzzer -Icext tests/fuzz/ahead.c ./*.o -o races &&
+            TSAN_OPTIONS=halt_on_error=1 timeout -s KILL $((share + 120)) ./races "${@:2}" "$kept/corpus/ahead"
     else
         build_target "$1" "${sanitizers[@]}" && "./$1" "${@:2}"
     fi
@@ -49,7 +49,7 @@ for target; do
     fi
     share=$(((seconds * shares[$target] + total - 1) / total)) log=$kept/$target.log result="no finding"
     mkdir -p "$kept"/corpus/{"$target",ahead} "$kept/findings"
-    $fuzz "$target" -max_total_time="$share" -max_len=4096 -timeout=60 -print_final_stats=1 \
+    $fuzz "$target" -max_total_time="$share" -max_len=4096 -len_control=20 -timeout=60 -print_final_stats=1 \
         -artifact_prefix="$kept/findings/$target-" "$kept/corpus/$target" >"$log" 2>&1 ||
         { status=1 result="FAILED: see $log"; tail -n 60 "$log" >&2; }
     awk -v target="$target" -v result="$result" '

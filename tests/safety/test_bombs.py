@@ -1,0 +1,133 @@
+"""Small files that claim to be huge are refused by a process that may have 512 MiB."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+import tapehead
+from tests.safety import forge
+from tests.safety.forge import DATA, MIB, RAW_SIZE_MAX, STARTS_WINDOW, ZSTD, ZSTD_START, Forge, zstd_blocks
+
+CAP = 512 * MIB
+# ASan reserves terabytes, so there the same files run uncapped. Only Linux counts mapped memory as data.
+CAPPED = "asan" not in os.environ.get("LD_PRELOAD", "") and sys.platform == "linux"
+
+CHILD = """
+import json, resource, sys
+import tapehead
+
+path, cap, *names = sys.argv[1:]
+if int(cap):
+    resource.setrlimit(resource.RLIMIT_DATA, (int(cap), int(cap)))
+resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, 2**20))  # stops a runaway salvage
+uses = {
+    "replay": lambda: sum(1 for _ in tapehead.open(path)),
+    "reverse": lambda: sum(1 for _ in reversed(tapehead.open(path))),
+    "get": lambda: tapehead.open(path)[1].seq,
+    "verify": lambda: tapehead.verify(path).status,
+    "salvage": lambda: tapehead.salvage(path, path + ".new").frames,
+    "append": lambda: tapehead.open(path, "a").close(),
+}
+for name in names:
+    try:
+        print(json.dumps(uses[name]()))
+    except tapehead.TapeError as error:
+        print(json.dumps(type(error).__name__))
+"""
+
+DAMAGED = "DamagedTapeError"
+REFUSED = {"replay": DAMAGED, "reverse": DAMAGED, "get": DAMAGED, "verify": "damaged"}
+
+
+def check(path, **expected):
+    command = [sys.executable, "-c", CHILD, path, str(CAP * CAPPED), *expected]
+    child = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert child.returncode == 0, child.stderr
+    assert dict(zip(expected, map(json.loads, child.stdout.splitlines()), strict=True)) == expected
+
+
+@pytest.fixture
+def path(tmp_path):
+    yield tmp_path / "a.tape"
+    (tmp_path / "a.tape").unlink()
+
+
+def windows(count, blocks, raw, frames=1):
+    tape = Forge()
+    tape.plain(b"good")
+    for _ in range(count):
+        tape.chunk(DATA, ZSTD | STARTS_WINDOW, body=ZSTD_START + blocks, raw=raw, count=frames)
+    return tape.close()
+
+
+def test_a_label_that_claims_4_gib(path):
+    path.write_bytes(forge.checksummed(forge.label()[:8] + b"\xff" * 4 + forge.label()[12:-8]))
+    check(path, **REFUSED, append=DAMAGED)
+
+
+@pytest.mark.parametrize("stored", [RAW_SIZE_MAX, 2**32 - 1])
+def test_chunks_that_claim_more_than_the_file_has(path, stored):
+    tape = Forge()
+    tape.plain(b"good")
+    for _ in range(100):
+        tape.plain(b"bad", stored=stored)
+    check(tape.close().save(path), **REFUSED, salvage=1, append=None)
+
+
+def test_a_huge_claim_over_a_hole(path):
+    tape = Forge()
+    tape.header(stored=RAW_SIZE_MAX, count=1)
+    os.truncate(tape.save(path), RAW_SIZE_MAX + MIB)
+    check(path, verify="torn")
+
+
+def test_windows_that_give_less_than_they_claim(path):
+    check(windows(20, zstd_blocks(b"little"), RAW_SIZE_MAX).save(path), **REFUSED, salvage=1, append=None)
+
+
+def test_windows_that_give_gigabytes_more_than_they_claim(path):
+    check(windows(4, zstd_blocks(zeros=4096 * MIB), 1000).save(path), **REFUSED, salvage=1, append=None)
+
+
+def test_the_largest_windows_full_of_no_frames(path):
+    check(windows(4, zstd_blocks(zeros=RAW_SIZE_MAX), RAW_SIZE_MAX).save(path), verify="damaged")
+
+
+def test_sound_windows_after_a_plain_chunk_are_decompressed_a_few_at_a_time(path):
+    size = 4 * MIB
+    start = forge.frame(bytes(size))[:-size]
+    check(windows(160, zstd_blocks(start, size), len(start) + size).save(path), verify="intact")
+
+
+def test_many_small_batches_in_reverse(path):
+    tape = Forge()
+    for _ in range(2500):
+        tape.plain(b"a")
+        tape.zstd(b"b")
+    check(tape.close().save(path), reverse=5000)
+
+
+def test_a_header_that_claims_trillions_of_lost_frames(path):
+    tape = Forge()
+    tape.plain(b"good")
+    tape.plain(b"bad", checksum=0)
+    tape.number = 2**47
+    tape.plain(b"good")
+    check(tape.close().save(path), **REFUSED, salvage=DAMAGED)
+
+
+def test_windows_that_claim_millions_of_lost_frames(path):
+    check(windows(100, b"", 32 * MIB, 2**24 - 1).save(path), **REFUSED, salvage=DAMAGED)
+
+
+def test_a_writer_gives_out_no_number_that_a_header_cannot_hold(path):
+    tape = Forge()
+    tape.plain(b"bad", checksum=0)
+    tape.number = 2**48 - 1
+    tape.close().save(path)
+    with pytest.raises((tapehead.TapeError, OverflowError)), tapehead.open(path, "a") as writer:
+        writer.append(b"a")
+        writer.append(b"b")
