@@ -17,6 +17,7 @@ from pathlib import Path
 
 from agents import SQLiteSession, set_tracing_disabled
 
+import tapehead
 from tapehead.session import Session
 
 MESSAGES = 2000
@@ -42,6 +43,12 @@ async def record_tape(durability, path, messages):
 async def resume_tape(path):
     with Session(path) as s:
         return s.context().messages
+
+
+async def parse_tape(path):
+    """The part of resuming that is the engine's: no pairing, no checks, no copy."""
+    with tapehead.open(path, "a") as tape:
+        return [frame.json()["message"] for frame in tape.replay(kinds="session.message")]
 
 
 class NormalSQLiteSession(SQLiteSession):
@@ -86,6 +93,7 @@ STORES = [
     ('Session, `"flush"`', KILL, partial(record_tape, "flush"), resume_tape),
     ("SQLiteSession, `synchronous=normal`", KILL, partial(record_sqlite, NormalSQLiteSession), resume_sqlite),
     ("JSONL", KILL, partial(record_jsonl, False), resume_jsonl),
+    ('Session, `"flush"`, its frames only parsed', KILL, partial(record_tape, "flush"), parse_tape),
 ]
 
 

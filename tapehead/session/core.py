@@ -15,10 +15,10 @@ from tapehead.session import forking, frames, intake, loading
 from tapehead.session.dialects import DIALECTS
 from tapehead.session.dialects.base import Malformed
 from tapehead.session.errors import CallStateError, SessionError, UnknownCallError
-from tapehead.session.events import CallState, Json
+from tapehead.session.events import Json
 from tapehead.session.frames import OnDamage
 from tapehead.session.journal import Journal
-from tapehead.session.ledger import Call, encode_states
+from tapehead.session.ledger import Call, closed, encode_states
 from tapehead.session.live import Listener, Stream
 from tapehead.session.state import Context, substitute
 
@@ -137,9 +137,9 @@ class Session:
         with self._lock, self._journal as journal:
             journal.current()
             at = journal.seen - 1 if at is None and journal.seen else journal.frame_number(at or 0)
-            states = loading.states_on_return(
-                self.tape, at, journal.seen, journal.state_at(at), journal.on_damage
-            )
+            # The fork can dispatch a call from outside its context too, and will not see what came later.
+            then = loading.every_call(self.tape, at + 1, journal.state_at(at).ledger, journal.on_damage)
+            states = loading.states_on_return(self.tape, at, journal.seen, then, journal.on_damage)
             forking.fork(self.tape, path, at, states, journal.on_damage)
             return Path(path)
 
@@ -201,7 +201,7 @@ class Session:
         """Close the calls that nobody is going to finish. Returns None if there are none."""
         with self._lock, self._journal as journal:
             pending = journal.writable()[0].ledger.pending()
-            states = {key: _closed(state) for key, state in pending.items() if state != "deferred"}
+            states = {key: closed(state) for key, state in pending.items() if state != "deferred"}
             return journal.change(frames.MEND, states) if states else None
 
     def compact(self, summary: Any, keep_from: int) -> int:
@@ -245,8 +245,8 @@ class Session:
             now, dialect = journal.writable()
             then = journal.state_at(seq)
             still_there = then.ledger.calls.keys() | then.ledger.strays.keys()
-            states = {k: _closed(state) for k, state in now.ledger.pending().items() if k not in still_there}
-            states |= loading.states_on_return(self.tape, seq, journal.seen, then, journal.on_damage)
+            states = {k: closed(state) for k, state in now.ledger.pending().items() if k not in still_there}
+            states |= loading.states_on_return(self.tape, seq, journal.seen, then.ledger, journal.on_damage)
             payload = {"dialect": dialect.name, "to": seq, "states": encode_states(states)}
             return journal.write(frames.REWIND, payload, then)
 
@@ -281,10 +281,6 @@ class Session:
             journal.writable()
             if (found := journal.call(call)).state == "dispatched":
                 journal.change(frames.MEND, {found.key: "unknown"})
-
-
-def _closed(state: CallState) -> CallState:
-    return "unknown" if state == "dispatched" else "not_run"
 
 
 def describe_error(error: BaseException) -> str:

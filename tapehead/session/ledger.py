@@ -163,6 +163,11 @@ class Ledger:
         self._by_id, self._early = {}, {}
 
 
+def closed(state: CallState) -> CallState:
+    """What a pending call becomes when nobody is going to finish it."""
+    return "unknown" if state == "dispatched" else "not_run"
+
+
 def is_answered(key: CallKey, result: Answer, named: tuple[int, int] | None) -> bool:
     return key.id == result.id and named in (None, (key.seq, key.nth))
 

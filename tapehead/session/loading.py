@@ -7,7 +7,7 @@ from tapehead.session import events as ev
 from tapehead.session import frames
 from tapehead.session.events import CallKey, CallState, Event
 from tapehead.session.frames import OnDamage
-from tapehead.session.ledger import RUNNABLE, Call, Ledger, Request, is_answered
+from tapehead.session.ledger import PENDING, RUNNABLE, Call, Ledger, Request, closed, is_answered
 from tapehead.session.state import State, parse
 
 
@@ -142,19 +142,24 @@ def every_call(tape: Reader, stop: int, live: Ledger, on_damage: OnDamage) -> Le
     """All the calls in the first `stop` frames, compacted and rewound ones too."""
     ledger = _ledger(tape, 0, stop, on_damage)
     # A rewind can also lead back into frames that an earlier one undid; the live context knows.
-    for key, call in live.calls.items():
-        if (listed := ledger.calls.get(key)) is not None:
-            listed.state, listed.result_seq, listed.error = call.state, call.result_seq, call.error
+    for call in ledger.calls.values():
+        if (now := live.calls.get(call.key)) is not None:
+            call.state, call.result_seq, call.error = now.state, now.result_seq, now.error
+        elif call.key in live.strays:
+            ledger.change(live.strays[call.key], [call.key])
+        elif call.state in PENDING:
+            call.state = closed(call.state)
     return ledger
 
 
 def strays(tape: Reader, ledger: Ledger, on_damage: OnDamage) -> list[Call]:
     """The pending calls whose own frames have left the context."""
     found = []
-    for key, state in sorted(ledger.strays.items()):
-        if (call := _ledger(tape, key.seq, key.seq + 1, on_damage).calls.get(key)) is not None:
-            call.state = state
-            found.append(call.snapshot())
+    for seq in {key.seq for key in ledger.strays}:
+        for call in _ledger(tape, seq, seq + 1, on_damage).calls.values():
+            if call.key in ledger.strays:
+                call.state = ledger.strays[call.key]
+                found.append(call.snapshot())
     return found
 
 
@@ -171,14 +176,12 @@ def once_each(on_damage: Callable[[DamagedTapeError], object]) -> OnDamage:
 
 
 def states_on_return(
-    tape: Reader, to: int, stop: int, then: State, on_damage: OnDamage
+    tape: Reader, to: int, stop: int, then: Ledger, on_damage: OnDamage
 ) -> dict[CallKey, CallState]:
-    """The calls that become unknown when a session goes back to `then`, its state at the frame `to`."""
-    pending = then.ledger.pending()
+    """Which of the calls, as they stood at the frame `to`, become unknown when a session goes back there."""
+    pending = then.pending()
     ran = {key for key, state in pending.items() if state == "dispatched"}
-    idle = (
-        {call.key for call in then.ledger.calls.values() if call.state in RUNNABLE} | pending.keys()
-    ) - ran
+    idle = ({call.key for call in then.calls.values() if call.state in RUNNABLE} | pending.keys()) - ran
     if idle:
         for _, event in frames.forward(tape, to + 1, stop, on_damage):
             ran.update(_may_have_run(event, idle))

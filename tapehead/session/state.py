@@ -122,6 +122,7 @@ class State:
         messages = clean(draft.messages[: len(self.summary)])
         messages += (msgspec.to_builtins if quick else clean)(draft.messages[len(self.summary) :])
         pending = strays + [call.snapshot() for call in self.ledger.calls.values() if call.state in PENDING]
+        pending.sort(key=lambda call: call.seq)
         system, tools = clean(self.setting("system")), clean(self.setting("tools") or [])
         return Context(system, tools, messages, draft.seqs, pending, self.dialect)
 

@@ -6,6 +6,8 @@ from typing import Any
 
 from tapehead.format import jsontext
 
+SCRUB_MARKER = "[secret removed by tapehead scrub]"
+
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # What the SDKs' parsing helpers add to a response. The providers refuse it in a request.
 _SDK_ONLY = frozenset({"parsed", "parsed_arguments", "parsed_output"})

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tapehead.interop.secrets import MARKER
 from tapehead.session import Session
 from tests.session import rules
 from tests.session.speak import assistant, outline, reasoning, stored, user
@@ -63,6 +64,7 @@ def test_anthropic_failures_have_content_and_no_blank_blocks(path):
 def test_anthropic_keeps_only_its_own_signed_thinking(path):
     redacted = {"type": "redacted_thinking", "data": "c2VjcmV0"}
     others = [SIGNED | {"signature": signature} for signature in ("", None, '{"type":"reasoning"}')]
+    others.append(SIGNED | {"thinking": f"The key is {MARKER}."})
     sent = context_of(path, "anthropic", blocks("assistant", *others, SIGNED, redacted, TEXT))
     assert sent == [blocks("assistant", SIGNED, redacted, TEXT)]
 

@@ -135,6 +135,34 @@ def test_a_rewind_can_be_undone_and_can_undo_a_compaction(s):
     assert s.context().messages == [user("summary"), user("two")]
 
 
+def test_pending_calls_outside_the_context_agree_with_calls(s):
+    asked(s, "ba")
+    s.rewind(1)
+    asked(s, "c")
+    s.defer("b")
+    both = s.defer("a")
+    s.rewind(1)
+    assert s.context().pending == [] and states(s) == ["not_run"] * 3
+    s.rewind(both)
+    assert [call.id for call in s.context().pending] == ["b", "a", "c"]
+    assert s.context().pending == s.calls()
+
+
+def test_a_fork_knows_that_a_compacted_call_ran_later(s, tmp_path):
+    asked(s)
+    s.mend()
+    at = s.compact(user("summary"), s.add(user("kept")))
+    s.dispatch("a")
+    with Session(s.fork(tmp_path / "fork.tape", at)) as fork:
+        assert states(fork) == ["unknown"]
+
+
+def test_no_cut_lies_among_parallel_calls(s):
+    asked(s, "abc")
+    s.mend()
+    assert s.cuts() == [1, 2]
+
+
 def test_a_fork_keeps_numbers_and_names_its_parent(tmp_path):
     with Session(tmp_path / "a.tape", dialect="openai", meta={"owner": "me"}) as s:
         s.tape.append(b"the application's own", kind="note")

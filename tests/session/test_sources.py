@@ -33,12 +33,12 @@ def item(message):
 
 def test_an_imported_call_never_runs_and_a_result_may_come_first(path):
     a, b = assistant("responses", None, "ab")
-    codex(path, item(user("go")), item(result("responses", "a", "early")), item(a), item(b))
+    codex(path, *map(item, [user("go"), result("responses", "a", "early"), user("so"), a, user("and"), b]))
     with Session(path) as s:
         assert states(s) == ["returned", "unknown"] and s.mend() is None
         with pytest.raises(CallStateError):
             s.dispatch("b")
-        assert s.cuts() == [s.context().seqs[0], s.calls()[1].seq]
+        assert s.cuts() == [1, 5, 6]  # none between the result and its call
 
 
 def test_a_sources_compactions_cost_one_record(path):

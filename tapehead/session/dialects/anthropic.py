@@ -8,7 +8,7 @@ from tapehead.session.dialects import base
 from tapehead.session.dialects.base import Dialect, Draft, Entry, Found, Malformed, without
 from tapehead.session.events import Json
 from tapehead.session.ledger import Answer, Request
-from tapehead.session.values import is_blank
+from tapehead.session.values import SCRUB_MARKER, is_blank
 
 _ROLES = ("user", "assistant", "system")
 _FOREIGN = frozenset({"input_text", "output_text", "input_image", "image_url", "function_call"})
@@ -113,7 +113,8 @@ def _is_sendable(block: Json) -> bool:
     if kind == "thinking":
         # Harnesses that switch providers keep OpenAI's reasoning item, as JSON, in this field.
         signature = block.get("signature")
-        return isinstance(signature, str) and signature[:1] not in ("", "{")
+        signed = isinstance(signature, str) and signature[:1] not in ("", "{")
+        return signed and SCRUB_MARKER not in str(block.get("thinking"))  # scrubbing breaks a signature
     return bool(block.get("data")) if kind == "redacted_thinking" else True
 
 

@@ -108,7 +108,7 @@ class Responses(Dialect):
             if item.get("type") == "reasoning":
                 reasoning.append((entry, item))
                 continue
-            if not bound:
+            if not bound and not waiting:
                 draft.starts.append(reasoning[0][0] if reasoning else entry)
             if reasoning:
                 for thought, thought_item in reasoning:
