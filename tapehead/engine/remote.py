@@ -73,6 +73,8 @@ class RemoteFile:
         self._size = 0
         self._identity = b""
         self._closed = False
+        # The size from the last look serves one call of size(), which saves a request.
+        self._just_looked = False
         self._look()
 
     def read(self, offset: int, size: int) -> bytes:
@@ -133,7 +135,8 @@ class RemoteFile:
             raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), self.path)
         if info.get("size") is None:
             raise TapeError("the server does not give the file's size. Download the tape first.", self.path)
-        changed, self._info, self._size = info != self._info, dict(info), info["size"]
+        changed: bool = info != self._info
+        self._info, self._size = dict(info), info["size"]
         if changed:
             self._pages.clear()
         self._just_looked = True
@@ -142,29 +145,27 @@ class RemoteFile:
     def _load(self, wanted: range) -> None:
         """Have the wanted pages in the cache, by one request at most."""
         pages = self._pages
-        missing = [number for number in wanted if number not in pages]
-        for number in pages.keys() & wanted:
-            pages.move_to_end(number)
-        if not missing:
-            return
-        first, stop = self._widen(missing[0], missing[-1] + 1)
-        data = self._request(first * PAGE_SIZE, min(stop * PAGE_SIZE, self._size))
-        for start in range(0, len(data), PAGE_SIZE):
-            pages[first + start // PAGE_SIZE] = data[start : start + PAGE_SIZE]
-        if first == 0 and not self._identity:
-            self._identity = data[:_IDENTITY_SIZE]
+        if missing := [number for number in wanted if number not in pages]:
+            first, stop = self._widen(missing[0], missing[-1] + 1)
+            data = self._request(first * PAGE_SIZE, min(stop * PAGE_SIZE, self._size))
+            for start in range(0, len(data), PAGE_SIZE):
+                pages[first + start // PAGE_SIZE] = data[start : start + PAGE_SIZE]
+            if first == 0 and not self._identity:
+                self._identity = data[:_IDENTITY_SIZE]
+        for number in wanted:
+            if number in pages:
+                pages.move_to_end(number)
         while len(pages) > CACHED_PAGES_MAX:
             pages.popitem(last=False)
 
     def _widen(self, first: int, stop: int) -> tuple[int, int]:
-        """Reach on in the direction that reading has been going, so that a lone small read stays small."""
+        """Reach further the more has been read nearby, so that a lone small read stays small."""
         pages, count = self._pages, -(-self._size // PAGE_SIZE)
         if count <= 2 * _TAIL_PAGES:
             return 0, count
-        behind = len(pages.keys() & range(first - _REACH_PAGES_MAX, first))
-        ahead = len(pages.keys() & range(stop, stop + _REACH_PAGES_MAX))
-        low = max(0, first - min(ahead * _GROWTH, _REACH_PAGES_MAX))
-        high = min(count, stop + min(behind * _GROWTH, _REACH_PAGES_MAX))
+        nearby = sum(first - _REACH_PAGES_MAX <= number < stop + _REACH_PAGES_MAX for number in pages)
+        reach = min(nearby * _GROWTH, _REACH_PAGES_MAX)
+        low, high = max(0, first - reach), min(count, stop + reach)
         if stop == count:
             low = min(low, count - _TAIL_PAGES)
         while first > low and first - 1 not in pages:
