@@ -70,25 +70,29 @@ static int run(const th_ahead *a, job *j, uint64_t offset) {
     return status == TH_DONE && batch.lost_end == 0 && batch.codec == TH_PLAIN ? CLEAN : UNCLEAN;
 }
 
-/* Runs the next job, or else waits for `news`. The mutex is held on entry and exit. */
-static void work_or_wait(th_ahead *a, pthread_cond_t *news) {
-    uint64_t offset = offset_of(a, a->claimed);
-    if (a->claimed - a->taken == DEPTH || offset >= a->wanted.limit) {
-        pthread_cond_wait(news, &a->mutex);
-        return;
-    }
-    job *j = &a->jobs[a->claimed++ % DEPTH];
+static bool can_claim(const th_ahead *a) {
+    return a->claimed - a->taken < DEPTH && offset_of(a, a->claimed) < a->wanted.limit;
+}
+
+/* The mutex is held on entry and exit. Both threads may run the same job, and the first to finish counts. */
+static void work(th_ahead *a, uint64_t number) {
+    job done = {0};
     pthread_mutex_unlock(&a->mutex);
-    int outcome = run(a, j, offset);
+    done.outcome = run(a, &done, offset_of(a, number));
     pthread_mutex_lock(&a->mutex);
-    j->outcome = outcome;
+    job *slot = &a->jobs[number % DEPTH];
+    if (number >= a->taken && slot->outcome == WAITING) *slot = done;
+    else free(done.stretch.memory);
     pthread_cond_signal(&a->finished);
 }
 
 static void *serve(void *argument) {
     th_ahead *a = argument;
     pthread_mutex_lock(&a->mutex);
-    while (!a->stopping) work_or_wait(a, &a->freed);
+    while (!a->stopping) {
+        if (can_claim(a)) work(a, a->claimed++);
+        else pthread_cond_wait(&a->freed, &a->mutex);
+    }
     pthread_mutex_unlock(&a->mutex);
     return NULL;
 }
@@ -113,7 +117,11 @@ th_ahead *th_ahead_start(th_read read, int file, const th_cursor *cursor, const 
 static job take_oldest(th_ahead *a) {
     pthread_mutex_lock(&a->mutex);
     job *slot = &a->jobs[a->taken % DEPTH];
-    while (slot->outcome == WAITING) work_or_wait(a, &a->finished);
+    while (slot->outcome == WAITING) {
+        if (can_claim(a)) work(a, a->claimed++);
+        else if (a->claimed - a->taken == DEPTH) work(a, a->taken); /* the other thread has lost its core */
+        else pthread_cond_wait(&a->finished, &a->mutex);
+    }
     job oldest = *slot;
     *slot = (job){0};
     a->taken++;

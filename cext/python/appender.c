@@ -278,8 +278,8 @@ static PyObject *abandon(Appender *self, PyObject *forked) {
 static PyObject *construct(PyTypeObject *type, PyObject *Py_UNUSED(args), PyObject *Py_UNUSED(keywords)) {
     Appender *self = (Appender *)PyType_GenericAlloc(type, 0);
     if (!self) return NULL;
-    if ((self->lock.mutex = PyThread_allocate_lock()) && (self->sync_lock.mutex = PyThread_allocate_lock()))
-        return (PyObject *)self;
+    self->sync_turn = (th_turn)TH_TURN_INITIALIZER;
+    if ((self->lock.mutex = PyThread_allocate_lock())) return (PyObject *)self;
     Py_DECREF(self);
     return PyErr_NoMemory();
 }
@@ -306,7 +306,6 @@ static void dealloc(Appender *self) {
     PyObject_GC_UnTrack(self);
     clear(self);
     if (self->lock.mutex) PyThread_free_lock(self->lock.mutex);
-    if (self->sync_lock.mutex) PyThread_free_lock(self->sync_lock.mutex);
     PyObject_GC_Del(self);
     Py_DECREF(type);
 }

@@ -24,7 +24,8 @@ enum { CLOSED, OPEN, FAILED, FORKED };
 
 typedef struct {
     PyObject_HEAD
-    th_lock lock, sync_lock; /* taken in this order */
+    th_lock lock;
+    th_turn sync_turn;
     int state, durability;
     bool busy;      /* inside a callable, with the buffer in use */
     bool extending; /* inside extend(), whose numbers must have no gap */

@@ -4,7 +4,7 @@
 /* Up to here a copy is cheaper than a view. */
 enum { COPIED_SIZE_MAX = 8192 };
 
-/* Raises the reason why the writer takes no work. The caller must not hold the sync lock. */
+/* Raises the reason why the writer takes no work. */
 int appender_refuse(Appender *self) {
     if (self->state == OPEN) {
         PyErr_SetString(PyExc_RuntimeError, "reentrant call: this thread is already appending to this tape");
@@ -241,27 +241,34 @@ static int call_plainly(PyObject *callable) {
     return result ? 0 : -1;
 }
 
-/* Returns once the file is synced up to `offset`. A sync covers all that was written when it began, so threads
- * that queue here behind it mostly find their work done. */
+/* Syncs all that has been written, for every thread. Fails only if it was interrupted. */
+static int lead_sync(Appender *self) {
+    th_place covered = self->written;
+    int64_t since = self->unsynced_since;
+    if (covered.number == self->count) self->unsynced_since = 0;
+    th_turn_take(&self->sync_turn);
+    int result = call_plainly(self->sync);
+    if (result == 0) {
+        self->synced = covered;
+    } else {
+        self->unsynced_since = since;
+        if (ends_writer(self)) result = 0;
+    }
+    th_turn_end(&self->sync_turn);
+    return result;
+}
+
+/* Returns once the file is synced up to `offset`, which has been written. */
 int appender_sync(Appender *self, uint64_t offset) {
-    if (self->state != OPEN) return self->state == CLOSED && self->synced.offset >= offset ? 0 : appender_refuse(self);
-    if (self->sync_lock.depth > 0 && self->sync_lock.owner == PyThread_get_thread_ident())
-        return appender_refuse(self);
-    if (call_plainly(self->check) < 0) return fail(self);
-    if (th_lock_acquire(&self->sync_lock) < 0) return -1;
-    bool interrupted = false;
-    if (self->state == OPEN && self->synced.offset < offset) {
-        th_place covered = self->written;
-        int64_t since = self->unsynced_since;
-        if (covered.number == self->count) self->unsynced_since = 0;
-        if (call_plainly(self->sync) == 0) {
-            self->synced = covered;
+    if (self->state == OPEN && call_plainly(self->check) < 0) return fail(self);
+    while (self->state == OPEN && self->synced.offset < offset) {
+        if (!self->sync_turn.taken) {
+            if (lead_sync(self) < 0) return -1;
+        } else if (self->sync_turn.taker == PyThread_get_thread_ident()) {
+            return appender_refuse(self);
         } else {
-            self->unsynced_since = since;
-            interrupted = !ends_writer(self);
+            th_turn_await(&self->sync_turn);
         }
     }
-    th_lock_release(&self->sync_lock);
-    if (interrupted) return -1;
-    return self->synced.offset >= offset && self->state != FAILED ? 0 : appender_refuse(self);
+    return self->synced.offset >= offset && self->state != FAILED && self->state != FORKED ? 0 : appender_refuse(self);
 }

@@ -1,9 +1,12 @@
-/* A reentrant lock that leans on the GIL, so that it costs two stores until a second thread wants it. */
+/* How threads that share a writer wait for each other. Both sorts lean on the GIL. */
 #ifndef TH_LOCK_H
 #define TH_LOCK_H
 
 #include "native.h"
 
+#include <pthread.h>
+
+/* A reentrant lock that costs two stores until a second thread wants it. */
 typedef struct {
     PyThread_type_lock mutex;
     unsigned long owner;
@@ -42,6 +45,40 @@ static inline void th_lock_release(th_lock *lock) {
         lock->mutex_held = false;
         PyThread_release_lock(lock->mutex);
     }
+}
+
+/* One thread takes a turn, and all that wait for it wake together. Behind a lock they would wake one by one, and
+ * those whose work that turn had done would sit through the next. */
+typedef struct {
+    pthread_mutex_t mutex;
+    pthread_cond_t ended;
+    uint64_t count;
+    unsigned long taker;
+    bool taken;
+} th_turn;
+
+#define TH_TURN_INITIALIZER {.mutex = PTHREAD_MUTEX_INITIALIZER, .ended = PTHREAD_COND_INITIALIZER}
+
+static inline void th_turn_take(th_turn *turn) {
+    turn->taken = true;
+    turn->taker = PyThread_get_thread_ident();
+}
+
+static inline void th_turn_end(th_turn *turn) {
+    turn->taken = false;
+    pthread_mutex_lock(&turn->mutex);
+    turn->count++;
+    pthread_mutex_unlock(&turn->mutex);
+    pthread_cond_broadcast(&turn->ended);
+}
+
+static inline void th_turn_await(th_turn *turn) {
+    uint64_t count = turn->count;
+    Py_BEGIN_ALLOW_THREADS
+    pthread_mutex_lock(&turn->mutex);
+    while (turn->count == count) pthread_cond_wait(&turn->ended, &turn->mutex);
+    pthread_mutex_unlock(&turn->mutex);
+    Py_END_ALLOW_THREADS
 }
 
 #endif
