@@ -6,6 +6,7 @@ from tapehead.engine.decode import Piece, decode, merge_damage
 from tapehead.engine.disk import Source
 from tapehead.engine.findings import Damage
 from tapehead.engine.index import Extent, Index, Span
+from tapehead.engine.judge import Search
 from tapehead.engine.parser import Event, Parser
 from tapehead.engine.selection import Selection
 
@@ -19,6 +20,7 @@ class Replay:
     def __init__(self, file: Source, salt: int, index: Index, extent: Extent, selection: Selection) -> None:
         self._file, self._salt, self._index = file, salt, index
         self._extent, self._selection = extent, selection
+        self._search = Search(file, salt, extent.size)  # one for all spans, or each would look as far again
 
     def forwards(self) -> Iterator[Piece]:
         return merge_damage(decode(event for span in self._spans_forwards() for event in self._scan(span)))
@@ -71,7 +73,7 @@ class Replay:
         stop = min(self._selection.stop, span.stop.number)
         if start >= stop:
             return
-        parser = Parser(self._file, self._salt, span.start, self._extent.size, span.stop.offset)
+        parser = Parser(self._file, self._salt, span.start, self._extent.size, span.stop.offset, self._search)
         for event in parser.scan(start, stop, budget):
             if isinstance(event, Damage) and event.lost.stop > span.stop.number:
                 event = Damage(event.offset, span.stop.offset, range(event.lost.start, span.stop.number))
