@@ -27,6 +27,7 @@ class Ledger:
         self.frames = list(frames)
         self.batches = []
         self.flushed = self.safe = 0  # frames that must outlast a kill, and a power loss
+        self.never_promised = set()  # unacknowledged numbers that a writer found used up by damage
         self.chunks, self.homes = [], {}
         self.unsynced_repairs = []
         _, self.origin, self.salt = reference.read_label(bytes(inode.written))
@@ -36,9 +37,13 @@ class Ledger:
         self.safe = max(self.safe, safe)
         self.flushed = max(self.flushed, flushed, safe)
 
+    def promised(self, start=0):
+        return set(range(start, self.flushed)) - self.never_promised
+
     def cut(self, length):
         """The frames from `length` on are gone, and their numbers are free."""
         del self.frames[length:]
+        self.never_promised = {number for number in self.never_promised if number < length}
         for batch in self.batches:
             assert length not in batch[1:], f"batch {batch} was cut at {length}"
         self.batches = [batch for batch in self.batches if batch.stop <= length]
@@ -51,6 +56,10 @@ class Ledger:
         self.unsynced_repairs = []
         self.cut(length)
         self.frames += [None] * (length - len(self.frames))
+        for number in range(self.flushed, length):
+            h, data, *_ = self.homes[number]
+            if self.inode.cache[h.offset : h.end] != data:
+                self.never_promised.add(number)
         self.promise(length, synced)
 
     def catch_up(self):
@@ -86,7 +95,7 @@ class Ledger:
 
     def _add_repair(self, chunk):
         h = chunk.header
-        for number in range(h.first, self.flushed):
+        for number in self.promised(h.first):
             assert not self.must_count(number) and not self.must_read(number), f"frame {number} was voided"
         self.flushed, self.safe = min(self.flushed, h.first), min(self.safe, h.first)
         ((_, *frame),) = reference.parse_frames(chunk.data[40:-1], h)

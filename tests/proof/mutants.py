@@ -3,6 +3,7 @@
 The reference reader is left out here: each mutant must break a promise, and not merely differ from it.
 """
 
+import traceback
 from unittest import mock
 
 from tapehead.engine import disk, headers, judge, parser, recovery, tail, writer
@@ -164,5 +165,7 @@ def first_catch(mutant, seeds):
             try:
                 History(seed, with_reference=False).run()
             except AssertionError as error:
-                return seed, str(error).partition("\n")[0]
+                return seed, str(error).partition("\n")[0] or traceback.extract_tb(error.__traceback__)[
+                    -1
+                ].line
     return None

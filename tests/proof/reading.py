@@ -69,7 +69,7 @@ def _check_promises(ledger, report, frames, lost):
     assert list(frames) == sorted(frames), "frames are out of order"
     assert sorted([*frames, *lost]) == list(range(report.frames)), "a frame is neither given nor reported"
     assert lost == {number for damage in report.damage for number in damage.lost}
-    for number in set(range(ledger.flushed)) - frames.keys():
+    for number in ledger.promised() - frames.keys():
         assert not ledger.must_read(number), f"acknowledged frame {number} is lost"
         if number not in lost:
             assert not ledger.must_count(number), f"rot in frame {number} passed for a torn tail"

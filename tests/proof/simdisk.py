@@ -263,4 +263,4 @@ class Disk:
         return inode
 
 
-_SWAPPED = ["open_to_read", "open_to_append", "create", "publish", "replace", "remove", "exists", "resolve", "sync_name", "random_bytes", "now"]
+_SWAPPED = [name for name in vars(Disk) if not name.startswith("_") and callable(getattr(disk, name, None))]
