@@ -1,0 +1,20 @@
+import os
+
+import pytest
+
+from tapehead.interop._adapting.views import views
+from tapehead.interop._adapting.writers import writers
+
+os.environ.update(OPENAI_AGENTS_DISABLE_TRACING="1", LANGSMITH_TRACING="false", LANGCHAIN_TRACING_V2="false")
+
+
+@pytest.fixture
+def restart():
+    """Call it to forget all that this process has cached, as a new one would have."""
+
+    def forget():
+        writers.close_idle()
+        views._reset()
+
+    yield forget
+    forget()
