@@ -56,8 +56,11 @@ _TOKENS = (
     ("private-key", b"AGE-SECRET-KEY-1", rb"[A-Z0-9]{58}"),
     ("jwt", b"eyJ", _WORD + rb"{8,}+(?:\.eyJ%s++(?:\.%s{16,}+)?)?" % (_WORD, _WORD)),
 )
-# A token starts a word. An escape, a percent code or a terminal colour before it is no part of a word.
-_STARTS_WORD = rb"(?:(?<![A-Za-z0-9]@)|(?<=\\[nrt]@)|(?<=%[0-9A-F]{2}@)|(?<=[\[;0-9][0-9]m@))"
+# A token starts a word. No part of a word is an escape, a percent code, a terminal colour,
+# or the length that MessagePack and pickle put before a string.
+_STARTS_WORD = (
+    rb"(?:(?<![A-Za-z0-9]@)|(?<=\\[nrt]@)|(?<=%[0-9A-F]{2}@)|(?<=[\[;0-9][0-9]m@)|(?<=[\x8c\xd9][0-z]@))"
+)
 
 _QUOTE = rb"""(?:\\{0,7}+["'`])"""
 _VALUE = rb"""([^\s"'`\\,;&<>(){}\[\]\x00-\x1f\x7f-\xff]++)([(\[]?)"""
@@ -85,18 +88,20 @@ _PLACEHOLDER = (
 _CODE = rb"[A-Za-z_]++[0-9]{0,3}+(?:[._:/-]{1,2}+(?:[A-Za-z_]++[0-9]{0,3}+|[0-9]{1,3}+))*+[!?]?"
 
 _URL_PASSWORD = rb"""://[^\s:/?#"'\\<>]{0,128}+:([^\s/"'`\\<>]{1,256})@(?=[A-Za-z0-9\[$])"""
-# Line ends may be escaped, and each line may carry a number or a diff's sign. A key may be cut short.
+# Line ends may be escaped, and each line may carry a number or a diff's sign. A key may be cut short,
+# and then ends before the next field of the JSON that holds it.
 _PRIVATE_KEY = (
     rb"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
-    rb"(?:(?:(?!-----|[A-Za-z0-9+/]{40}).){0,160}+[A-Za-z0-9+/=]{40,}+(?:\\{1,4}+/[A-Za-z0-9+/=]*+)*+)++"
-    rb"(?:(?:(?!-----END).){0,160}+-----END [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----)?"
+    rb'(?:(?:(?!-----|":|[A-Za-z0-9+/]{40}).){0,160}+[A-Za-z0-9+/=]{40,}+(?:\\{1,4}+/[A-Za-z0-9+/=]*+)*+)++'
+    rb'(?:(?:(?!-----END|":).){0,160}+-----END [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----)?'
 )
 
 
 def mask(text: str) -> str:
     """`text` with the marker in place of each credential."""
     data = text.encode(errors="surrogatepass")
-    parts, position = [], 0
+    parts: list[bytes] = []
+    position = 0
     for start, end, _ in merge(find(data)):
         parts += data[position:start], MARKER.encode()
         position = end

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from tapehead.interop import transcripts
 from tapehead.interop.secrets import MARKER, mask
+from tapehead.session.values import SCRUB_MARKER
 from tests.scrub import fakes
 from tests.scrub.fakes import letters
 
@@ -106,5 +107,5 @@ def test_a_long_run_of_near_misses_ends(unit):
     assert mask(unit * (500_000 // len(unit)) + " end").endswith(" end")
 
 
-def test_importing_knows_the_same_marker():
-    assert MARKER.encode() == transcripts.MARKER
+def test_importing_and_sessions_know_the_same_marker():
+    assert MARKER == transcripts.MARKER.decode() == SCRUB_MARKER

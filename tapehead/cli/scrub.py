@@ -1,0 +1,123 @@
+import codecs
+import os
+import shlex
+from typing import BinaryIO
+
+import click
+
+import tapehead
+from tapehead.cli import errors, options, output
+from tapehead.interop.scrub import Scrubbed, SecretError, scrub
+from tapehead.memory import purge
+
+_SECRET_FILE_SIZE_MAX = 1024 * 1024
+
+
+@click.command("scrub")
+@click.argument("paths", metavar="TAPE...", nargs=-1, required=True)
+@click.option(
+    "--secret-file",
+    "file",
+    type=click.File("rb"),
+    help="The values to remove, one on each line. - is standard input.",
+)
+@click.option("--detect", is_flag=True, help="Also remove what looks like a key, a token or a password.")
+@click.option("--dry-run", is_flag=True, help="Only count.")
+@options.wait
+@options.as_json
+def command(
+    paths: tuple[str, ...], file: BinaryIO | None, detect: bool, dry_run: bool, wait: float, as_json: bool
+) -> int:
+    """Take secrets out of tapes, or out of every *.tape under a folder.
+
+    Each tape is replaced by one with a new id, the same frame numbers, and a marker where a value was.
+    Voids and a torn tail are dropped. The report gives counts, never values.
+
+    \b
+    Example:
+      tapehead scrub run.tape --detect --dry-run
+      tapehead scrub run.tape --secret-file leaked.txt
+    """
+    if file is None and not detect:
+        raise click.UsageError("Say what to remove: --secret-file FILE, --detect, or both.")
+    given = {} if file is None else _read_secrets(file)
+    lines, outcome, results = list(given), errors.Outcome(), []
+    for path in options.find_tapes(paths):
+        with outcome.reading(path, named=path in paths):
+            try:
+                result = _scrub(path, list(given.values()), detect, dry_run, wait)
+            except SecretError as error:
+                raise errors.Failure(
+                    f"line {lines[error.position]} of the secret file {error.reason}."
+                ) from None
+            results.append(result)
+            # Also when nothing changed: an earlier run may have been killed right after its swap.
+            indexes = [] if dry_run else [str(folder) for folder in purge(path)]
+            if as_json:
+                output.json_line({**result.to_json(), "dry_run": dry_run, "indexes": indexes})
+            else:
+                _describe(result, dry_run, indexes)
+    if results:
+        for position in sorted(set.intersection(*(set(result.absent) for result in results))):
+            output.warn(f"the value on line {lines[position]} of the secret file is in no frame.")
+    if any(result.rewritten for result in results):
+        advice = "The source file and any copies, forks or backups still hold these values. Revoke them."
+        (output.note if as_json else output.line)(advice)
+    return outcome.status
+
+
+def _read_secrets(file: BinaryIO) -> dict[int, bytes]:
+    """By line number."""
+    data = file.read(_SECRET_FILE_SIZE_MAX + 1)
+    if len(data) > _SECRET_FILE_SIZE_MAX:
+        raise errors.Failure(
+            "the secret file is over 1 MiB. It should hold only the values, one on each line."
+        )
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        data = data.decode("utf-16", "replace").encode()
+    if b"\0" in data:
+        raise errors.Failure("the secret file is not text. Save it as UTF-8, a value on each line.")
+    lines = (line.strip() for line in data.removeprefix(codecs.BOM_UTF8).splitlines())
+    if not (given := {number: line for number, line in enumerate(lines, 1) if line}):
+        raise errors.Failure("the secret file is empty. Put a value on each line.")
+    return given
+
+
+def _scrub(path: str, given: list[bytes], detect: bool, dry_run: bool, wait: float) -> Scrubbed:
+    links = os.stat(path).st_nlink if os.path.exists(path) else 1
+    try:
+        with output.progress(path, 1) as advance:
+            result = scrub(
+                path, given, detect=detect, dry_run=dry_run, lock_timeout=wait, on_progress=advance
+            )
+    except tapehead.DamagedTapeError:
+        output.warn(f"{path}: not scrubbed. Salvage it, scrub the copy, and remove {shlex.quote(path)}.")
+        raise
+    if result.rewritten and links > 1:
+        output.warn(
+            f"{path}: the old tape is still there under {output.plural(links - 1, 'other hard link')}."
+        )
+    return result
+
+
+def _describe(result: Scrubbed, dry_run: bool, indexes: list[str]) -> None:
+    removed, dropped = ("would remove", "would drop") if dry_run else ("removed", "dropped")
+    if result.removed:
+        rules = ", ".join(f"{rule} {count:,}" for rule, count in result.rules.items())
+        where = f"{result.changed:,} of {output.plural(result.frames, 'frame')}"
+        output.line(
+            f"{result.path}: {removed} {output.plural(result.removed, 'value')} from {where} ({rules})"
+        )
+    else:
+        output.line(f"{result.path}: nothing to remove in {output.plural(result.frames, 'frame')}")
+    if result.dropped_bytes:
+        size, frames = (
+            output.plural(result.dropped_bytes, "byte"),
+            output.plural(result.dropped_frames, "whole frame"),
+        )
+        torn = f", with {frames} of a torn tail" if result.dropped_frames else ""
+        output.line(f"  {dropped} {size} of voids and torn writes{torn}")
+    if result.spared:
+        output.line(f"  left {result.spared:,} in signatures, ciphertext, images, field names or numbers")
+    for folder in indexes:
+        output.line(f"  deleted the search index in {folder}, which the next recall rebuilds")
