@@ -7,7 +7,7 @@ from tapehead import Reader
 
 def facts(path: str, tape: Reader) -> dict[str, Any]:
     writing, torn = tape.writing, tape.torn
-    state = "torn" if torn else "writing" if writing else "closed" if tape.tail.closed else "unclosed"
+    state = "torn" if torn else "writing" if writing else "closed" if tape.was_closed else "unclosed"
     return {
         "path": path,
         "id": tape.label.id,

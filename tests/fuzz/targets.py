@@ -97,7 +97,7 @@ def _read(path):
         assert all(a.seq < b.seq < len(tape) for a, b in pairwise(frames))
         backwards = list(tape.replay(reverse=True, internal=True, on_damage=_ignore))
         # A whole seal is believed, so one that was forged can send the two directions to different chunks.
-        assert tape.tail.extent.seal or backwards[::-1] == frames
+        assert tape._tail.extent.seal or backwards[::-1] == frames
         columns = list(tape.columns(internal=True, on_damage=_ignore))
         assert array("Q", b"".join(part.seqs for part in columns)).tolist() == [f.seq for f in frames]
         assert b"".join(part.data for part in columns) == b"".join(frame.data for frame in frames)
@@ -122,7 +122,7 @@ def _append(path):
     """What a writer adds can be read, unless a forged seal makes the tape end elsewhere than it does from the front."""
     report = tapehead.verify(path)
     with tapehead.open(path) as tape:
-        misled = tape.tail.extent.seal and (len(tape), tape.torn) != (report.frames, report.torn)
+        misled = tape._tail.extent.seal and (len(tape), tape.torn) != (report.frames, report.torn)
     with tapehead.open(path, "a", segment_size=128) as writer:
         number = writer.append(b"added")
     if misled:

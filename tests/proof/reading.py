@@ -50,7 +50,7 @@ def check_tape(path, ledger, random, with_reference):
     with tapehead.open(path) as tape:
         frames, lost = gather(tape.replay)
         _check_promises(ledger, report, frames, lost)
-        from_end = len(tape), tape.torn, tape.tail.closed
+        from_end = len(tape), tape.torn, tape.was_closed
         assert from_end == (report.frames, report.torn, report.closed), (
             "opening from the end disagrees with verify"
         )

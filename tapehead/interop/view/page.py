@@ -35,7 +35,7 @@ def render(
         "frames": len(tape),
         "start": numbers.start,
         "stop": numbers.stop,
-        "state": "being written" if tape.writing else "closed" if tape.tail.closed else "not closed",
+        "state": "being written" if tape.writing else "closed" if tape.was_closed else "not closed",
         "left_out": left_out,
         "entries": entries,
     }
