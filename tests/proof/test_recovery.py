@@ -78,3 +78,21 @@ def test_a_reader_is_told_of_a_void_even_if_its_repair_has_rotted(tmp_path):
         path.write_bytes(on_disk)
         with pytest.raises(tapehead.TapeRewoundError):
             reader.refresh()
+
+
+def test_seals_reach_right_frames_that_only_a_destroyed_repair_vouched_for(tmp_path):
+    """The one case in which ways of reading differ."""
+    path = tmp_path / "a.tape"
+    with tapehead.open(path, "x", compression=None, segment_size=1) as tape:
+        for data in (b"rotten", b"sound", b"torn"):
+            tape.append(data)
+    repair = path.read_bytes().index(b"torn")
+    path.write_bytes(path.read_bytes()[:repair])
+    with tapehead.open(path, "a", segment_size=1) as tape:
+        tape.append(b"after")
+    spoil(path, path.read_bytes().index(b"rotten"))
+    spoil(path, repair + 3)
+    assert [damage.lost for damage in tapehead.verify(path).damage] == [range(3)]
+    with tapehead.open(path) as tape:
+        assert list(tape.payloads(on_damage=print)) == [b"after"]
+        assert tape[1].data == b"sound"
