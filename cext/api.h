@@ -76,6 +76,10 @@ int th_scan(th_cursor *cursor, const uint8_t *buffer, size_t size, th_batch *bat
 void th_gather(const th_run *runs, size_t count, const uint8_t *buffer, uint64_t base, uint8_t *out, uint64_t *extents);
 size_t th_check_runs(const th_run *runs, size_t count, uint8_t **sources);
 
+/* Sets bit i of `bits` if payload i is strict JSON in UTF-8, with no lone surrogate and at most 64 deep.
+ * `offsets` holds count + 1 values of 64 bits. */
+void th_mark_json(const uint8_t *data, const uint8_t *offsets, size_t count, uint8_t *bits);
+
 /* Read-ahead, in ahead.c. */
 
 #define TH_STRETCH_SIZE 1048576

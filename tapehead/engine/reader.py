@@ -43,13 +43,13 @@ class Reader:
     label: Label
     closed: bool
     """Whether this object is closed."""
-    tail: Tail
+    _tail: Tail
 
     def __init__(self, path: StrPath) -> None:
         file = open_source(path)
         try:
             self._attach(file, read_label(file))
-            self.tail = tail.locate(file, self.label)
+            self._tail = tail.locate(file, self.label)
         except BaseException:
             file.close()
             raise
@@ -73,7 +73,7 @@ class Reader:
         return f"<{type(self).__name__} {self.path!r}: {len(self)} frames{', closed' if self.closed else ''}>"
 
     def __len__(self) -> int:
-        return self.tail.extent.end.number
+        return self._tail.extent.end.number
 
     def __bool__(self) -> bool:
         return True  # like a file, and so that `if tape:` does not turn on its being empty
@@ -111,6 +111,11 @@ class Reader:
         return self._file.is_locked()
 
     @property
+    def was_closed(self) -> bool:
+        """Whether the last writer closed the tape. For a Writer, that is the one before it."""
+        return self._tail.closed
+
+    @property
     def torn(self) -> Torn | None:
         """The torn tail, which reading leaves out."""
         extent = self._extent()
@@ -121,10 +126,10 @@ class Reader:
     def refresh(self) -> int:
         """Take in what has been appended since, and return the new length."""
         self._extent()
-        old = self.tail
+        old = self._tail
         new = tail.advance(self._file, self.label, old)
-        if self.tail is old or new.extent.end.number > len(self):  # another thread may have got further
-            self.tail = new
+        if self._tail is old or new.extent.end.number > len(self):  # another thread may have got further
+            self._tail = new
         return len(self)
 
     def replay(
@@ -213,7 +218,7 @@ class Reader:
     def _extent(self) -> Extent:
         if self.closed:
             raise ValueError(f"{self.path}: the tape is closed. Open it again.")
-        return self.tail.extent
+        return self._tail.extent
 
     def _poll(self, wanted: Selection, start: int, on_damage: OnDamage | None) -> Poll:
         position = start if operator.index(start) >= 0 else max(0, self.refresh() + start)
@@ -267,7 +272,7 @@ class Reader:
                 on_damage(piece.error(self.path))
 
     def _check_rewound(self, size: int) -> None:
-        tail.check_held(self._file, self.label, self.tail, size)
+        tail.check_held(self._file, self.label, self._tail, size)
 
     def _get(self, number: int, extent: Extent) -> Frame:
         wanted = Selection(number, number + 1)

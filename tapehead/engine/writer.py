@@ -51,7 +51,7 @@ class Writer(Appender, Reader):
             self._attach(file, read_label(file))
             _open_writers.add(self)
             origin = self._index.origin
-            self.tail = Tail(Extent(origin, 0, origin.offset)) if is_new else self._settle()
+            self._tail = Tail(Extent(origin, 0, origin.offset)) if is_new else self._settle()
             self._resume(settings)
         except BaseException:
             self._release(file)
@@ -117,7 +117,7 @@ class Writer(Appender, Reader):
             raise self._refusal(error) from error
 
     def _resume(self, settings: Options) -> None:
-        file, (end, seal_offset, size) = self._file, self.tail.extent
+        file, (end, seal_offset, size) = self._file, self._tail.extent
         if end.number >= _NUMBER_SANE_MAX:
             message = (
                 f"a header claims {end.number:,} frames, which leaves no room for more. Start a new tape."
@@ -140,8 +140,8 @@ class Writer(Appender, Reader):
             sync_interval=-1 if interval is None else round(min(interval, 1e12) * 1e6),
             salt=self._salt,
             end=(size, end.number),
-            epoch=self.tail.epoch,
-            closed=self.tail.closed,
+            epoch=self._tail.epoch,
+            closed=self._tail.closed,
             ordinal=seal.ordinal if seal else 0,
             seal=seal.place if seal else (0, 0),
             links=seal.links if seal else (),
@@ -155,7 +155,7 @@ class Writer(Appender, Reader):
 
     def _note_segment(self, start: Place) -> None:
         """Tell the append path what the open segment holds, since its seal must cover that too."""
-        end, _, size = self.tail.extent
+        end, _, size = self._tail.extent
         for piece in decode(Parser(self._file, self._salt, start, size, end.offset).scan()):
             if isinstance(piece, Decoded):
                 self._note(Frames(piece.runs, piece.sources, Selection(), False), 0)

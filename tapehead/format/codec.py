@@ -1,5 +1,6 @@
 """zstd windows, through the zstandard package."""
 
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -13,6 +14,16 @@ LEVEL_MAX = zstandard.MAX_COMPRESSION_LEVEL
 _WINDOW_LOG_MIN = 17
 # Builds against a system's libzstd lack it.
 _DECODES_MANY = "multi_decompress_to_buffer" in zstandard.backend_features
+
+
+class _PerThread(threading.local):
+    """A decompressor is slow to make, and crashes if threads share it."""
+
+    def __init__(self) -> None:
+        self.decompressor = zstandard.ZstdDecompressor()
+
+
+_own = _PerThread()
 
 
 def window_starter(level: int, segment_size: int) -> Callable[[], object]:
@@ -35,7 +46,7 @@ def decompress_all(gathered: memoryview, extents: bytes) -> tuple[Any, ...] | No
         return None if None in windows else windows
     frames: Any = zstandard.BufferWithSegments(gathered, extents)
     try:
-        decoded = zstandard.ZstdDecompressor().multi_decompress_to_buffer(frames)
+        decoded = _own.decompressor.multi_decompress_to_buffer(frames)
     except zstandard.ZstdError:
         return None
     return tuple(decoded[i] for i in range(len(decoded)))
@@ -43,10 +54,9 @@ def decompress_all(gathered: memoryview, extents: bytes) -> tuple[Any, ...] | No
 
 def decompress_each(gathered: memoryview, extents: bytes) -> Iterator[bytes | None]:
     """Window by window, with None for one that does not decode."""
-    decompressor = zstandard.ZstdDecompressor()
     numbers = iter(memoryview(extents).cast("Q"))
     for offset, size in zip(numbers, numbers, strict=True):
         try:
-            yield decompressor.decompress(gathered[offset : offset + size])
+            yield _own.decompressor.decompress(gathered[offset : offset + size])
         except zstandard.ZstdError:
             yield None
