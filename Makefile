@@ -4,10 +4,11 @@ VENV ?= .venv
 # A folder of JSONL transcripts, for the benchmarks' and the long runs' real workload.
 TRANSCRIPTS ?=
 
+EXTRAS := anthropic,arrow,claude-agent,dask,langgraph,openai,openai-agents,remote,s3,semantic,sql
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint bench soak install-check clean
+.PHONY: demo test extras lint bench bench-layers soak install-check clean
 
 demo: $(VENV)/.built
 	$(BIN)/python examples/demo.py
@@ -15,7 +16,9 @@ demo: $(VENV)/.built
 test: $(VENV)/.group-test
 	$(BIN)/python -m pytest -q -n auto --dist worksteal $(ARGS)
 
-lint: $(VENV)/.group-lint $(VENV)/.group-extras
+extras: $(VENV)/.extras
+
+lint: $(VENV)/.extras $(VENV)/.group-lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -23,6 +26,11 @@ lint: $(VENV)/.group-lint $(VENV)/.group-extras
 
 bench: $(VENV)/.group-bench
 	$(BIN)/python -m bench.engine $(TRANSCRIPTS) $(ARGS)
+
+bench-layers: $(VENV)/.extras $(VENV)/.group-bench-extras
+	$(if $(TRANSCRIPTS),,$(error These need real transcripts: make bench-layers TRANSCRIPTS=FOLDER))
+	for name in sessions importing checkpoints memory recall many; do \
+		$(BIN)/python -m bench.$$name $(TRANSCRIPTS) || exit; done
 
 soak: $(VENV)/.group-test
 	$(BIN)/python -m tests.soak $(if $(TRANSCRIPTS),--transcripts $(TRANSCRIPTS))
@@ -35,14 +43,23 @@ install-check:
 clean:
 	rm -rf $(VENV) build dist *.egg-info tapehead/*.so
 
+SOURCES := pyproject.toml setup.py $(wildcard cext/*.* cext/python/*.*)
+
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.built: pyproject.toml setup.py $(wildcard cext/*.* cext/python/*.*) | $(BIN)/python
+$(VENV)/.pip: | $(BIN)/python
+	$(PIP) "pip>=25.1"
+	@touch $@
+
+$(VENV)/.built: $(SOURCES) | $(BIN)/python
 	$(PIP) --editable .
 	@touch $@
 
-$(VENV)/.group-%: $(VENV)/.built
-	$(PIP) "pip>=25.1"
+$(VENV)/.extras: $(SOURCES) $(VENV)/.pip
+	$(PIP) --editable ".[$(EXTRAS)]" --group test-extras
+	@touch $@ $(VENV)/.built
+
+$(VENV)/.group-%: $(VENV)/.built $(VENV)/.pip
 	$(PIP) --group $*
 	@touch $@
