@@ -10,6 +10,7 @@ build_modules "${sanitizers[@]}"
 
 runtime=$(clang -print-file-name="libclang_rt.asan-$(uname -m).so")
 [[ -f $runtime ]] || runtime=$(clang -print-file-name=libclang_rt.asan.so)
-(($#)) || set -- tests/engine tests/proof tests/safety
+# The tests that take rules out of the engine run no C that the others do not, and take minutes here.
+(($#)) || set -- tests/engine tests/proof tests/safety -k 'not missing_rule'
 # A sanitizer ends the process, and its report would be lost with a captured descriptor.
 python_under "$runtime" -m pytest -q --capture=sys -p tests.fuzz.sanitized -p no:cacheprovider "$@"

@@ -36,6 +36,9 @@ def seeds(target):
     if target == "seal":
         kinds = forge.seal_body()[:-1] + b"\1\2\0\0\0\4note"
         return [kinds, forge.seal_body(4, [(900, 9), (500, 5)], [(200, 3), (100, 1)])]
+    if target == "is_json":
+        text = '{"a": [-0.5e+3, true, false, null], "a longer key, é中😀": "\\ud83d\\ude00\\u00e9\\n"}'
+        return [text.encode(), b"", b"NaN", b'"\\ud800"', *(b"[" * n + b"]" * n for n in (64, 65))]
     if target == "file":
         tapes = [*_written(None), *_written("zstd")]
         return [mode + tape for tape in tapes for mode in (b"\x00", b"\xff")]

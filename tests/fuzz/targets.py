@@ -1,6 +1,7 @@
 """The Python fuzz targets. Each takes any bytes, and may raise only if it has found a fault."""
 
 import contextlib
+import json
 import tempfile
 from array import array
 from itertools import pairwise
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import tapehead
 from tapehead._native import Frames
+from tapehead._scan import ffi, lib
 from tapehead.engine.decode import Decoded, decode
 from tapehead.engine.findings import Damage
 from tapehead.engine.parser import Parser
@@ -39,6 +41,34 @@ def seal(data):
         places = [*reversed(found.links), *found.entries, place]
         assert all(0 < a.offset < b.offset and 0 <= a.number <= b.number for a, b in pairwise(places))
         assert len(found.links) == (found.ordinal - 1).bit_count() < 64
+
+
+def _is_strict_json(data):
+    def check(value, depth):
+        if isinstance(value, str):
+            value.encode()  # refuses a lone surrogate
+        elif isinstance(value, list):
+            if depth == 64:
+                raise ValueError
+            for item in value:
+                check(item, depth + 1)
+
+    def flatten(pairs):
+        return [item for pair in pairs for item in pair]
+
+    try:
+        check(json.loads(data.decode(), object_pairs_hook=flatten, parse_int=str, parse_constant=int), 0)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def is_json(data):
+    """cext/is_json.c against the standard library, on a block with no byte to spare."""
+    block, bits = ffi.new("uint8_t[]", len(data)), ffi.new("uint8_t *")
+    ffi.memmove(block, data, len(data))
+    lib.th_mark_json(block, array("Q", [0, len(data)]).tobytes(), 1, bits)
+    assert bits[0] == _is_strict_json(data)
 
 
 class Memory:
@@ -134,4 +164,4 @@ def _append(path):
         raise AssertionError("an acknowledged frame is lost") from error
 
 
-TARGETS = {target.__name__: target for target in (label, seal, window, file, recipe)}
+TARGETS = {target.__name__: target for target in (label, seal, is_json, window, file, recipe)}
