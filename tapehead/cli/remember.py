@@ -21,13 +21,12 @@ class TextCommand(click.Command):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.ignore_unknown_options = True
-        if "-h" not in args:  # or the "h" in "- use the cache" would be taken for it
-            ctx.help_option_names = ["--help"]
-        return super().parse_args(ctx, args)
+        ctx.help_option_names = ["--help"]  # or the "h" in "- use the cache" would be taken for -h
+        return super().parse_args(ctx, ["--help"] if "-h" in args and "--" not in args else args)
 
 
 def open_memory() -> Memory:
-    return Memory(on_warning=output.warn)
+    return Memory(on_warning=output.warn, progress=output.progress)
 
 
 @click.command("remember", cls=TextCommand)

@@ -1,4 +1,4 @@
-"""Which memories are no longer worth recalling. One pass, with no comparing of pairs.
+"""Which memories are no longer worth recalling. No pairs are compared, so the time is linear.
 
 Two texts are near-duplicates if, case, punctuation and filler words aside, they are the same words in the
 same order, or one has a single word more. A word in place of another may be the whole point ("use Redis",
@@ -7,7 +7,7 @@ same order, or one has a single word more. A word in place of another may be the
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from tapehead.memory.item import Item
 
@@ -28,12 +28,12 @@ _MODULUS = (1 << 61) - 1
 _BASE = 1_000_003
 
 
-def candidates(memories: Iterable[Item], restored: set[int], old: float) -> Iterator[Item]:
+def candidates(memories: list[Item], restored: set[int], old: float) -> Iterator[Item]:
     """Each with its reason. `memories` come newest first, and a note from before `old` is a one-off.
 
     What someone has restored is left alone.
     """
-    keepers = _Keepers()
+    keepers = _Keepers(memories)
     for item in memories:
         if item.superseded_by:
             reason = f"superseded by {item.superseded_by}"
@@ -50,12 +50,13 @@ def candidates(memories: Iterable[Item], restored: set[int], old: float) -> Iter
 class _Keepers:
     """The texts that stay, under a hash of their words and of their words less any one."""
 
-    def __init__(self) -> None:
-        self._whole: dict[tuple[str, int], str] = {}
-        self._less_one: dict[tuple[str, int], str] = {}
+    def __init__(self, memories: list[Item]) -> None:
+        self._all = {next(_keys(item)) for item in memories}  # no other hash will ever be looked up
+        self._whole: dict[int, str] = {}
+        self._less_one: dict[int, str] = {}
 
     def match_or_add(self, item: Item) -> str | None:
-        whole, *shorter = ((item.kind, key) for key in _keys(_words(item.text) or [item.text]))
+        whole, *shorter = filter(self._all.__contains__, _keys(item))
         keeper = self._whole.get(whole) or self._less_one.get(whole)
         keeper = keeper or next(filter(None, map(self._whole.get, shorter)), None)
         if keeper is None:
@@ -70,14 +71,15 @@ def _words(text: str) -> list[str]:
     return [word for word in _TOKEN.findall(plain) if word not in _FILLER]
 
 
-def _keys(words: list[str]) -> Iterator[int]:
-    """A polynomial hash of the words, and then of the words without each one that may go."""
-    values = [hash(word) for word in words]
+def _keys(item: Item) -> Iterator[int]:
+    """A polynomial hash of the kind and the words, and then of the same without each word that may go."""
+    words = [f"<{item.kind}>", *(_words(item.text) or [item.text])]
+    values = list(map(hash, words))
     fronts = [0]
     for value in values:
         fronts.append((fronts[-1] * _BASE + value) % _MODULUS)
     yield fronts[-1]
-    if not _WORDS_MIN < len(words) <= _WORDS_MAX:
+    if not _WORDS_MIN < len(words) - 1 <= _WORDS_MAX:
         return
     back, scale = 0, 1
     for index in reversed(range(len(words))):

@@ -33,7 +33,6 @@ ONE_OFF_SECONDS = 30 * 86400.0
 _PROMPT_SECONDS = 0.05
 _REMEMBER_SECONDS = 0.25
 _HOOK_SECONDS = 2.0
-_EMBEDDED_BY_RECALL = 200
 
 
 class Memory:
@@ -44,9 +43,14 @@ class Memory:
     """
 
     def __init__(
-        self, root: StrPath | None = None, *, on_warning: Callable[[str], object] | None = None
+        self,
+        root: StrPath | None = None,
+        *,
+        on_warning: Callable[[str], object] | None = None,
+        progress: indexing.Progress = indexing.no_progress,
     ) -> None:
         self.root = home.find_home() if root is None else os.path.abspath(root)
+        self.progress = progress
         self._warn = on_warning or warnings.warn
 
     def __repr__(self) -> str:
@@ -85,8 +89,11 @@ class Memory:
         query, limit = storable(query), min(limit, 1 << 31)
 
         def work(db: sqlite3.Connection) -> list[Item]:
-            model = database.setting(db, "model") if semantic and query.strip() else None
-            find = (self._fusing(db, model) if model else None) or search.search
+            find: search.Search = search.search
+            if semantic and query.strip() and (model := database.setting(db, "model")):
+                from tapehead.memory import vectors
+
+                find = vectors.searcher(db, model, self._warn)
             with database.transaction(db, write=False):
                 hits = find(db, query, limit)
                 return [item for hit in hits for item in rows.select(db, self.root, "items.id = ?", hit.row)]
@@ -136,11 +143,8 @@ class Memory:
             restored = {
                 frame for (frame,) in db.execute("SELECT frame FROM items WHERE tape = 0 AND restored")
             }
-            return list(
-                candidates(
-                    rows.memories(db, self.root, "archived IS NULL"), restored, time.time() - older_than
-                )
-            )
+            memories = list(rows.memories(db, self.root, "archived IS NULL"))
+            return list(candidates(memories, restored, time.time() - older_than))
 
         return self._read(work, only_memories=True)
 
@@ -172,7 +176,10 @@ class Memory:
 
         os.stat(transcript)  # before a store is made for nothing
         home.prepare(self.root)
-        path = import_into(transcript, tapehead.Store(self.root), lock_timeout=frames.LOCK_SECONDS).tape
+        store = tapehead.Store(self.root)
+        path = import_into(transcript, store, lock_timeout=frames.LOCK_SECONDS).tape
+        for child in _changed_subagents(os.fspath(transcript), store):
+            import_into(child, store, lock_timeout=frames.LOCK_SECONDS)
         name = os.path.basename(path)
         with tapehead.open(path) as tape:
             own = identify(tape).session
@@ -240,7 +247,7 @@ class Memory:
         def synced(db: sqlite3.Connection) -> tuple[T, list[str]]:
             indexing.sync_memories(db, self.root)
             if not only_memories:
-                indexing.sync(db, self.root, time.monotonic() + seconds)
+                indexing.sync(db, self.root, time.monotonic() + seconds, self.progress)
             return work(db), indexing.problems(db, self.root)
 
         if not self.exists():
@@ -272,25 +279,6 @@ class Memory:
             return database.use(self.root, work, renew=False, wait=_REMEMBER_SECONDS)
         except database.UnusableError:
             return []
-
-    def _fusing(
-        self, db: sqlite3.Connection, model: str
-    ) -> Callable[[sqlite3.Connection, str, int], list[search.Hit]] | None:
-        from tapehead.extras import MissingExtraError
-        from tapehead.memory import embedder, vectors
-
-        try:
-            loaded = embedder.load(model)
-        except (MissingExtraError, embedder.ModelError) as error:
-            self._warn(f"recall goes by words alone: {error}")
-            return None
-        lacking = vectors.lacking(db, loaded)
-        vectors.embed(db, loaded, lacking[:_EMBEDDED_BY_RECALL])
-        if (left := len(lacking) - _EMBEDDED_BY_RECALL) > 0:
-            self._warn(
-                f'{left:,} passages are found only by their words until "tapehead worker --once" has run.'
-            )
-        return lambda db, query, limit: vectors.fused(db, loaded, query, limit)
 
     def _find(self, id: str) -> Item:
         found = self._read(
@@ -326,12 +314,8 @@ class Memory:
             )
 
 
-def purge(tape: StrPath) -> list[Path]:
-    """Delete the index of each store that holds this tape, and return its folder. For use after a scrub."""
-    folders: dict[str, None] = {}
-    for path in (os.path.abspath(tape), os.path.realpath(tape)):
-        while path != (path := os.path.dirname(path)):
-            folders[os.path.realpath(path)] = None
-    return [
-        Path(folder, home.INDEX) for folder in folders if database.exists(folder) and database.remove(folder)
-    ]
+def _changed_subagents(transcript: str, store: tapehead.Store) -> Iterator[Path]:
+    """Claude Code keeps them in a folder that is named as the transcript is."""
+    for path in sorted(Path(transcript.removesuffix(".jsonl"), "subagents").glob("*.jsonl")):
+        if path.stem not in store or path.stat().st_mtime + 2 > store.path(path.stem).stat().st_mtime:
+            yield path

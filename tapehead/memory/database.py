@@ -11,6 +11,7 @@ import time
 import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from pathlib import Path
 from typing import TypeVar
 
 import xxhash
@@ -103,15 +104,44 @@ def remove(home: str, wait: float = WAIT_SECONDS) -> bool:
         return _clear(folder)
 
 
+def purge(tape: str | os.PathLike[str]) -> list[Path]:
+    """Delete the index of each store that holds this tape, and return its folder. For use after a scrub."""
+    folders: dict[str, None] = {}
+    for path in (os.path.abspath(tape), os.path.realpath(tape)):
+        while path != (path := os.path.dirname(path)):
+            folders[os.path.realpath(path)] = None
+    return [Path(folder, layout.INDEX) for folder in folders if exists(folder) and remove(folder)]
+
+
 def exists(home: str) -> bool:
     return os.path.exists(os.path.join(home, layout.INDEX, _FILE))
 
 
 @contextmanager
 def transaction(db: sqlite3.Connection, *, write: bool) -> Iterator[None]:
-    db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+    if write:
+        _begin_writing(db)
+    else:
+        db.execute("BEGIN")
     with db:
         yield
+
+
+def _begin_writing(db: sqlite3.Connection) -> None:
+    """SQLite's own waiting sleeps for up to 100 ms, and would miss the pauses that a long rebuild makes."""
+    (wait_ms,) = db.execute("PRAGMA busy_timeout").fetchone()
+    deadline = time.monotonic() + wait_ms / 1000
+    db.execute("PRAGMA busy_timeout = 1")
+    try:
+        while not db.in_transaction:
+            try:
+                db.execute("BEGIN IMMEDIATE")
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.001)
+    finally:
+        db.execute(f"PRAGMA busy_timeout = {wait_ms}")
 
 
 def setting(db: sqlite3.Connection, key: str) -> str | None:

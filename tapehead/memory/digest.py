@@ -140,6 +140,11 @@ class Digest:
         ]
 
     def _work(self) -> Facts:
+        if (first := self._trail.first) and (start := self._trail.skipped_to):
+            yield (
+                "not_shown",
+                first._replace(text=f"the work before frame {start}; the whole handover has it"),
+            )
         yield from self._files()[:_FILES_FIRST]
         failures = list(reversed(self._trail.failures.values()))[:5]
         yield from (("failed", fact) for fact in failures if fact.seq >= self._recent_start)

@@ -41,9 +41,7 @@ class Embedder:
         options.log_severity_level = 4
         try:
             self._session = runtime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
-            self._tokenizer = tokenizers.Tokenizer.from_file(vocabulary)
-            self._tokenizer.no_padding()
-            self._tokenizer.enable_truncation(_TOKENS_MAX)
+            self._tokenizer = _tokenizer(tokenizers, vocabulary)
             self._first_token = _pools_first_token(_fetch(model, _POOLING, download))
             self.size = len(self.embed("a trial"))
         except Exception as error:  # both libraries raise plain Exceptions
@@ -110,6 +108,21 @@ def _fetch(model: str, name: str, download: bool) -> str | None:
         raise ModelError(
             f"is no folder, and cannot be fetched from the Hugging Face hub: {cause[0]}", model
         ) from error
+
+
+def _tokenizer(tokenizers: Any, path: str) -> Any:
+    """Padding and truncation are set in the JSON, since the calls for them changed with tokenizers 1.0."""
+    with open(path, "rb") as file:
+        config = jsontext.loads(file.read())
+    config["padding"] = None
+    config["truncation"] = {
+        "direction": "Right",
+        "max_length": _TOKENS_MAX,
+        "strategy": "LongestFirst",
+        "stride": 0,
+    }
+    tokenizer = tokenizers.Tokenizer.from_str(jsontext.dumps(config).decode())
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
 
 
 def _pools_first_token(config: str | None) -> bool:

@@ -98,7 +98,7 @@ def _digest(
     if quick and tape.size > _QUICK_SIZE:
         start = next((part.first for part in tape.segments() if part.end >= tape.size - _QUICK_SIZE), 0)
         trail.read(stop=min(start, _QUICK_HEAD_FRAMES))
-        trail.skip()
+        trail.skip(start)
     trail.read(start, since=since)
     digest = Digest(trail, session)
     return ([], digest.of_subagent()) if child else (digest.state(), digest.history())

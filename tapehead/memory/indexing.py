@@ -8,6 +8,8 @@ import os
 import sqlite3
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import TypeAlias
 
 import tapehead
 from tapehead import Frame, Reader
@@ -19,6 +21,7 @@ from tapehead.memory.terms import terms
 from tapehead.memory.text import split
 
 _STEP_SECONDS = 0.25  # the longest that other writers of the index wait, and the most that a kill undoes
+_STEP_SIZE_MIN = 128 << 10  # bytes of frames, so that even the shortest deadline sees progress
 # What people said and chose to keep counts for more than what tools read and printed.
 WEIGHTS = {
     "decision": 1.5,
@@ -37,6 +40,14 @@ UPDATE tapes SET last_time = max(coalesce(last_time, ?1), ?1), compacted = coale
 """
 
 
+# Takes a title and a total, and gives a function that is told each amount done.
+Progress: TypeAlias = Callable[[str, float], AbstractContextManager[Callable[[float], object]]]
+
+
+def no_progress(title: str, total: float) -> AbstractContextManager[Callable[[float], object]]:
+    return nullcontext(lambda amount: None)
+
+
 def sync_memories(db: sqlite3.Connection, home: str, deadline: float = math.inf) -> bool:
     """Take in the memory tape, and say whether there was time for all of it."""
     known = db.execute("SELECT stamp FROM tapes WHERE id = ?", (MEMORY_TAPE,)).fetchone()
@@ -46,7 +57,9 @@ def sync_memories(db: sqlite3.Connection, home: str, deadline: float = math.inf)
     return _catch_up(db, home, layout.MEMORIES, deadline)
 
 
-def sync(db: sqlite3.Connection, home: str, deadline: float = math.inf) -> bool:
+def sync(
+    db: sqlite3.Connection, home: str, deadline: float = math.inf, progress: Progress = no_progress
+) -> bool:
     """Take in every tape, and say whether there was time. The deadline is on the monotonic clock."""
     if not sync_memories(db, home, deadline):
         return False
@@ -54,14 +67,17 @@ def sync(db: sqlite3.Connection, home: str, deadline: float = math.inf) -> bool:
     rows = db.execute("SELECT name, stamp FROM tapes WHERE id != ?", (MEMORY_TAPE,))
     known = {os.fsdecode(name): stamp for name, stamp in rows}
     changed = [
-        (status.st_mtime_ns, name)
+        (status.st_mtime_ns, name, status.st_size)
         for name, status in layout.tapes(home)
         if name != layout.MEMORIES and known.pop(name, None) != layout.stamp(status)
     ]
     changed.sort(reverse=deadline != math.inf)  # short of time, the newest matter most
-    for name in (*known, *(name for _, name in changed)):
-        if time.monotonic() > deadline or not _catch_up(db, home, name, deadline):
-            return False
+    sizes = dict.fromkeys(known, 0) | {name: size for _, name, size in changed}
+    with progress("Indexing", sum(sizes.values())) as advance:
+        for number, (name, size) in enumerate(sizes.items()):
+            if (number and time.monotonic() > deadline) or not _catch_up(db, home, name, deadline):
+                return False
+            advance(size)
     if database.setting(db, "folder") != folder:
         database.set_setting(db, "folder", folder)
     return True
@@ -86,7 +102,9 @@ def telling(db: sqlite3.Connection, tape: int) -> list[int]:
 def _catch_up(db: sqlite3.Connection, home: str, name: str, deadline: float) -> bool:
     while True:
         with transaction(db, write=True):
-            done = _Step(db, home, name).run(min(deadline, time.monotonic() + _STEP_SECONDS))
+            start = time.monotonic()
+            done = _Step(db, home, name).run(min(deadline, start + _STEP_SECONDS))
+        time.sleep(min(time.monotonic() - start, 0.25) / 50)  # gives a waiting process its turn
         if done or time.monotonic() > deadline:
             return done
 
@@ -131,13 +149,13 @@ class _Step:
         if not self._continues(tape, stamp):
             self._forget()
         add = self._add_record if self.is_memory else self._transcript_adder(tape)
-        stop = len(tape)
+        stop, size = len(tape), 0
         for frame in tape.replay(self.frames, on_damage=self._complain):
             if not add(frame):
                 self._forget(keep_telling=True)
                 self._set(label=tape.label.id, anchor=None)
                 return False
-            if time.monotonic() > deadline:
+            if (size := size + len(frame.data)) >= _STEP_SIZE_MIN and time.monotonic() > deadline:
                 stop = frame.seq + 1
                 break
         self._set(label=tape.label.id, frames=stop, anchor=_anchor(tape, stop))

@@ -6,9 +6,9 @@ its terms. Where that leaves too few, items that hold several common terms follo
 
 import heapq
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from tapehead.memory.database import MEMORY_TAPE
 from tapehead.memory.terms import key_terms, terms
@@ -41,6 +41,9 @@ class Hit(NamedTuple):
     name: bytes
     tape: int
     row: int
+
+
+Search: TypeAlias = Callable[[sqlite3.Connection, str, int], list[Hit]]
 
 
 def query_terms(query: str) -> list[str]:

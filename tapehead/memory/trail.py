@@ -49,10 +49,15 @@ class Trail:
         self.folder, self.branch = transcript.place(tape)
         self.earlier_runs = 0
         self.first: Fact | None = None
-        self.skip()
+        self.skipped_to = 0
+        self._reset()
 
-    def skip(self) -> None:
-        """Forget all but the first request, since the next read leaves a gap."""
+    def skip(self, seq: int) -> None:
+        """Forget all but the first request, since the next read starts after a gap."""
+        self.skipped_to = seq
+        self._reset()
+
+    def _reset(self) -> None:
         self.exchanges: deque[Exchange] = deque(maxlen=_KEPT_MAX)
         self.exchange_count = 0
         self.steps: deque[Fact] = deque(maxlen=5)  # since the last message
@@ -106,7 +111,7 @@ class Trail:
             case "restart":
                 self.earlier_runs += self.first is not None
                 self.first = None
-                self.skip()
+                self._reset()
 
     def _request(self, request: Fact) -> None:
         last = self.exchanges[-1] if self.exchanges else None

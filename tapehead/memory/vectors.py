@@ -2,11 +2,13 @@
 
 import sqlite3
 from collections import defaultdict
+from collections.abc import Callable
 from itertools import islice
 from typing import NamedTuple
 
+from tapehead.extras import MissingExtraError
 from tapehead.memory import database, search
-from tapehead.memory.embedder import Embedder
+from tapehead.memory.embedder import Embedder, ModelError, load
 from tapehead.memory.search import Hit
 from tapehead.memory.text import split
 
@@ -20,6 +22,7 @@ SELECT -time, -frame, digest, name, tape, items.id, superseded_by IS NULL FROM i
 WHERE digest = ? AND {_EMBEDDED} AND archived IS NULL
 """
 _PIECES_MAX = 16  # of a long memory
+_EMBEDDED_BY_RECALL = 200
 _DEPTH = 100
 _SIMILARITY_MIN = 0.25  # under it, texts have nothing in common
 _SEMANTIC_SHARE = 0.5
@@ -63,7 +66,21 @@ def embed(db: sqlite3.Connection, embedder: Embedder, rows: list[int]) -> None:
             db.executemany("REPLACE INTO vectors VALUES (?, ?, ?)", made)
 
 
-def fused(db: sqlite3.Connection, embedder: Embedder, query: str, limit: int) -> list[Hit]:
+def searcher(db: sqlite3.Connection, model: str, warn: Callable[[str], object]) -> search.Search:
+    """Search with the model, once it has seen the newest texts; or by words, if it is not on this machine."""
+    try:
+        embedder = load(model)
+    except (MissingExtraError, ModelError) as error:
+        warn(f"recall goes by words alone: {error}")
+        return search.search
+    rows = lacking(db, embedder)
+    embed(db, embedder, rows[:_EMBEDDED_BY_RECALL])
+    if (left := len(rows) - _EMBEDDED_BY_RECALL) > 0:
+        warn(f'{left:,} passages are found only by their words until "tapehead worker --once" has run.')
+    return lambda db, query, limit: _fused(db, embedder, query, limit)
+
+
+def _fused(db: sqlite3.Connection, embedder: Embedder, query: str, limit: int) -> list[Hit]:
     """Each side's scores are brought to the range 0 to 1, and added."""
     depth = max(limit, _DEPTH)
     sides = (

@@ -93,13 +93,15 @@ def rounds(memory: Memory, stop: threading.Event | None, poll: float) -> Iterato
 def search_index(memory: Memory) -> str:
     def work(db: sqlite3.Connection) -> str:
         before = rows.count(db)
-        indexing.sync(db, memory.root)
+        indexing.sync(db, memory.root, progress=memory.progress)
         (tapes,) = db.execute("SELECT count(*) FROM tapes WHERE label IS NOT NULL").fetchone()
         count, problems = rows.count(db), indexing.problems(db, memory.root)
         if count != before:  # a search reads a piece of each term from every segment
             db.execute("INSERT INTO search (search, rank) VALUES ('merge', 2000)")
-        told = f"{count:,} items from {tapes:,} tapes, {max(0, count - before):,} new"
-        return "; ".join([told, *problems])
+        held = " from ".join(
+            f"{n:,} {noun}{'s' * (n != 1)}" for n, noun in ((count, "item"), (tapes, "tape"))
+        )
+        return "; ".join([f"{held}, {max(0, count - before):,} new", *problems])
 
     return database.use(memory.root, work, renew=True) if memory.exists() else "the store is empty"
 
@@ -129,8 +131,11 @@ def embedding_health(memory: Memory) -> str:
         memory.set_model(embedder.DEFAULT_MODEL)
     found, lacking = use(lambda db: (vectors.health(db, model), vectors.lacking(db, model)))
     # A connection for each batch, so that a scrub never waits long to remove the index.
-    for start in range(0, len(lacking), _BATCH):
-        use(partial(vectors.embed, embedder=model, rows=lacking[start : start + _BATCH]))
+    with memory.progress("Embedding", len(lacking)) as advance:
+        for start in range(0, len(lacking), _BATCH):
+            batch = lacking[start : start + _BATCH]
+            use(partial(vectors.embed, embedder=model, rows=batch))
+            advance(len(batch))
     if found.stale:
         use(vectors.drop_stale)
     told = f"{found.missing:,} missing, {found.stale:,} stale, {found.foreign:,} from another model"

@@ -1,0 +1,62 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tapehead.cli import main
+from tapehead.memory import Memory
+from tapehead.memory.home import SESSION_VARIABLES
+from tests.cli.conftest import Done
+
+
+@pytest.fixture(autouse=True)
+def _scratch(tmp_path, monkeypatch):
+    """No test may reach the user's own store or settings."""
+    for name in (*SESSION_VARIABLES, "CLAUDE_CONFIG_DIR", "CODEX_HOME", "XDG_DATA_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    (tmp_path / "work").mkdir()
+    monkeypatch.chdir(tmp_path / "work")
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("TAPEHEAD_HOME", str(tmp_path / "store"))
+
+
+@pytest.fixture
+def warnings():
+    return []
+
+
+@pytest.fixture
+def memory(warnings):
+    return Memory(on_warning=warnings.append)
+
+
+@pytest.fixture
+def store(tmp_path):
+    return tmp_path / "store"
+
+
+@pytest.fixture
+def cli(capfdbinary):
+    def run(*args):
+        status = main([str(arg) for arg in args])
+        out, err = capfdbinary.readouterr()
+        return Done(status, out, err.decode())
+
+    return run
+
+
+def spawn_hook(event, *args, **options):
+    data = event if isinstance(event, bytes) else json.dumps(event).encode()
+    command = [sys.executable, "-m", "tapehead", "hook", *args]
+    done = subprocess.run(command, input=data, capture_output=True, timeout=60, **options)
+    return Done(done.returncode, done.stdout, done.stderr.decode())
+
+
+def injected(memory, name, **fields):
+    reply = memory.hook({"hook_event_name": name, "session_id": "new", **fields})
+    return reply["hookSpecificOutput"]["additionalContext"] if reply else ""
+
+
+def texts(items):
+    return [item.text for item in items]

@@ -1,0 +1,105 @@
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+EVENTS = ["PreCompact", "SessionEnd", "SessionStart", "Stop", "UserPromptSubmit"]
+THEIRS = {
+    "model": "größer",
+    "hooks": {
+        "Stop": [{"matcher": "", "hooks": [{"type": "command", "command": "notify && tapehead hook"}]}],
+        "PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "prompt", "prompt": "safe?"}]}],
+    },
+    "permissions": {"allow": ["Bash(ls)"], "limit": 10**30},
+}
+
+
+@pytest.fixture
+def settings():
+    os.mkdir(".claude")
+    return Path(".claude/settings.json")
+
+
+@pytest.mark.parametrize(
+    ("indent", "end", "encoding"), [(2, "\n", "utf-8"), ("\t", "\r\n", "utf-8-sig")], ids=["plain", "windows"]
+)
+def test_install_twice_and_uninstall_gives_the_same_bytes(cli, settings, indent, end, encoding):
+    before = (
+        (json.dumps(THEIRS, indent=indent, ensure_ascii=False) + "\n").replace("\n", end).encode(encoding)
+    )
+    settings.write_bytes(before)
+    settings.chmod(0o664)
+    assert cli("hook", "install", "claude-code").status == 0
+    after = json.loads(settings.read_bytes())
+    assert sorted(after["hooks"]) == sorted([*EVENTS, "PreToolUse"]) and len(after["hooks"]["Stop"]) == 2
+    installed = settings.stat()
+    assert cli("hook", "install", "claude-code", "--json").objects[0]["changed"] is False
+    assert (settings.stat().st_ino, settings.stat().st_mode & 0o777) == (installed.st_ino, 0o664)
+    assert cli("hook", "uninstall", "claude-code").status == 0
+    assert (settings.read_bytes(), os.listdir(".claude")) == (before, ["settings.json"])
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b'{"a": 1,}',
+        b"// note\n{}",
+        b"[]",
+        b'{"hooks": []}',
+        b'{"hooks": {"Stop": {}}}',
+        b'{"a":1,"a":2}',
+        b'{"a":1e999}',
+        b"\xff",
+    ],
+)
+@pytest.mark.parametrize("action", ["install", "uninstall"])
+def test_a_file_that_cannot_be_parsed_is_refused(cli, settings, data, action):
+    settings.write_bytes(data)
+    done = cli("hook", action, "claude-code")
+    assert (done.status, "settings.json: cannot be parsed" in done.err, settings.read_bytes()) == (
+        1,
+        True,
+        data,
+    )
+
+
+def test_the_installed_command_works_from_a_bare_shell(cli, memory, settings):
+    memory.remember("Use Redis", kind="decision")
+    cli("hook", "install", "claude-code")
+    command = json.loads(settings.read_text())["hooks"]["SessionStart"][0]["hooks"][0]["command"]
+    event, environment = b'{"hook_event_name": "SessionStart"}', os.environ | {"PATH": "/nowhere"}
+    assert (
+        b"Use Redis"
+        in subprocess.run(command, shell=True, input=event, env=environment, capture_output=True).stdout
+    )
+
+
+def test_a_moved_installation_is_replaced_through_a_link(cli, settings):
+    ours = {"type": "command", "command": "/gone/bin/tapehead hook", "timeout": 9}
+    Path("dotfile").write_text(json.dumps({"hooks": {"Stop": [{"hooks": [ours]}]}}))
+    settings.symlink_to("../dotfile")
+    cli("hook", "install", "claude-code")
+    ((hook,),) = (group["hooks"] for group in json.loads(Path("dotfile").read_text())["hooks"]["Stop"])
+    assert (settings.is_symlink(), hook["timeout"], "gone" in hook["command"]) == (True, 9, False)
+
+
+def test_where_it_goes(cli, tmp_path, monkeypatch):
+    def path(*args):
+        found = Path(cli("hook", "install", *args, "--json").objects[0]["path"])
+        assert sorted(json.loads(found.read_text())["hooks"]) == EVENTS
+        return found.relative_to(tmp_path).as_posix()
+
+    assert [path("claude-code"), path("codex")] == ["home/.claude/settings.json", "home/.codex/hooks.json"]
+    assert path("claude-code", "--project") == "work/.claude/settings.json"
+    os.mkdir(".git"), os.mkdir("deep"), os.chdir("deep")
+    monkeypatch.setenv("CODEX_HOME", str(tmp_path / "moved"))
+    assert [path("codex"), path("codex", "--user")] == ["work/.codex/hooks.json", "moved/hooks.json"]
+
+
+def test_bad_usage_and_nothing_to_uninstall(cli, tmp_path):
+    assert [
+        cli("hook", *args).status for args in (["install"], ["install", "vim"], ["uninstall", "codex"])
+    ] == [2, 2, 0]
+    assert not (tmp_path / "home").exists()
