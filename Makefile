@@ -56,8 +56,10 @@ $(VENV)/.built: $(SOURCES) | $(BIN)/python
 	$(PIP) --editable .
 	@touch $@
 
-$(VENV)/.extras: $(SOURCES) $(VENV)/.pip
-	$(PIP) --editable ".[$(EXTRAS)]" --group test-extras
+# With this many packages, pip takes minutes where uv takes seconds.
+$(VENV)/.extras: $(SOURCES) | $(BIN)/python
+	$(PIP) uv
+	$(BIN)/uv pip install --quiet --native-tls --python $(BIN)/python --editable ".[$(EXTRAS)]" --group test-extras
 	@touch $@ $(VENV)/.built
 
 $(VENV)/.group-%: $(VENV)/.built $(VENV)/.pip
