@@ -1,11 +1,15 @@
 """All of tapehead's JSON. msgspec does the work; the standard library takes what msgspec cannot."""
 
 import math
-from typing import Any, NoReturn
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NoReturn, TypeVar
 
 import msgspec.json
 
 from tapehead._native import bind_json, check_json
+
+T = TypeVar("T")
 
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder().decode
@@ -34,6 +38,33 @@ def loads(data: bytes | str) -> Any:
         return _decode(data)
     except (ValueError, msgspec.DecodeError, RecursionError):
         return _loads_slowly(data)
+
+
+def loader(shape: type[T]) -> Callable[[bytes], T]:
+    """A quick `loads` straight into a Struct, which skips the keys that the Struct lacks.
+
+    It raises msgspec.DecodeError, ValueError or RecursionError for a text of another shape, and also for a lone
+    surrogate or a byte order mark. So its failure calls for `loads`, and proves nothing.
+    """
+    return msgspec.json.Decoder(shape).decode
+
+
+def loads_at(text: str, position: int) -> tuple[Any, int]:
+    """The value that starts at a position, and where it ends. Raises ValueError or RecursionError.
+
+    It is for other programs' files: strings may hold raw control characters, and NaN and infinity become None.
+    """
+    return _lenient()(text, position)
+
+
+@cache
+def _lenient() -> Callable[[str, int], tuple[Any, int]]:
+    import json
+
+    def number(digits: str) -> float | None:
+        return value if math.isfinite(value := float(digits)) else None
+
+    return json.JSONDecoder(strict=False, parse_float=number, parse_constant=number).raw_decode
 
 
 def _loads_slowly(data: bytes | str) -> Any:

@@ -51,6 +51,7 @@ class Restart:
     """A new run begins, with no messages, system prompt or tools."""
 
     dialect: str
+    cut: bool = False  # an imported source has lost all its lines
 
 
 @dataclass(slots=True)
@@ -70,6 +71,7 @@ class Rewind:
 
     to: int
     dialect: str | None = None
+    cut: bool = False  # an imported source has lost the lines after `to`
 
 
 @dataclass(slots=True)

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import msgspec
 
 from tapehead import DamagedTapeError, Frame, Reader
+from tapehead.format import jsontext
 from tapehead.session import events as ev
 from tapehead.session import sources
 from tapehead.session.events import CallKey, CallState, Event, Json
@@ -37,7 +38,7 @@ class _OwnMessage(ev.Message, gc=False):
     encodable: bool = True  # the fast decoder refuses a lone surrogate
 
 
-_decode_message = msgspec.json.Decoder(_OwnMessage).decode
+_decode_message = jsontext.loader(_OwnMessage)
 
 
 class _Other(msgspec.Struct):

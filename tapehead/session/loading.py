@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from tapehead import DamagedTapeError, Reader
 from tapehead.session import events as ev
-from tapehead.session import frames
+from tapehead.session import frames, sources
 from tapehead.session.events import CallKey, CallState, Event
 from tapehead.session.frames import OnDamage
 from tapehead.session.ledger import PENDING, RUNNABLE, Call, Ledger, Request, closed, is_answered
@@ -24,6 +24,7 @@ def load(tape: Reader, stop: int, on_damage: OnDamage) -> State:
                 state.add(seq, event)
             else:
                 state.apply(seq, event)
+    state.dialect = state.dialect or sources.dialect_of(tape, stop)
     return state
 
 
@@ -33,6 +34,7 @@ def advance(state: State, tape: Reader, start: int, stop: int, on_damage: OnDama
         if isinstance(event, ev.Rewind):
             return load(tape, stop, on_damage)
         state.apply(seq, event)
+    state.dialect = state.dialect or sources.dialect_of(tape, stop)
     return state
 
 
@@ -110,32 +112,29 @@ def _search_setup(tape: Reader, stop: int, on_damage: OnDamage) -> list[tuple[in
 
 def _ledger(tape: Reader, start: int, stop: int, on_damage: OnDamage) -> Ledger:
     ledger = Ledger()
-    earlier: dict[str, list[Request]] = {}
-    cut = 0
+    in_source: list[Request] = []
+    gone: dict[str, list[Request]] = {}  # the calls that a rewritten source has lost, and may bring again
     for seq, event in frames.forward(tape, start, stop, on_damage):
-        if isinstance(event, ev.Rewind | ev.Restart):
-            cut = seq
         if isinstance(event, ev.Message):
-            if (found := parse(event.dialect, event.message)) is not None:
-                for call in found[0]:
-                    same = earlier.setdefault(call.id, [])
-                    if event.again and (old := _repeated(call, same, cut)):
-                        same.remove(old)
-                        ledger.calls.pop(old.key)
-                    same.append(call)
-                ledger.note_calls(seq, event, found[0])
-                ledger.note_results(seq, event, found[1])
+            calls, results = parse(event.dialect, event.message) or ((), ())
+            for call in calls if event.imported else ():
+                in_source.append(call)
+                if old := next((old for old in reversed(gone.get(call.id, ())) if old.raw == call.raw), None):
+                    gone[call.id].remove(old)
+                    del ledger.calls[old.key]
+            ledger.note_calls(seq, event, calls)
+            ledger.note_results(seq, event, results)
         elif isinstance(event, ev.Change):
             ledger.change(event.state, event.calls)
-        elif isinstance(event, ev.Restart):
-            ledger.restart()
         elif isinstance(event, ev.Lost):
             ledger.distrust()
+        elif isinstance(event, ev.Rewind | ev.Restart):
+            kept = event.to if isinstance(event, ev.Rewind) else -1
+            while event.cut and in_source and in_source[-1].seq > kept:
+                gone.setdefault(in_source[-1].id, []).append(in_source.pop())
+            if isinstance(event, ev.Restart):
+                ledger.restart()
     return ledger
-
-
-def _repeated(call: Request, same_id: list[Request], cut: int) -> Request | None:
-    return next((old for old in reversed(same_id) if 0 <= old.seq < cut and old.raw == call.raw), None)
 
 
 def every_call(tape: Reader, stop: int, live: Ledger, on_damage: OnDamage) -> Ledger:

@@ -34,6 +34,7 @@ VERSIONS = {
     "jsonl": [b'\xef\xbb\xbf{"a":1}\r\n\r\nnot json\r\n\0\0\0\n\xff\n{"b":2}'],
     "jsonl-utf-16": [b"", '{"a":"é"}\r\n'.encode("utf-16") + b"{"],
     "rewritten": [jsonl(samples.CLAUDE), jsonl(samples.CLAUDE[:2] + samples.CLAUDE[3:])],
+    "line-ends": [jsonl(samples.PI), jsonl(samples.PI).replace(b"\n", b"\r\n", 2)],
     "unfinished": [jsonl(samples.PI)[:-30], jsonl(samples.PI)],
     "openai-chat": [jsonl([*CHAT, _REQUEST])],
     "openai-chat-growing": _growing([*CHAT[:2], _REQUEST]),

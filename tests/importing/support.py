@@ -45,7 +45,7 @@ class Desk:
             c if isinstance(c, str) else "|".join(b["text"] for b in c if "text" in b) for c in contents if c
         ]
 
-    def mask(self, secret):
+    def mask(self, secret, marker=MARKER):
         """What scrub does to the frames."""
         with tapehead.open(self.tape) as old:
             meta, frames = old.label.meta, list(old.replay(internal=True))
@@ -53,5 +53,5 @@ class Desk:
         with tapehead.open(self.tape, "x", meta=meta, durability="buffered") as new:
             for frame in frames:
                 new.copy_frame(
-                    tapehead.Frame(frame.seq, frame.time, frame.kind, frame.data.replace(secret, MARKER))
+                    tapehead.Frame(frame.seq, frame.time, frame.kind, frame.data.replace(secret, marker))
                 )

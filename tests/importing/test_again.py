@@ -158,6 +158,29 @@ def test_a_torn_tail_is_closed_and_its_lines_come_again(desk):
     assert desk.export() == jsonl(talk(6))
 
 
+@pytest.mark.parametrize("format", sorted(samples.RECORDS))
+def test_a_source_that_changes_its_line_ends_stores_no_line_again(desk, format):
+    lf = jsonl(samples.RECORDS[format])
+    desk.load(lf)
+    before = desk.request(), desk.calls()
+    for data in (lf.replace(b"\n", b"\r\n"), lf, lf.replace(b"\n", b"\r\n", 2)):
+        result = desk.load(data)
+        assert (result.added, result.dropped, desk.export()) == (0, 0, data)
+        assert (desk.request(), desk.calls()) == before
+        size = desk.tape.stat().st_size
+        desk.load(data)
+        assert desk.tape.stat().st_size == size
+
+
+@pytest.mark.parametrize("format", sorted(samples.RECORDS))
+def test_a_source_that_was_written_out_another_way_lists_its_calls_once(desk, format):
+    data = jsonl(samples.RECORDS[format])
+    desk.load(data)
+    before = desk.calls()
+    assert desk.load(data.replace(b"\n", b" \n")).added == len(samples.RECORDS[format])
+    assert desk.calls() == before != []
+
+
 def test_a_source_that_changes_its_encoding(desk):
     data = jsonl(samples.PI)
     desk.load(data)
@@ -205,6 +228,14 @@ class TestAfterScrub:
             desk.load(data)
             assert not any(b"hun" in frame.data for frame in desk.frames())
         assert desk.export() == self.DATA.replace(self.SECRET, MARKER)
+
+    def test_nor_does_a_number_whose_marker_is_in_quotes(self, desk):
+        line = b'{"card":4111111111111111,"n":1}\n'
+        desk.load(line)
+        desk.mask(b"4111111111111111", b'"%s"' % MARKER)
+        for data in (line, b"{}\n" + line, line, line[:20], line):
+            desk.load(data)
+            assert not any(b"4111" in frame.data for frame in desk.frames())
 
     def test_a_marker_does_not_swallow_new_lines(self, desk):
         desk.load(b'{"k":"a"}\n{"k":"secret"}\n')

@@ -320,3 +320,19 @@ def test_lines_far_into_a_file_get_the_same_kinds_times_and_faults(desk, format)
     assert stamps[-count:] == stamps[count : 2 * count]
     assert [bad for *_, bad in stamps[-3:]] == [False, True, True]
     assert stamps[-count][0].endswith((".compact", ".run"))
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "dialect"),
+    [
+        (b'{"type":"summary","summary":"Nothing yet","leafUuid":"u"}\n', {}, "anthropic"),
+        (b'{"type":"session","id":"s","cwd":"/"}\n', {}, "anthropic"),
+        (b"", {"format": "codex"}, "responses"),
+    ],
+)
+def test_a_transcript_without_messages_is_a_session_too(desk, data, options, dialect):
+    desk.load(data, **options)
+    assert (desk.context().dialect, desk.context().messages, desk.calls()) == (dialect, [], [])
+    with Session(desk.tape) as s:
+        s.add({"role": "user", "content": "Go on."})
+    assert (desk.context().dialect, desk.texts(), desk.export()) == (dialect, ["Go on."], data)

@@ -7,10 +7,11 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from tapehead.format import jsontext
 from tapehead.interop.transcripts.detect import CHAT, format_of
 from tapehead.session.sources import chat
 from tapehead.session.sources.frames import PLAIN
-from tapehead.session.sources.records import as_dict, decode_at, skip_filler
+from tapehead.session.sources.records import as_dict, skip_filler
 
 _DEPTH_MAX = 8
 _OPENING = re.compile(r"^[ \t\r\ufeff]*(?=[\[{])", re.MULTILINE)
@@ -84,7 +85,7 @@ class Document:
 
     def _try(self, position: int) -> tuple[Any, int] | None:
         try:
-            return decode_at(self._text, position)
+            return jsontext.loads_at(self._text, position)
         except (ValueError, RecursionError):
             return None
 

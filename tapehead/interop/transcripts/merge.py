@@ -150,7 +150,9 @@ class Merge:
             seq, found = self._shelf.find(data, part)
             if seq is not None:
                 self.dropped = max(0, self.dropped - 1)
-                self._note(AGAIN, jsontext.dumps({"frame": seq}))
+                with_return = data.endswith(b"\r")
+                changed = {"cr": with_return} if with_return != self._tape[seq].data.endswith(b"\r") else {}
+                self._note(AGAIN, jsontext.dumps({"frame": seq} | changed))
                 return
             data = masked if masked is not None and found is data else found
         self._writer.append(data, kind=KIND_OF[part], time=self._time)

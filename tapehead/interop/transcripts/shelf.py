@@ -36,11 +36,15 @@ class Shelf:
         data = frame.data
         # An unfinished line that ends in a marker would fit every line that starts alike.
         if scrubbed.MARKER in data and (PARTS[frame.kind].end or not data.endswith(scrubbed.MARKER)):
-            core = _core(data)
+            core = scrubbed.unquoted(_core(data))
             front, back = core.partition(scrubbed.MARKER)[0], core.rpartition(scrubbed.MARKER)[2]
+            front, back = (
+                front.removesuffix(b'"'),
+                back.removeprefix(b'"'),
+            )  # the value may have been a number
             key = front[:_FRONT_SIZE] if len(front) >= _FRONT_SIZE else b""
             self._scrubbed[key][frame.seq] = (front[:256], back[-256:])
-        key_hash = hash(data)
+        key_hash = hash(_bare(data))
         if not key_hash & self._mask:
             self._by_hash.setdefault(key_hash, frame.seq)
         if len(self._by_hash) > _ENTRIES_MAX:
@@ -48,11 +52,12 @@ class Shelf:
             self._by_hash = {key: seq for key, seq in self._by_hash.items() if not key & self._mask}
 
     def find(self, data: bytes, part: Part) -> tuple[int | None, bytes]:
-        """The frame that holds this line, if one does, and else the bytes to store for it."""
-        for seq in (self._next, self._by_hash.get(hash(data))):
+        """The frame that holds this line but for a carriage return, if any, and else the bytes to store."""
+        bare = _bare(data)
+        for seq in (self._next, self._by_hash.get(hash(bare))):
             if seq is not None and seq < len(self._tape):
                 frame = self._tape[seq]
-                if frame.data == data and PARTS.get(frame.kind) == part:
+                if _bare(frame.data) == bare and PARTS.get(frame.kind) == part:
                     self._next = seq + 1
                     return seq, data
         return self._find_scrubbed(data, part) if self._scrubbed else (None, data)
@@ -68,8 +73,13 @@ class Shelf:
                 if scrubbed.covers(_core(frame.data), core):
                     del group[seq]
                     masked = data.replace(core, _core(frame.data), 1)
-                    return (seq if masked == frame.data and PARTS[frame.kind] == part else None), masked
+                    same = _bare(masked) == _bare(frame.data) and PARTS[frame.kind] == part
+                    return (seq if same else None), masked
         return None, data
+
+
+def _bare(data: bytes) -> bytes:
+    return data.removesuffix(b"\r")
 
 
 def _core(data: bytes) -> bytes:

@@ -32,7 +32,7 @@ class _Glance(msgspec.Struct, gc=False):
     created_at: Any = None
 
 
-_glance = msgspec.json.Decoder(_Glance).decode
+_glance = jsontext.loader(_Glance)
 
 
 def time_of(record: Json) -> float | None:

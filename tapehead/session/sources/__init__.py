@@ -6,7 +6,7 @@ from tapehead import Frame, Reader
 from tapehead.session.events import Event, Message, Restart, Rewind
 from tapehead.session.sources import chat, claude_code, codex, frames, pi
 from tapehead.session.sources.frames import AGAIN, CUT, DIALECTS, PARTS
-from tapehead.session.sources.records import records
+from tapehead.session.sources.records import as_dict, as_text, records
 
 
 def _kinds(*roles: str) -> frozenset[str]:
@@ -46,6 +46,14 @@ def read(tape: Reader, frame: Frame) -> Sequence[Event]:
     return events
 
 
+def dialect_of(tape: Reader, stop: int) -> str | None:
+    """The dialect of a transcript, for one that has no message before the frame `stop`."""
+    lines = tape.replay(stop=stop, kinds=list(KINDS - {AGAIN, CUT}), on_damage=frames.skip_damage)
+    if (line := next(lines, None)) is not None:
+        return DIALECTS[PARTS[line.kind].format]
+    return DIALECTS.get(as_text(as_dict(tape.label.meta.get("import")).get("format")))
+
+
 def _line(tape: Reader, line: Frame, seq: int) -> list[Event]:
     part = PARTS[line.kind]
     if part.format not in DIALECTS:
@@ -66,4 +74,4 @@ def _cut(frame: Frame) -> list[Event]:
     start = frames.number_in(frame, "from")
     if start is None or (dialect := DIALECTS.get(str(frame.json().get("format")))) is None:
         return []
-    return [Rewind(start - 1) if start else Restart(dialect)]
+    return [Rewind(start - 1, cut=True) if start else Restart(dialect, cut=True)]

@@ -74,7 +74,7 @@ def dropped(tape: Reader, stop: int | None = None, on_damage: OnDamage = None) -
 
 
 def line_of(tape: Reader, frame: Frame, on_damage: OnDamage = None) -> Frame | None:
-    """The frame that holds the line for which an AGAIN frame stands."""
+    """The frame that holds the line for which an AGAIN frame stands, with the line end that it has there."""
     seq = number_in(frame, "frame")
     if seq is None:
         return None
@@ -85,7 +85,11 @@ def line_of(tape: Reader, frame: Frame, on_damage: OnDamage = None) -> Frame | N
             raise
         on_damage(error)
         return None
-    return line if line.kind in PARTS else None
+    if line.kind not in PARTS:
+        return None
+    if type(with_return := frame.json().get("cr")) is bool:
+        return Frame(line.seq, line.time, line.kind, line.data.removesuffix(b"\r") + b"\r" * with_return)
+    return line
 
 
 def newest(

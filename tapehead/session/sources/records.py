@@ -1,7 +1,5 @@
 """Find the JSON objects in a stored line."""
 
-import json
-import math
 import re
 from typing import Any
 
@@ -13,14 +11,6 @@ _FILLER = re.compile("[ \t\r\n\0\ufeff]*")
 # An object that is not a value of another one.
 _FRESH_START = re.compile(r'(?<![:,\[ ])\{"')
 _RESTARTS_MAX = 16
-
-
-def _finite(digits: str) -> float | None:
-    return number if math.isfinite(number := float(digits)) else None
-
-
-# Python writes NaN into JSON, and no request may hold one.
-decode_at = json.JSONDecoder(strict=False, parse_float=_finite, parse_constant=_finite).raw_decode
 
 
 def records(data: bytes, *, whole: bool = False) -> list[Json]:
@@ -44,7 +34,7 @@ def rescue(data: bytes) -> tuple[list[Json], bool]:
     while (position := skip_filler(text, position)) < len(text):
         try:
             if text[position] == "{":
-                record, position = decode_at(text, position)
+                record, position = jsontext.loads_at(text, position)
                 found.append(record)
                 continue
         except (ValueError, RecursionError):
