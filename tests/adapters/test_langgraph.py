@@ -190,3 +190,27 @@ def test_listing_all_threads_is_newest_first_and_filters(tmp_path):
         graph.invoke({"items": []}, {"configurable": {"thread_id": name}})
     found = saver.list(None, filter={"source": "input"}, limit=2)
     assert [item.config["configurable"]["thread_id"] for item in found] == ["c", "7"]
+
+
+def test_a_salvaged_thread_goes_on_from_the_last_whole_checkpoint(tmp_path, restart, caplog):
+    graph, path = one_node(Plain, lambda state: {}, TapeSaver(tmp_path)), tmp_path / "t.tape"
+    ends = []
+    for n in range(3):
+        graph.invoke({"items": [text(n)]}, CONFIG)
+        last = graph.get_state(CONFIG).config
+        restart()
+        ends.append(path.stat().st_size)
+    data = bytearray(path.read_bytes())
+    data[ends[0] + 500] ^= 1
+    (tmp_path / "damaged").write_bytes(data)
+    path.write_bytes(data)
+    with pytest.raises(tapehead.DamagedTapeError, match="salvage"):
+        graph.get_state(CONFIG)
+    path.unlink()
+    tapehead.salvage(tmp_path / "damaged", path)
+    with pytest.raises(tapehead.DamagedTapeError, match="was lost"):
+        graph.get_state(last)
+    assert next(graph.get_state_history(CONFIG)).values == {"items": [text(0)]}
+    graph.invoke({"items": ["new"]}, CONFIG)
+    assert "was lost" in caplog.text
+    assert graph.get_state(CONFIG).values == {"items": [text(0), "new"]}

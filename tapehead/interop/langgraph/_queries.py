@@ -1,5 +1,6 @@
 """What LangGraph asks of a thread, answered in its own types."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -8,7 +9,7 @@ from langgraph.checkpoint.base import ChannelVersions, CheckpointTuple, DeltaCha
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from tapehead.interop.langgraph._thread import Address, Thread
-from tapehead.interop.langgraph._values import Stored, Values
+from tapehead.interop.langgraph._values import LostValueError, Stored, Values
 
 T = TypeVar("T")
 Search = Callable[["Query"], list[Address]]
@@ -19,8 +20,19 @@ class Query:
     def __init__(self, thread: Thread, values: Values, serde: SerializerProtocol) -> None:
         self._thread, self._values, self._serde = thread, values, serde
 
+    def first_whole(self, thread_id: str, ns: str, ids: Iterable[str]) -> CheckpointTuple | None:
+        """On a salvaged tape, a checkpoint that lost a value counts as lost itself."""
+        for checkpoint_id in ids:
+            try:
+                return self.checkpoint(thread_id, Address(ns, checkpoint_id))
+            except LostValueError as error:
+                logging.getLogger("tapehead").warning("%s", error)
+        return None
+
     def checkpoint(self, thread_id: str, address: Address) -> CheckpointTuple | None:
-        address = self._or_latest(address)
+        if not address.id:
+            ids = filter(None, self._thread.checkpoints.get(address.ns, ()))
+            return self.first_whole(thread_id, address.ns, sorted(ids, reverse=True))
         if (record := self._thread.record(address)) is None:
             return None
         checkpoint = self._load(record["checkpoint"])

@@ -136,8 +136,11 @@ class TapeSaver(BaseCheckpointSaver[Any]):
         else:
             found = self._search_all(search)
         found.sort(key=lambda hit: hit[0].id, reverse=True)
-        tuples = (self.get_tuple(queries.config_of(name, *address)) for address, name in found)
-        yield from islice((t for t in tuples if t is not None), None if (limit or 0) < 0 else limit)
+        tuples = (
+            self._ask(name, partial(Query.first_whole, thread_id=name, ns=ns, ids=[checkpoint_id]), None)
+            for (ns, checkpoint_id), name in found
+        )
+        yield from islice((item for item in tuples if item is not None), None if (limit or 0) < 0 else limit)
 
     def get_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from tapehead import Frame, Reader, TapeError, Writer
+from tapehead import Frame, Reader, Writer
 from tapehead.format import jsontext
 from tapehead.interop._adapting.views import View, append_all
-from tapehead.interop.langgraph._values import LIST, VALUE, Known, Stored, Values
+from tapehead.interop.langgraph._values import LIST, VALUE, Known, LostValueError, Stored, Values
 
 CHECKPOINT, WRITES, REMOVE = "langgraph.checkpoint", "langgraph.writes", "langgraph.remove"
 
@@ -90,7 +90,7 @@ class Thread(View):
         # A subgraph's first checkpoint has no parent, and shares with whichever was written last.
         for address in () if near is None else (self._last, near):
             if address is not None and address not in self._loaded and (record := self.record(address)):
-                with contextlib.suppress(TapeError):  # a value that salvage lost cannot be shared
+                with contextlib.suppress(LostValueError):
                     for stored in record["values"].values():
                         values.load(stored)
                 self._loaded.add(address)

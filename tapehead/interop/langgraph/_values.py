@@ -7,7 +7,7 @@ wherever that lies, as in a subgraph's input or a Send, and sees a message that 
 from collections import Counter
 from typing import Any
 
-from tapehead import Reader, TapeError
+from tapehead import DamagedTapeError, Reader
 from tapehead.format import jsontext
 from tapehead.interop.langgraph import _packed as packed
 
@@ -23,6 +23,10 @@ _FIELD_SIZE_MIN = 1024  # and so does a map's value of this size
 _LIST_LENGTH_MIN = 8
 _DEPTH_MAX = 64
 _OBJECT_WEIGHT = 200
+
+
+class LostValueError(DamagedTapeError):
+    """Salvage could not read a frame that a checkpoint refers to."""
 
 
 class Known:
@@ -174,10 +178,10 @@ class Values:
 
     def _payload(self, seq: int, kind: str) -> Any:
         if (frame := self._tape[seq]).kind != kind:
-            raise TapeError(
-                f"a checkpoint needs frame {seq}, which is {frame.kind} and not {kind}. "
-                "Go on from an earlier checkpoint.",
+            raise LostValueError(
+                f"a checkpoint needs frame {seq}, which was lost. Go on from another checkpoint.",
                 self._tape.path,
+                range(seq, seq + 1),
             )
         return frame.json()
 
