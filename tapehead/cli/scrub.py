@@ -73,11 +73,11 @@ def _read_secrets(file: BinaryIO) -> dict[int, bytes]:
         raise errors.Failure(
             "the secret file is over 1 MiB. It should hold only the values, one on each line."
         )
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        data = data.decode("utf-16", "replace").encode()
-    if b"\0" in data:
-        raise errors.Failure("the secret file is not text. Save it as UTF-8, a value on each line.")
-    lines = (line.strip() for line in data.removeprefix(codecs.BOM_UTF8).splitlines())
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = data.decode("utf-16" if is_utf16 else "utf-8-sig", "replace")
+    if "\0" in text or "\ufffd" in text:
+        raise errors.Failure("the secret file is not text in UTF-8. Save it so, with a value on each line.")
+    lines = (line.strip() for line in text.encode().splitlines())
     if not (given := {number: line for number, line in enumerate(lines, 1) if line}):
         raise errors.Failure("the secret file is empty. Put a value on each line.")
     return given

@@ -109,6 +109,21 @@ def test_importing_again_does_not_bring_a_line_back(cli, tmp_path, encoding):
     assert len(context(path)) == 4
 
 
+def test_nor_does_it_bring_a_number_back(tmp_path):
+    source, path, lines = (
+        tmp_path / "s.jsonl",
+        tmp_path / "s.tape",
+        ['{"n":1}\n', '{"card":12345678,"n":2}\n'],
+    )
+    source.write_text("".join(lines))
+    importing.import_file(source, path)
+    assert scrub(path, ["12345678"]).removed == 1
+    for version in lines, lines[::-1]:
+        source.write_text("".join(version))
+        importing.import_file(source, path)
+        assert not holds(path, "12345678")
+
+
 def test_real_transcripts_keep_their_calls_and_context(tmp_path, transcripts):
     for folder in "claude-code", "codex", "pi":
         source = max(transcripts.glob(f"{folder}/*.jsonl"), key=lambda path: path.stat().st_size)
@@ -191,9 +206,10 @@ def test_a_secret_file_as_editors_save_it(cli, tmp_path, encoding):
         (b"\n \n", "empty"),
         (b"hunter2\n\nab", "line 3"),
         (b"a\0b\0", "not text"),
+        (b"p\xe4ssword", "UTF-8"),
         (b"x" * 2**21, "over 1 MiB"),
     ],
-    ids=["empty", "short", "binary", "huge"],
+    ids=["empty", "short", "binary", "latin-1", "huge"],
 )
 def test_a_bad_secret_file_changes_nothing(cli, tmp_path, content, message):
     write(tmp_path / "run.tape", "hunter2")

@@ -139,6 +139,11 @@ def test_a_secret_does_not_take_a_sessions_structure_with_it(scrubbed):
     assert b"1234" not in scrubbed(data, **options)[0]
 
 
+def test_a_key_that_is_data_is_scrubbed(scrubbed):
+    found = scrubbed('{"/home/hunter/notes":1}', secrets=["hunter"], kind="import.codex")
+    assert found == [f'{{"/home/{MARKER}/notes":1}}'.encode()]
+
+
 @pytest.mark.parametrize("secret", ["", "abc", "secret"])
 def test_a_value_that_cannot_be_removed_is_refused_without_naming_it(scrubbed, secret):
     with pytest.raises(SecretError, match=r"^secret 2 is "):

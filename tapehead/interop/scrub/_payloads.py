@@ -19,6 +19,7 @@ _OWN_KINDS = ("tape.", "session.", "import.", "memory.", "claude-agent.", "langg
 _FRAME_NUMBER_DIGITS_MAX = 7
 _TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"|-?[0-9][0-9.eE+-]*+')
 _BEFORE_TAG = re.compile(rb'"(?:role|type|dialect)": ?\Z')
+_NAME = re.compile(rb'"[\w$]{1,40}"')
 _AFTER_KEY = re.compile(rb"\s*:")
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 _IMAGE = re.compile(rb"\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP", re.DOTALL)
@@ -121,6 +122,9 @@ def _overlaps(data: bytes, found: list[Found]) -> Iterator[tuple[re.Match[bytes]
 
 
 def _is_name(data: bytes, start: int, end: int) -> bool:
+    """Whether the string is a field's name, a role or a type. A key that is a path, say, is data."""
+    if not _NAME.fullmatch(data, start, end):
+        return False
     return bool(_AFTER_KEY.match(data, end) or _BEFORE_TAG.search(data, max(0, start - 12), start))
 
 
