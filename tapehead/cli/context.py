@@ -6,8 +6,8 @@ import click
 
 from tapehead.cli import errors, options, output
 from tapehead.session import Context, Session
-from tapehead.session.dialects.base import text_of
-from tapehead.session.items import describe_message, tool_name
+from tapehead.session.dialects.base import text_of, tool_name
+from tapehead.session.items import describe_message
 from tapehead.session.values import json_text
 
 

@@ -23,7 +23,7 @@ def messages(client: Any, model: str, *, max_tokens: int = 8192, stream: bool = 
         check_dialect(context, "anthropic")
         system = {"system": context.system} if context.system else {}
         tools = {"tools": context.tools} if context.tools else {}
-        sent = _with_tidy_prefill(context.messages)
+        sent = _led_by_user(context.messages)
         return {"model": model, "max_tokens": max_tokens, "messages": sent, **system, **tools, **params}
 
     def streamed(context: Context, delta: Callable[[Any], None]) -> Any:
@@ -60,13 +60,8 @@ def _whole_blocks(message: Any) -> Any:
     return message
 
 
-def _with_tidy_prefill(sent: list[Json]) -> list[Json]:
-    """The provider goes on from a last message of the assistant, and refuses one that ends in white space."""
-    if not sent or sent[-1]["role"] != "assistant":
-        return sent
-    content = sent[-1]["content"]
-    if isinstance(content, str):
-        content = content.rstrip()
-    elif content[-1]["type"] == "text":
-        content = [*content[:-1], {**content[-1], "text": content[-1]["text"].rstrip()}]
-    return [*sent[:-1], {"role": "assistant", "content": content}]
+def _led_by_user(sent: list[Json]) -> list[Json]:
+    """Some hosts of these models refuse a conversation that the assistant begins."""
+    return (
+        [{"role": "user", "content": "(start)"}, *sent] if sent and sent[0]["role"] == "assistant" else sent
+    )

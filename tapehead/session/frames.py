@@ -9,6 +9,7 @@ from tapehead import DamagedTapeError, Frame, Reader
 from tapehead.format import jsontext
 from tapehead.session import events as ev
 from tapehead.session import sources
+from tapehead.session.dialects.base import check_content
 from tapehead.session.events import CallKey, CallState, Event, Json
 
 CONFIG = "session.config"
@@ -44,6 +45,8 @@ _decode_message = jsontext.loader(_OwnMessage)
 class _Other(msgspec.Struct):
     dialect: str = ""
     message: Json | None = None
+    system: Any = None
+    tools: list[Any] | None = None
     keep_from: int = -1
     setup: tuple[int, ...] = ()
     to: int = -1
@@ -60,6 +63,8 @@ def decode(kind: str, seq: int, payload: Any) -> Sequence[Event]:
     changes = [ev.Change(state, keys) for state, keys in body.states.items()]
     if kind == CONFIG:
         settings = {key: payload[key] for key in ("system", "tools") if key in payload}
+        if body.system is not None:
+            check_content(body.system, frozenset())
         return (ev.Configure(body.dialect, settings, payload.get("meta")),)
     if kind == COMPACT and body.message is not None and 0 <= body.keep_from < seq:
         return [ev.Compaction(body.dialect, [body.message], body.keep_from, setup=body.setup), *changes]

@@ -11,7 +11,7 @@ from tapehead import Frame, Reader
 from tapehead.session import events as ev
 from tapehead.session import frames
 from tapehead.session.dialects import DIALECTS
-from tapehead.session.dialects.base import text_of
+from tapehead.session.dialects.base import text_of, tool_name
 from tapehead.session.events import Event
 from tapehead.session.frames import OnDamage
 from tapehead.session.ledger import Ledger
@@ -141,10 +141,3 @@ def _message(seq: int, time: float, event: ev.Message, ledger: Ledger) -> Iterat
 def _text(dialect: str, messages: Sequence[ev.Json]) -> str:
     items = (item for message in messages for item in describe_message(dialect, message))
     return "\n".join(item.text for item in items if item.text)
-
-
-def tool_name(tool: Any) -> str:
-    if not isinstance(tool, dict):
-        return str(tool)
-    inner = tool.get("function") or tool.get("custom")
-    return str((inner if isinstance(inner, dict) else tool).get("name") or tool.get("type"))

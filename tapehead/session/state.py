@@ -123,11 +123,11 @@ class State:
         messages += (msgspec.to_builtins if quick else clean)(draft.messages[len(self.summary) :])
         pending = strays + [call.snapshot() for call in self.ledger.calls.values() if call.state in PENDING]
         pending.sort(key=lambda call: call.seq)
-        system, tools = clean(self.setting("system")), clean(self.setting("tools") or [])
-        return Context(system, tools, messages, draft.seqs, pending, self.dialect)
+        system = DIALECTS[self.dialect].system(draft.system) if self.dialect in DIALECTS else None
+        return Context(clean(system), clean(draft.tools), messages, draft.seqs, pending, self.dialect)
 
     def _render(self, entries: list[Entry]) -> Draft:
-        draft = Draft(entries)
+        draft = Draft(entries, self.setting("system"), self.setting("tools") or [])
         if self.dialect in DIALECTS:
             DIALECTS[self.dialect].render(entries, draft)
         return draft

@@ -80,6 +80,25 @@ def _chat(messages):
     require(not waiting, f"tool_calls must be followed by tool messages for {waiting}")
 
 
+def _anthropic_whole(messages):
+    roles = [None, *(message["role"] for message in messages), "assistant"]
+    for before, role, after in zip(roles, roles[1:], roles[2:], strict=False):
+        require(role != "system" or (before, after) == ("user", "assistant"), "a system message is misplaced")
+    blocks = [block for m in messages if isinstance(m["content"], list) for block in m["content"]]
+    require(
+        sum(bool(block.get("cache_control")) for block in blocks) <= 4, "over 4 blocks with cache_control"
+    )
+    asked = set()
+    for block in blocks:
+        asked.add(block.get("id"))
+        if block["type"].endswith("_tool_result"):
+            require(block["tool_use_id"] in asked, "a server's result needs its call before it")
+    if roles[-2] == "assistant":
+        content = messages[-1]["content"]
+        text = content if isinstance(content, str) else content[-1].get("text", "")
+        require(text == text.rstrip(), "final assistant content cannot end with trailing whitespace")
+
+
 def _anthropic(messages):
     waiting, used = [], set()
     for message in messages:
@@ -105,6 +124,7 @@ def _anthropic(messages):
             require(block["type"] != "thinking" or block.get("signature"), "thinking needs its signature")
         require(not blocks or "thinking" not in blocks[-1]["type"], "the final block cannot be thinking")
     require(not waiting, f"tool_use without tool_result: {waiting}")
+    _anthropic_whole(messages)
 
 
 def _responses(items):
@@ -125,8 +145,12 @@ def _responses(items):
             waiting.append(item["call_id"])
         else:
             require(not waiting, f"no tool output found for {waiting}")
+        require(item.get("status", "") is not None, "unknown parameter: status")
         if kind == "message":
             _has_substance(item["content"])
+            wrong = "input_text" if item["role"] == "assistant" else "output_text"
+            parts = item["content"] if isinstance(item["content"], list) else []
+            require(all(part["type"] != wrong for part in parts), f"invalid value: {wrong}")
         if kind == "reasoning":
             require(item.get("id") or item.get("encrypted_content"), "reasoning needs an id or its content")
             led_on = after and after.get("role", "assistant") == "assistant"

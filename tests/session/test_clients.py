@@ -157,3 +157,11 @@ def test_kill_9_at_every_step(crashes, dialect, stream):
         assert [data.count(half) for half in (b"First", b"One ", b"All three", b'delta"')] == [1, 1, 1, 0]
         assert tapehead.verify(folder / "run.tape").status == "intact"
     assert len(seen) == 6 + stream
+
+
+def test_anthropic_is_never_sent_the_assistant_first(path):
+    with Session(path, dialect="anthropic") as s, Provider(lambda lines: Reply("Yes.")) as provider:
+        s.add([{"role": "assistant", "content": "Hello."}, user("Are you there?")])
+        with client_for("anthropic", provider.url) as client:
+            run(s, model_for("anthropic", client, False), {})
+    assert [message["role"] for message in provider.requests[0]["messages"]] == ["user", "assistant", "user"]

@@ -5,7 +5,7 @@ import pytest
 from tapehead.interop.secrets import MARKER
 from tapehead.session import Session
 from tests.session import rules
-from tests.session.speak import assistant, outline, reasoning, stored, user
+from tests.session.speak import assistant, outline, reasoning, result, stored, user
 
 
 def context_of(path, dialect, *messages):
@@ -90,6 +90,98 @@ def test_anthropic_paused_turn_stays_when_the_model_goes_on(path):
     found = blocks("assistant", {"type": "web_search_tool_result", "tool_use_id": "s", "content": []}, TEXT)
     sent = context_of(path, "anthropic", paused, found, user("thanks"))
     assert sent == [blocks("assistant", *paused["content"], *found["content"]), user("thanks")]
+
+
+def test_anthropic_leaves_out_a_servers_result_without_its_call(path):
+    found = {"type": "web_search_tool_result", "tool_use_id": "s", "content": []}
+    assert context_of(path, "anthropic", blocks("assistant", found, TEXT)) == [blocks("assistant", TEXT)]
+
+
+def test_anthropic_failure_of_white_space_has_content(path):
+    failed = blocks("user", tool_result("a", content="\n", is_error=True))
+    sent = context_of(path, "anthropic", assistant("anthropic", None, "a"), failed)
+    assert sent[1]["content"][0]["content"] == "Error"
+
+
+@pytest.mark.parametrize("form", [str, lambda text: [TEXT | {"text": text}]])
+def test_anthropic_last_words_lose_their_white_space_only_while_they_are_last(path, form):
+    said = {"role": "assistant", "content": form("words \n")}
+    with Session(path, dialect="anthropic") as s:
+        s.add(said)
+        assert s.context().messages == [said | {"content": form("words")}]
+        s.add(user("more"))
+        assert s.context().messages == [said, user("more")]
+
+
+def test_anthropic_system_message_goes_as_the_users_where_it_may_not_stand(path):
+    note, said = {"role": "system", "content": "note"}, blocks("assistant", TEXT)
+    with Session(path, dialect="anthropic") as s:
+        s.configure(system="first")
+        s.add([note, said, note, user("a"), note, said, user("b"), note])
+        assert s.context().messages == [
+            user("note"),
+            said,
+            user("note"),
+            user("a"),
+            note,
+            said,
+            user("b"),
+            note,
+        ]
+
+
+def test_anthropic_keeps_the_newest_cache_marks_that_fit(path):
+    marked = TEXT | {"cache_control": {"type": "ephemeral"}}
+    with Session(path, dialect="anthropic") as s:
+        s.add([blocks("user", marked)] * 5)
+        assert s.context().messages == [blocks("user", TEXT), *[blocks("user", marked)] * 4]
+        s.configure(system=[marked], tools=[{"name": "t", "cache_control": {"type": "ephemeral"}}])
+        assert s.context().messages == [blocks("user", TEXT)] * 3 + [blocks("user", marked)] * 2
+        s.configure(system=None, tools=None)
+        assert s.context().messages[1] == blocks("user", marked)
+
+
+def test_anthropic_system_prompt_has_no_blank_text(path):
+    blank = TEXT | {"text": " "}
+    with Session(path, dialect="anthropic") as s:
+        for given, sent in [([blank, TEXT], [TEXT]), ([blank], None), ("\n", "")]:
+            s.configure(system=given)
+            assert s.context().system == sent
+
+
+@pytest.mark.parametrize("dialect", ["openai", "responses"])
+def test_openai_gets_no_name_that_it_refuses_unless_a_tool_has_it(path, dialect):
+    def named(message):
+        return message["tool_calls"][0]["function"] if dialect == "openai" else message
+
+    call = assistant(dialect, None, "a")
+    named(call if dialect == "openai" else call[0])["name"] = "tools.look up"
+    with Session(path, dialect=dialect) as s:
+        s.add(call)
+        assert named(s.context().messages[0])["name"] == "tools_look_up"
+        s.configure(tools=[{"name": "tools.look up"}])
+        assert named(s.context().messages[0])["name"] == s.calls()[0].name == "tools.look up"
+
+
+def test_responses_reasoning_that_broke_off_does_not_join_the_next_response(path):
+    whole = [reasoning("b"), reasoning("c"), *assistant("responses", "hi")]
+    assert context_of(path, "responses", user("go"), reasoning("a"), whole) == [user("go"), *whole]
+
+
+def test_responses_dumped_items_lose_their_null_status(path):
+    items = [reasoning("a"), *assistant("responses", None, "a"), result("responses", "a", "A")]
+    assert context_of(path, "responses", [item | {"status": None} for item in items]) == [
+        {key: value for key, value in item.items() if key != "status"} for item in items
+    ]
+
+
+def test_responses_text_has_the_type_of_its_speaker(path):
+    asked, said = (
+        blocks("user", TEXT | {"type": "output_text"}),
+        blocks("assistant", TEXT | {"type": "input_text"}),
+    )
+    sent = context_of(path, "responses", asked, said)
+    assert [item["content"][0]["type"] for item in sent] == ["input_text", "output_text"]
 
 
 def test_chat_drops_an_empty_list_of_calls_and_keeps_a_refusal(path):

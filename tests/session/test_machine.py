@@ -16,7 +16,7 @@ from tapehead.session.dialects.base import MAY_HAVE_RUN, NOT_RUN
 from tests.session import rules
 from tests.session.speak import assistant, outline, result, results, user
 
-texts = st.sampled_from(["hello", "", " \n", "half \ud83d of a pair", "ışık 缓存 😀"])
+texts = st.sampled_from(["hello", "ends in a space ", "", " \n", "half \ud83d of a pair", "ışık 缓存 😀"])
 ids = st.sampled_from(["a", "b", "c", "call|fc_1", "x" * 70, ""])
 picks = st.integers(0, 1000)
 IDLE = ("requested", "deferred", "not_run")

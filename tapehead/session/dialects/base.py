@@ -40,7 +40,8 @@ class Entry(msgspec.Struct, eq=False, gc=False):
 class Draft:
     """A request in the making. It shares its parts with the entries, so a dialect copies what it changes."""
 
-    def __init__(self, entries: Sequence[Entry]) -> None:
+    def __init__(self, entries: Sequence[Entry], system: Any, tools: list[Any]) -> None:
+        self.system, self.tools = system, tools
         self.messages: list[Json] = []
         self.seqs: list[int | None] = []
         self.starts: list[Entry] = []  # those with which the messages could begin
@@ -74,6 +75,10 @@ class Dialect(ABC):
     @abstractmethod
     def said(self, message: Json) -> Iterator[tuple[bool, str]]:
         """The text of a message, apart from its calls and results; each piece with whether it is thinking."""
+
+    def system(self, prompt: Any) -> Any:
+        """The system prompt as it is sent."""
+        return without_blanks(prompt) or None if isinstance(prompt, list) else prompt
 
     def role(self, message: Json) -> str:
         return str(message["role"])
@@ -123,6 +128,20 @@ def usable_id(call: Request, acceptable: bool, used: set[str]) -> str:
         attempt += 1
     used.add(call_id)
     return call_id
+
+
+def usable_name(name: str, draft: Draft) -> str:
+    """OpenAI refuses some names that its own models invent. Other servers allow more, so a defined one stays."""
+    if (name and not _NOT_IN_ID.search(name)) or name in map(tool_name, draft.tools):
+        return name
+    return _NOT_IN_ID.sub("_", name) or "_"
+
+
+def tool_name(tool: Any) -> str:
+    if not isinstance(tool, dict):
+        return str(tool)
+    inner = tool.get("function") or tool.get("custom")
+    return str((inner if isinstance(inner, dict) else tool).get("name") or tool.get("type"))
 
 
 def without_blanks(blocks: list[Json]) -> list[Json]:

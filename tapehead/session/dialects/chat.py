@@ -67,7 +67,7 @@ class Chat(Dialect):
             used: set[str] = set()
             ids = [base.usable_id(call, 0 < len(call.id) <= ID_LENGTH_MAX, used) for call in entry.calls]
             pairs = list(zip(entry.calls, ids, strict=True))
-            calls = [{**call.part, "id": call_id, "type": _type(call.part)} for call, call_id in pairs]
+            calls = [_sent_call(call, call_id, draft) for call, call_id in pairs]
             draft.put({**message, "tool_calls": calls}, entry.seq)
             for call, call_id in pairs:
                 answer = draft.answers.get(call)
@@ -86,6 +86,14 @@ class Chat(Dialect):
 
 def _type(call: Json) -> str:
     return "custom" if call.get("type") == "custom" else "function"
+
+
+def _sent_call(call: Request, call_id: str, draft: Draft) -> Json:
+    kind = _type(call.part)
+    sent = {**call.part, "id": call_id, "type": kind}
+    if (name := base.usable_name(call.name, draft)) != call.name:
+        sent[kind] = {**sent[kind], "name": name}
+    return sent
 
 
 def _request(call: Any) -> Request:

@@ -97,7 +97,7 @@ class Responses(Dialect):
         reasoning: list[tuple[Entry, Json]] = []  # waits for the item that it led to
         waiting: list[tuple[Request, str]] = []  # parallel calls, whose results follow the last of them
         bound = False  # the provider wants reasoning together with all that came of it
-        for entry in entries:
+        for index, entry in enumerate(entries):
             if waiting and not entry.calls:
                 self._put_results(waiting, draft, item_ids)
             item = None if entry.results else _tidy(_with_unique_id(entry.message, item_ids))
@@ -106,6 +106,8 @@ class Responses(Dialect):
             if item is None:
                 continue
             if item.get("type") == "reasoning":
+                if not entry.joined and index + 1 < len(entries) and entries[index + 1].joined:
+                    reasoning = []  # a whole response begins here, so what waits is from one that broke off
                 reasoning.append((entry, item))
                 continue
             if not bound and not waiting:
@@ -118,6 +120,8 @@ class Responses(Dialect):
                 call_id = base.usable_id(call, 0 < len(call.id) <= ID_LENGTH_MAX, call_ids)
                 waiting.append((call, call_id))
                 item = {**item, "call_id": call_id}
+                if item["type"] in _TAKE_TEXT:
+                    item["name"] = base.usable_name(call.name, draft)
             draft.put(item, entry.seq)
         self._put_results(waiting, draft, item_ids)
 
@@ -125,7 +129,7 @@ class Responses(Dialect):
         for call, call_id in waiting:
             answer = draft.answers.get(call)
             item = answer.part if answer else self.result(call, base.stand_in(call), True)
-            item = {**item, "call_id": call_id}
+            item = {**_without_null_status(item), "call_id": call_id}
             if item["type"] == "local_shell_call_output":
                 item["id"] = call_id
             else:
@@ -185,14 +189,28 @@ def _with_unique_id(item: Json, used: set[str]) -> Json:
     return item
 
 
+def _without_null_status(item: Json) -> Json:
+    """An SDK's `model_dump()` has one, and the provider takes it for an unknown parameter."""
+    return without(item, "status") if item.get("status", "") is None else item
+
+
 def _tidy(item: Json) -> Json | None:
     """The item without what is blank, or None if nothing is left that the provider could use."""
-    kind = item.get("type", "message")
+    kind, item = item.get("type", "message"), _without_null_status(item)
     if kind == "reasoning":
         return item if item.get("id") or item.get("encrypted_content") else None
     if kind != "message":
         return item
     if isinstance(item["content"], list):
-        kept = base.without_blanks(item["content"])
+        kept = [_in_voice(part, item["role"]) for part in base.without_blanks(item["content"])]
         return {**item, "content": kept} if kept else None
     return None if is_blank(item["content"]) else item
+
+
+def _in_voice(part: Json, role: str) -> Json:
+    """The assistant's text must be `output_text`, and anyone else's `input_text`."""
+    if role == "assistant" and part["type"] == "input_text":
+        return {"type": "output_text", "text": part["text"], "annotations": []}
+    if role != "assistant" and part["type"] == "output_text":
+        return {"type": "input_text", "text": part["text"]}
+    return part
