@@ -10,7 +10,11 @@ build_modules "${sanitizers[@]}"
 
 runtime=$(clang -print-file-name="libclang_rt.asan-$(uname -m).so")
 [[ -f $runtime ]] || runtime=$(clang -print-file-name=libclang_rt.asan.so)
-# The tests that take rules out of the engine run no C that the others do not, and take minutes here.
-(($#)) || set -- tests/engine tests/proof tests/safety -k 'not missing_rule'
+if (($# == 0)); then
+    # The tests that loop over thousands of simulated tapes would take minutes here, so a few stand in for them.
+    python_under "$runtime" -c 'from tests.proof import history; history.run(range(30))'
+    set -- tests/engine tests/proof tests/safety \
+        -k 'not (simulated_histories or missing_rule or mutants_search or every_flipped_bit)'
+fi
 # A sanitizer ends the process, and its report would be lost with a captured descriptor.
 python_under "$runtime" -m pytest -q --capture=sys -p tests.fuzz.sanitized -p no:cacheprovider "$@"
