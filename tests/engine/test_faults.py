@@ -146,10 +146,11 @@ def test_ctrl_c_at_any_moment_leaves_the_writer_usable(path, run, durability):
         signal.signal(signal.SIGALRM, interrupt)
         tape = tapehead.open(sys.argv[1], "x", durability=sys.argv[2], segment_size=2000)
         acknowledged, interrupts, i = {}, 0, 0
-        signal.setitimer(signal.ITIMER_REAL, 0.0003, 0.0003)
-        while interrupts < 300:
+        while interrupts < 300 or not acknowledged:
             try:
                 armed = True
+                # Now and then long enough for a slow disk to acknowledge something.
+                signal.setitimer(signal.ITIMER_REAL, 0.0003 if interrupts % 100 else 0.1)
                 while True:
                     i += 1
                     data = b"%d " % i * 20
@@ -164,7 +165,7 @@ def test_ctrl_c_at_any_moment_leaves_the_writer_usable(path, run, durability):
         signal.setitimer(signal.ITIMER_REAL, 0)
         tape.close()
         frames = list(tapehead.open(sys.argv[1]).payloads())
-        assert acknowledged and all(frames[seq] == data for seq, data in acknowledged.items())
+        assert all(frames[seq] == data for seq, data in acknowledged.items())
     """
     run(code, path, durability)
     report = tapehead.verify(path)
