@@ -55,6 +55,8 @@ def check_held(file: Source, label: Label, tail: Tail, size: int) -> None:
         return
     if size < held.end:
         raise _rewound(file)
+    if held.is_repair and headers.at(file, label.salt, held.offset) != held:
+        raise _rewound(file)  # another repair may have taken its place, and would leave the epoch the same
     for header in headers.forwards(file, label.salt, held.offset, size):
         if header == held:
             continue

@@ -17,6 +17,10 @@ def test_simulated_histories_keep_every_promise():
     assert all(counts[event] for event in met), counts
 
 
+def test_rare_histories_that_once_failed():
+    history.run([13876, 22725])
+
+
 def test_a_seed_replays():
     first, second = [], []
     history.History(7, log=lambda *step: first.append(step)).run()
