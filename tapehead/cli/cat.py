@@ -14,7 +14,7 @@ from tapehead.cli.showing import Printer
 @options.filters
 @options.internal
 @options.raw
-@click.option("--max-lines", type=click.IntRange(min=0), metavar="N", help="Shorten each turn to N lines.")
+@options.max_lines
 @options.as_json
 def command(path: str, raw: bool, max_lines: int | None, as_json: bool, **filters: Any) -> int:
     """Print a tape: a session or a transcript as a conversation, and other frames a line each.

@@ -1,14 +1,14 @@
 """tapehead context"""
 
+from collections.abc import Iterator
 from dataclasses import asdict
 
 import click
 
-from tapehead.cli import errors, options, output
+from tapehead.cli import errors, options, output, showing
 from tapehead.session import Context, Session
 from tapehead.session.dialects.base import text_of, tool_name
 from tapehead.session.items import describe_message
-from tapehead.session.values import json_text
 
 
 def open_session(path: str, outcome: errors.Outcome) -> Session:
@@ -23,8 +23,9 @@ def open_session(path: str, outcome: errors.Outcome) -> Session:
 @click.command("context")
 @options.tape
 @click.option("--at", type=click.IntRange(min=0), metavar="N", help="As it was just after this frame.")
+@options.max_lines
 @options.as_json
-def command(path: str, at: int | None, as_json: bool) -> int:
+def command(path: str, at: int | None, max_lines: int | None, as_json: bool) -> int:
     """Show what the model would be sent next.
 
     \b
@@ -40,30 +41,31 @@ def command(path: str, at: int | None, as_json: bool) -> int:
             }
             output.json_line(fields | {"pending": [asdict(call) for call in context.pending]})
         else:
-            _show(context)
+            _show(context, max_lines)
         outcome.add(errors.report_torn(session.tape))
     return outcome.status
 
 
-def _show(context: Context) -> None:
-    if context.system:
-        _paragraph("system", text_of(context.system))
-    if context.tools:
-        _paragraph("tools", ", ".join(map(tool_name, context.tools)))
-    for seq, message in zip(context.seqs, context.messages, strict=True):
-        where = "-" if seq is None else seq
-        for item in describe_message(context.dialect or "", message):
-            if item.type == "call":
-                _paragraph(f"{where} call {item.call_id}", f"{item.name} {json_text(item.arguments)}")
-            elif item.type == "result":
-                _paragraph(f"{where} {'error' if item.error else 'result'} {item.call_id}", item.text)
-            else:
-                _paragraph(f"{where} {item.type if item.type == 'thinking' else item.role}", item.text)
+def _show(context: Context, max_lines: int | None) -> None:
+    for heading, text in _turns(context):
+        output.line(showing.turn(heading, text, max_lines))
+    output.flush()
+    if not context.messages:
+        output.note("No messages.")
     for call in context.pending:
         output.note(f"pending: {call.id} ({call.name}) is {call.state}")
 
 
-def _paragraph(heading: str, text: str) -> None:
-    output.line(f"[{output.escape(heading)}]")
-    for line in text.split("\n"):
-        output.line(f"  {line}".rstrip())
+def _turns(context: Context) -> Iterator[tuple[str, str]]:
+    if context.system:
+        yield "system", text_of(context.system)
+    if context.tools:
+        yield "tools", ", ".join(map(tool_name, context.tools))
+    names: dict[str | None, str | None] = {}
+    for seq, message in zip(context.seqs, context.messages, strict=True):
+        for item in describe_message(context.dialect or "", message):
+            if item.type == "call":
+                names[item.call_id] = item.name
+            title = showing.item_title(item, names.get(item.call_id))
+            call = f" ({item.call_id})" if item.call_id else ""
+            yield f"[{'stand-in' if seq is None else seq}] {title}{call}", showing.item_text(item)

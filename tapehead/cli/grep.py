@@ -19,7 +19,7 @@ class _Hit(NamedTuple):
 
 
 class _Search:
-    def __init__(self, pattern: str, *, fixed: bool, ignore_case: bool) -> None:
+    def __init__(self, pattern: str, *, fixed: bool, ignore_case: bool, raw: bool) -> None:
         flags = re.MULTILINE | (re.IGNORECASE if ignore_case else 0)
         try:
             self._pattern = re.compile(re.escape(pattern) if fixed else pattern, flags)
@@ -28,15 +28,16 @@ class _Search:
                 f"PATTERN is not a regular expression ({error}). -F takes it as text."
             ) from None
         self._needle = pattern.encode() if _NEVER_ESCAPED.fullmatch(pattern) else b""
-        self._ignore_case = ignore_case
+        self._ignore_case, self._raw = ignore_case, raw
+        self._is_about_json = raw or '"' in pattern
         if ignore_case:
             self._needle = self._needle.lower()
 
     def hits(self, tape: Reader, frame: Frame) -> list[_Hit]:
-        """Matches in the frame's part of the conversation, or else anywhere in it."""
+        """Matches in the frame's part of the conversation, or else in the rest of it."""
         if not self._may_match(frame.data):
             return []
-        if showing.is_conversation(frame):
+        if not self._raw and showing.is_conversation(frame):
             found = [
                 _Hit(showing.item_title(item), text)
                 for item in showing.items_of(tape, frame)
@@ -44,6 +45,9 @@ class _Search:
             ]
             if found:
                 return found
+            # Every record has keys such as "is_error", which would drown a search for a word.
+            if not self._is_about_json and (values := list(_strings(frame, keys=False))):
+                return [_Hit(frame.kind, line) for text in values for line in self._lines(text)]
         stored = frame.data.decode("utf-8", "backslashreplace").lstrip("\ufeff").removesuffix("\r")
         lines = list(self._lines(stored)) or [line for text in _strings(frame) for line in self._lines(text)]
         return [_Hit(frame.kind, text) for text in lines]
@@ -66,8 +70,8 @@ class _Search:
             position = end + 1
 
 
-def _strings(frame: Frame) -> Iterator[str]:
-    """The texts in a JSON payload, without their escapes."""
+def _strings(frame: Frame, *, keys: bool = True) -> Iterator[str]:
+    """The texts and numbers in a JSON payload, without their escapes."""
     try:
         pending = [frame.json()]
     except (ValueError, RecursionError):
@@ -76,8 +80,10 @@ def _strings(frame: Frame) -> Iterator[str]:
         value = pending.pop()
         if isinstance(value, str):
             yield value
+        elif type(value) in (int, float):
+            yield str(value)
         elif isinstance(value, dict):
-            pending += reversed([part for pair in value.items() for part in pair])
+            pending += reversed([part for pair in value.items() for part in pair[not keys :]])
         elif isinstance(value, list):
             pending += reversed(value)
 
@@ -89,6 +95,7 @@ def _strings(frame: Frame) -> Iterator[str]:
 @click.option("-F", "--fixed-strings", "fixed", is_flag=True, help="PATTERN is plain text.")
 @click.option("-l", "--files-with-matches", "names", is_flag=True, help="Print only the tapes' paths.")
 @click.option("-c", "--count", is_flag=True, help="Print only how many frames match.")
+@click.option("--raw", is_flag=True, help="Search a session's frames as they are, JSON keys too.")
 @options.filters
 @options.as_json
 def command(
@@ -98,6 +105,7 @@ def command(
     fixed: bool,
     names: bool,
     count: bool,
+    raw: bool,
     as_json: bool,
     **filters: Any,
 ) -> int:
@@ -109,7 +117,7 @@ def command(
     Example:
       tapehead grep -i 'rate limit' history/
     """
-    search = _Search(pattern, fixed=fixed, ignore_case=ignore_case)
+    search = _Search(pattern, fixed=fixed, ignore_case=ignore_case, raw=raw)
     outcome = errors.Outcome()
     found = options.find_tapes(paths, outcome)
     several = found != [paths[0]]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from tapehead import Frame, Reader
@@ -40,8 +39,13 @@ def frame_line(frame: Frame) -> str:
 
 
 def is_conversation(frame: Frame) -> bool:
+    """A program's own kind may start as a session's do. Other tapes are spared loading that layer."""
     kind = frame.kind
-    return kind.startswith(("session.", "import.")) and not kind.startswith("import.jsonl")
+    if not kind.startswith(("session.", "import.")) or kind.startswith("import.jsonl"):
+        return False
+    from tapehead.session.frames import KINDS
+
+    return kind in KINDS
 
 
 def items_of(tape: Reader, frame: Frame) -> list[Item]:
@@ -99,23 +103,26 @@ class Printer:
             output.line(frame_line(frame))
         elif items := items_of(self._tape, frame):
             for item in items:
-                output.line("\n".join(self._turn(item)))
+                output.line(self._turn(item))
         else:
             self.passed_over += 1
             return
         self.shown += 1
 
-    def _turn(self, item: Item) -> Iterator[str]:
+    def _turn(self, item: Item) -> str:
         if item.type == "call":
             self._call_names[item.call_id] = item.name
             if len(self._call_names) > _CALLS_REMEMBERED:
                 del self._call_names[next(iter(self._call_names))]
         title = item_title(item, self._call_names.pop(item.call_id, None) if item.type == "result" else None)
-        yield output.escape(f"[{item.seq}] {output.clock(item.time)}  {title}")
-        text = item_text(item).replace("\r\n", "\n").strip("\n")
-        lines = text.split("\n") if text else []
-        for line in lines[: self._max_lines]:
-            yield f"    {line}" if line else ""
-        if self._max_lines is not None and len(lines) > self._max_lines:
-            yield f"    ... {output.plural(len(lines) - self._max_lines, 'more line')}"
-        yield ""
+        return turn(f"[{item.seq}] {output.clock(item.time)}  {title}", item_text(item), self._max_lines)
+
+
+def turn(heading: str, text: str, max_lines: int | None) -> str:
+    """A heading, its text indented, and an empty line."""
+    text = text.replace("\r\n", "\n").strip("\n")
+    lines = text.split("\n") if text else []
+    shown = [f"    {line}" if line else "" for line in lines[:max_lines]]
+    if len(shown) < len(lines):
+        shown.append(f"    ... {output.plural(len(lines) - len(shown), 'more line')}")
+    return "\n".join([output.escape(heading), *shown, ""])

@@ -17,8 +17,11 @@ from tapehead.cli.showing import Printer
 @options.filters
 @options.internal
 @options.raw
+@options.max_lines
 @options.as_json
-def command(path: str, count: int, follow: bool, raw: bool, as_json: bool, **filters: Any) -> int:
+def command(
+    path: str, count: int, follow: bool, raw: bool, max_lines: int | None, as_json: bool, **filters: Any
+) -> int:
     """Print the last frames of a tape, as cat does.
 
     \b
@@ -28,7 +31,7 @@ def command(path: str, count: int, follow: bool, raw: bool, as_json: bool, **fil
     """
     outcome = errors.Outcome()
     with tapehead.open(path) as tape:
-        printer = Printer(tape, as_json=as_json, raw=raw)
+        printer = Printer(tape, as_json=as_json, raw=raw, max_lines=max_lines)
         start = stop = len(tape)
         # Only the place is kept, so memory does not grow with N. The pass forward tells of damage.
         backward = tape.replay(reverse=True, on_damage=lambda error: None, **filters)

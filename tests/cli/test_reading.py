@@ -126,6 +126,27 @@ def test_grep_in_a_transcript(cli, transcript, args, out):
     assert cli("grep", *args, transcript) == (0, out.encode(), "")
 
 
+def test_grep_passes_over_a_transcripts_keys_unless_asked(cli):
+    line = '{"type":"user","hookErrors":[],"cwd":"/src","n":12345,"message":{"role":"user","content":"hi"}}'
+    Path("t.jsonl").write_text(line + "\n")
+    cli("import", "t.jsonl", "-o", "t.tape")
+    assert cli("grep", "-i", "error", "t.tape") == (1, b"", "")
+    assert cli("grep", "src|234", "t.tape").out == "0:import.claude-code: /src\n0:import.claude-code: 12345\n"
+    for args in (["--raw", "hookErrors"], ['"cwd":']):
+        assert cli("grep", *args, "t.tape").out == f"0:import.claude-code: {line}\n"
+
+
+def test_a_programs_own_kind_is_shown_although_it_looks_like_a_sessions(cli):
+    with tapehead.open("t.tape", "a") as tape:
+        tape.append(b"hello", kind="session.start")
+    assert cli("cat", "t.tape").out.endswith("session.start  hello\n")
+
+
+def test_tail_shortens_turns_as_cat_does(cli, transcript):
+    shown = cli("tail", "-n", 99, "--max-lines", 0, transcript).out
+    assert "more line" in shown and shown == cli("cat", "--max-lines", 0, transcript).out
+
+
 def test_grep_sees_through_json_escapes(cli):
     with tapehead.open("t.tape", "a") as tape:
         tape.append(b'{"t": "say \\"caf\\u00e9\\" \\u0041B"}')

@@ -33,7 +33,8 @@ def test_context(s, path, command):
     )
     assert [call["id"] for call in shown["pending"]] == ["b"]
     assert json.loads(command("context", path, "--at", 2, "--json"))["messages"] == [user("go")]
-    assert "result a]\n  two\n  lines\n" in command("context", path)
+    assert "] result of work (a)\n    two\n    lines\n" in command("context", path)
+    assert "(a)\n    two\n    ... 1 more line\n" in command("context", path, "--max-lines", 1)
     assert "no frame 99" in command("context", path, "--at", 99, status=1)
 
 
