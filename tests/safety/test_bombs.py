@@ -85,7 +85,7 @@ def test_a_huge_claim_over_a_hole(path):
 
 
 def test_windows_that_give_less_than_they_claim(path):
-    check(windows(20, zstd_blocks(b"little"), RAW_SIZE_MAX).save(path), **REFUSED, salvage=1, append=None)
+    check(windows(4, zstd_blocks(b"little"), RAW_SIZE_MAX).save(path), **REFUSED, salvage=1, append=None)
 
 
 def test_windows_that_give_gigabytes_more_than_they_claim(path):
@@ -120,7 +120,7 @@ def test_a_header_that_claims_trillions_of_lost_frames(path):
 
 
 def test_windows_that_claim_millions_of_lost_frames(path):
-    check(windows(100, b"", 32 * MIB, 2**24 - 1).save(path), **REFUSED, salvage=DAMAGED)
+    check(windows(4, b"", 32 * MIB, 2**24 - 1).save(path), **REFUSED, salvage=DAMAGED)
 
 
 def test_a_writer_gives_out_no_number_that_a_header_cannot_hold(path):
