@@ -85,6 +85,12 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
+def keep_bytecode(scratch: Path) -> None:
+    """An installed package is compiled once, so the commands may cache theirs even where that is turned off."""
+    if os.environ.pop("PYTHONDONTWRITEBYTECODE", None):
+        os.environ["PYTHONPYCACHEPREFIX"] = str(scratch / "bytecode")
+
+
 def run(command: list[str], root: str, event: dict[str, str] | None, expected: bytes) -> None:
     environment = os.environ | {"TAPEHEAD_HOME": root}
     done = subprocess.run(
@@ -137,6 +143,7 @@ def main() -> None:
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
+        keep_bytecode(scratch)
         words = vocabulary(args.transcripts, scratch)
         stores = [
             fill(scratch / f"store-{size}", size // 5, size - size // 5, writer(words)) for size in SIZES

@@ -24,6 +24,7 @@ from timeit import timeit
 from typing import NamedTuple
 
 import tapehead
+from bench.memory import keep_bytecode
 from tapehead.extras import MissingExtraError
 from tapehead.interop.transcripts import import_into
 from tapehead.memory import Memory
@@ -68,7 +69,7 @@ def locomo(path: Path, root: Path) -> Iterator[tuple[Path, list[Question]]]:
     samples = json.loads(path.read_bytes())
     for number, sample in enumerate(samples if isinstance(samples, list) else [samples]):
         store, places = root / str(number), {}
-        store.mkdir()
+        store.mkdir(parents=True)
         for name, turns in sample["conversation"].items():
             if re.fullmatch(r"session_\d+", name):
                 tape = store / f"{name}.tape"
@@ -144,7 +145,10 @@ def main() -> None:
     found: dict[str, dict[str, list[bool]]] = defaultdict(lambda: defaultdict(list))
     times: dict[str, tuple[float, float]] = {}
     with tempfile.TemporaryDirectory() as scratch:
-        for root, questions in (transcripts if args.source.is_dir() else locomo)(args.source, Path(scratch)):
+        keep_bytecode(Path(scratch))
+        for root, questions in (transcripts if args.source.is_dir() else locomo)(
+            args.source, Path(scratch, "stores")
+        ):
             for name, find in searchers(root, args.model):
                 for question in questions:
                     hit = not question.answers.isdisjoint(find(question.text))

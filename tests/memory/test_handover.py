@@ -227,6 +227,9 @@ def test_every_real_transcript_gives_its_last_answer(memory, store, transcripts)
         path for name in ("claude-code", "codex", "pi") for path in (transcripts / name).rglob("*.jsonl")
     ]
     tapes = [import_into(path, tapehead.Store(store)).tape for path in files]
+    for path in sorted(files, key=lambda path: path.stat().st_size)[-3:-1]:
+        injected(memory, "Stop", session_id=path.stem, transcript_path=str(path))
+        assert "last answer @" in injected(memory, "SessionStart", source="resume", session_id=path.stem)
     for path, tape in zip(files, tapes, strict=True):
         said = [item for item in history(tape) if (item.type, item.role) == ("message", "assistant")]
         found = memory.handover(session=path.stem).fit(2000)

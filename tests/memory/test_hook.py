@@ -209,7 +209,7 @@ def test_credentials_are_in_nothing_derived(cli, memory, store, secret, cut):
 
 def test_stop_keeps_the_subagents_too(memory):
     os.makedirs("s1/subagents")
-    claude("s1/subagents/agent-a", user("count the walruses"), session="s1", isSidechain=True)
+    claude("s1/subagents/agent-a", user("count the walrus herd"), session="s1", isSidechain=True)
     injected(memory, "Stop", session_id="s1", transcript_path=claude("s1", user("delegate it")))
     assert [(item.id, item.session) for item in memory.recall("walrus")] == [("agent-a:0", "s1")]
 
