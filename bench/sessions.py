@@ -41,14 +41,14 @@ async def record_tape(durability, path, messages):
 
 
 async def resume_tape(path):
-    with Session(path) as s:
-        return s.context().messages
+    s = Session(path)
+    return s, s.context().messages
 
 
 async def parse_tape(path):
     """The part of resuming that is the engine's: no pairing, no checks, no copy."""
-    with tapehead.open(path, "a") as tape:
-        return [frame.json()["message"] for frame in tape.replay(kinds="session.message")]
+    tape = tapehead.open(path, "a")
+    return tape, [frame.json()["message"] for frame in tape.replay(kinds="session.message")]
 
 
 class NormalSQLiteSession(SQLiteSession):
@@ -67,9 +67,7 @@ async def record_sqlite(kind, path, messages):
 
 async def resume_sqlite(path):
     session = SQLiteSession("s", path)
-    items = await session.get_items()
-    session.close()
-    return items
+    return session, await session.get_items()
 
 
 async def record_jsonl(sync, path, messages):
@@ -81,8 +79,9 @@ async def record_jsonl(sync, path, messages):
 
 
 async def resume_jsonl(path):
-    with open(path, "rb") as file:
-        return [json.loads(line) for line in file]
+    file = open(path, "a+b")  # noqa: SIM115
+    file.seek(0)
+    return file, [json.loads(line) for line in file]
 
 
 POWER, KILL = "power loss", "`kill -9`"
@@ -104,6 +103,13 @@ async def timed(work):
     return time.perf_counter() - start, result
 
 
+async def resumed(work):
+    """An agent that resumes goes on with its store open, so no store pays for closing."""
+    seconds, (store, messages) = await timed(work)
+    store.close()
+    return seconds, messages
+
+
 def blocks(messages):
     return sum(1 if isinstance(m["content"], str) else len(m["content"]) for m in messages)
 
@@ -115,7 +121,7 @@ async def compare(folder, messages):
         records[index].append((await timed(record(path, messages)))[0])
         sizes[index].append(path.stat().st_size)
         for _ in range(RESUMES):
-            seconds, back = await timed(resume(path))
+            seconds, back = await resumed(resume(path))
             resumes[index].append(seconds)
             # A context merges results and leaves out blanks, so only nearly as many blocks come back.
             assert blocks(back) > 0.98 * blocks(messages)
@@ -172,7 +178,7 @@ async def scale(folder, messages, big):
     for megabytes, path in paths.items():
         build_compacted(path, megabytes, messages)
     for _, (megabytes, path) in itertools.product(range(30), paths.items()):
-        times[megabytes].append((await timed(resume_tape(path)))[0])
+        times[megabytes].append((await resumed(resume_tape(path)))[0])
     print("\n| compacted session | resume, ms | read, kB | read by `context()` after one more message, kB |")
     print("| --- | ---: | ---: | ---: |")
     for megabytes, path in paths.items():

@@ -1,6 +1,6 @@
 """The live context: what a tape's events add up to, and the request that it makes. No I/O."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,6 +33,10 @@ def parse(dialect: str, message: Any) -> Found | None:
         return DIALECTS[dialect].parse(message) if type(message) is dict and dialect in DIALECTS else None
     except Malformed:
         return None
+
+
+def _same(value: Any) -> Any:
+    return value
 
 
 class State:
@@ -75,12 +79,15 @@ class State:
 
     def add(self, seq: int, event: ev.Message, found: Found | None = None) -> None:
         """Take in a message. `found` is what its dialect finds in it, where that is known already."""
-        if found is None and (found := parse(event.dialect, event.message)) is None:
-            return
         if event.dialect != self.dialect:
-            if self.dialect is not None:
+            if self.dialect is not None or (found or parse(event.dialect, event.message)) is None:
                 return
             self.dialect = event.dialect
+        if found is None:
+            try:  # not through parse(), since this runs for every message at each opening
+                found = DIALECTS[event.dialect].parse(event.message)
+            except (Malformed, KeyError):
+                return
         if not event.encodable:
             self._encodable = False
         calls, results = found
@@ -89,8 +96,8 @@ class State:
         joined = event.joined
         if results:
             self.ledger.note_results(seq, event, results)
-        else:
-            joined = joined or (event.response is not None and event.response == self._response)
+        elif event.response is not None or self._response is not None:
+            joined = joined or event.response == self._response
             self._response = event.response
         self.entries.append(Entry(seq, event.message, calls, results, joined))
 
@@ -116,18 +123,20 @@ class State:
         return [entry for entry in (*self.summary, *self.entries) if entry.seq == seq]
 
     def context(self, strays: list[Call]) -> Context:
-        draft = self._render(self._shown())
+        dialect = DIALECTS.get(self.dialect or "")
         quick = self._encodable and not self.replacements
+        copied = quick and dialect is not None and dialect.copies
+        draft = self._render(self._shown(), msgspec.to_builtins if copied else _same)
         # A summary gives at most one message, and all come first.
-        messages = clean(draft.messages[: len(self.summary)])
-        messages += (msgspec.to_builtins if quick else clean)(draft.messages[len(self.summary) :])
+        messages, rest = clean(draft.messages[: len(self.summary)]), draft.messages[len(self.summary) :]
+        messages += rest if copied else msgspec.to_builtins(rest) if quick else clean(rest)
         pending = strays + [call.snapshot() for call in self.ledger.calls.values() if call.state in PENDING]
         pending.sort(key=lambda call: call.seq)
-        system = DIALECTS[self.dialect].system(draft.system) if self.dialect in DIALECTS else None
+        system = dialect.system(draft.system) if dialect else None
         return Context(clean(system), clean(draft.tools), messages, draft.seqs, pending, self.dialect)
 
-    def _render(self, entries: list[Entry]) -> Draft:
-        draft = Draft(entries, self.setting("system"), self.setting("tools") or [])
+    def _render(self, entries: list[Entry], copy: Callable[[Any], Any] = _same) -> Draft:
+        draft = Draft(entries, self.setting("system"), self.setting("tools") or [], copy)
         if self.dialect in DIALECTS:
             DIALECTS[self.dialect].render(entries, draft)
         return draft

@@ -336,3 +336,31 @@ def test_a_transcript_without_messages_is_a_session_too(desk, data, options, dia
     with Session(desk.tape) as s:
         s.add({"role": "user", "content": "Go on."})
     assert (desk.context().dialect, desk.texts(), desk.export()) == (dialect, ["Go on."], data)
+
+
+def test_an_odd_block_or_call_does_not_cost_its_message(desk):
+    call = {"type": "tool_use", "id": "a", "name": "f", "input": {}}
+    parts = [{"type": "image_url", "image_url": "x"}, {"type": "output_text", "text": "seen"}]
+    answer = {"type": "tool_result", "tool_use_id": "a", "content": parts}
+    asked = [{"type": "function_call"}, call | {"name": None}, call]
+    desk.load(jsonl([claude(0, "assistant", asked), claude(1, "user", [answer])]))
+    assert [message["content"] for message in desk.context().messages] == [
+        [call],
+        [answer | {"content": [{"type": "text", "text": "seen"}]}],
+    ]
+
+    rollout = desk.beside("codex")
+    output = [{"type": "text", "text": "seen"}, {"type": "image", "data": "x"}]
+    asked = codex(0, "response_item", type="function_call", call_id="a", name="f", arguments="{}")
+    rollout.load(
+        jsonl([asked, codex(1, "response_item", type="function_call_output", call_id="a", output=output)])
+    )
+    assert rollout.context().messages[1]["output"] == [{"type": "input_text", "text": "seen"}]
+
+    chat = desk.beside("chat")
+    calls = [
+        {"id": "a", "function": {"name": None}},
+        {"id": "b", "function": {"name": "f", "arguments": "{}"}},
+    ]
+    chat.load(jsonl([{"role": "assistant", "content": None, "tool_calls": calls}]))
+    assert chat.calls() == [("b", "f", {}, "unknown")]

@@ -1,5 +1,7 @@
 """What each provider needs of a request."""
 
+import copy
+
 import pytest
 
 from tapehead.interop.secrets import MARKER
@@ -250,3 +252,25 @@ def test_the_rules_can_fail(s, broken):
     messages = {"no result": [call], "no call": [answer], "blank": [user(" ")], "surrogate": [user("\ud800")]}
     with pytest.raises(rules.Refused):
         rules.check(s.dialect, messages[broken])
+
+
+def test_no_part_of_a_context_is_shared_with_the_session(s):
+    def spoil(value):
+        if isinstance(value, dict | list):
+            for each in list(value.values() if isinstance(value, dict) else value):
+                spoil(each)
+            value.clear()
+
+    part = {"type": "input_text" if s.dialect == "responses" else "text", "text": "words"}
+    s.configure(system=[part], tools=[{"name": "work"}])
+    s.add(blocks("user", part, part | {"cache_control": {"type": "ephemeral"}}))
+    s.add(assistant(s.dialect, "On it.", "abc", "plan"))
+    s.result("a", "text")
+    s.result("b", [part])
+    if s.dialect == "anthropic":
+        s.add(blocks("user", tool_result("c", content=[part]), part))
+        s.add(blocks("assistant", TEXT, TEXT | {"citations": [{"type": "char_location"}]}))
+    before = copy.deepcopy(s.context())
+    context = s.context()
+    spoil([context.system, context.tools, context.messages])
+    assert s.context() == before

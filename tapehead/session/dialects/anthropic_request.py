@@ -1,4 +1,7 @@
-"""Turns a context's entries into messages that Anthropic accepts."""
+"""Turns a context's entries into messages that Anthropic accepts.
+
+Every message is built anew here, so each block is copied as it goes in, and the whole needs no second copy.
+"""
 
 import re
 from collections.abc import Sequence
@@ -25,14 +28,15 @@ def render(entries: Sequence[Entry], draft: Draft) -> None:
     for entry in entries:
         message = entry.message
         content = message["content"]
-        if message["role"] == "assistant":
-            if response and not (goes_on or entry.joined):
-                _put_response(response, draft, used, False)
+        if entry.results and len(entry.results) == len(content):
+            continue
+        is_assistants = message["role"] == "assistant"
+        if response and not (is_assistants and (goes_on or entry.joined)):
+            _put_response(response, draft, used, False)
+        if is_assistants:
             response.append(entry)
             goes_on = type(content) is list and content != [] and content[-1]["type"] in _LEADING
-        elif not entry.results or len(entry.results) < len(content):
-            if response:
-                _put_response(response, draft, used, False)
+        else:
             _put_input(entry, draft)
     if response:
         _put_response(response, draft, used, True)
@@ -55,19 +59,23 @@ def _put_response(parts: list[Entry], draft: Draft, used: set[str], last: bool) 
         given = entry.message["content"]
         index = 0
         for block in given if type(given) is list else blocks_of(given):
-            if block["type"] != "tool_use":
-                if _is_sendable(block, used):
-                    content.append(block)
+            kind = block["type"]
+            if kind != "tool_use":
+                if kind == "text" and len(block) == 2:
+                    if block["text"] and not block["text"].isspace():
+                        content.append(block.copy())
+                elif _is_sendable(block, used):
+                    content.append(draft.copy(block))
                 continue
             call = entry.calls[index]
-            call_id, index = call.id, index + 1
+            call_id, index, block = call.id, index + 1, draft.copy(block)
             if call_id in used or not _is_id(call_id):
                 call_id = base.usable_id(call, False, used)
                 block = {**block, "id": call_id}
             used.add(call_id)
             content.append(block)
             answer = draft.answers.get(call)
-            results.append(_result_block(call, call_id, answer))
+            results.append(draft.copy(_result_block(call, call_id, answer)))
             if answer is not None and (results_seq is None or answer.seq < results_seq):
                 results_seq = answer.seq
     if content and content[-1]["type"] in _LEADING:
@@ -134,7 +142,9 @@ def _result_block(call: Request, call_id: str, answer: Answer | None) -> Json:
 def _put_input(entry: Entry, draft: Draft) -> None:
     content = entry.message["content"]
     if isinstance(content, list):
-        content = [block for block in base.without_blanks(content) if block["type"] not in _NOT_INPUT]
+        content = draft.copy(
+            [block for block in base.without_blanks(content) if block["type"] not in _NOT_INPUT]
+        )
     if not content or (isinstance(content, str) and content.isspace()):
         return
     if entry.results and _follows_own_results(entry, draft):

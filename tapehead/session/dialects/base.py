@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, TypeAlias
 
 import msgspec
@@ -38,9 +38,15 @@ class Entry(msgspec.Struct, eq=False, gc=False):
 
 
 class Draft:
-    """A request in the making. It shares its parts with the entries, so a dialect copies what it changes."""
+    """A request in the making. It shares its parts with the entries, so a dialect copies what it changes.
 
-    def __init__(self, entries: Sequence[Entry], system: Any, tools: list[Any]) -> None:
+    A dialect that `copies` passes every part through `copy`, unless it is flat and a shallow copy will do.
+    """
+
+    def __init__(
+        self, entries: Sequence[Entry], system: Any, tools: list[Any], copy: Callable[[Any], Any]
+    ) -> None:
+        self.copy = copy
         self.system, self.tools = system, tools
         self.messages: list[Json] = []
         self.seqs: list[int | None] = []
@@ -54,6 +60,8 @@ class Draft:
 
 class Dialect(ABC):
     name: ClassVar[str]
+    copies: ClassVar[bool] = False
+    foreign: ClassVar[frozenset[str]]  # the types of block that only other providers know
     result_parts: ClassVar[frozenset[str]]  # the types of block that a result's content may be made of
 
     @abstractmethod

@@ -19,6 +19,7 @@ _IN_PLACE_OF_CONTENT = ("tool_calls", "refusal", "audio", "function_call")
 
 class Chat(Dialect):
     name = "openai"
+    foreign = _FOREIGN
     result_parts = frozenset({"text"})
 
     def parse(self, message: Json) -> Found:

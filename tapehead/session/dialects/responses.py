@@ -35,6 +35,7 @@ _BLANK_SCREEN = (
 
 class Responses(Dialect):
     name = "responses"
+    foreign = _FOREIGN
     result_parts = frozenset({"input_text", "input_image", "input_file"})
 
     def parse(self, message: Json) -> Found:

@@ -76,16 +76,21 @@ def _message(record: Json, *, leading: bool) -> list[Event]:
         if key == "content" or (key in _REQUEST_KEYS and value not in (None, []))
     }
     if record["role"] == "tool":
-        message["content"] = shapes.output(message.get("content"))
+        message["content"] = shapes.output(message.get("content"), DIALECT)
     elif isinstance(message.get("content"), list):
-        message["content"] = shapes.blocks(message["content"])
+        message["content"] = shapes.blocks(message["content"], DIALECT)
     if isinstance(message.get("tool_calls"), list):
-        message["tool_calls"] = [_call(call) for call in message["tool_calls"] if isinstance(call, dict)]
+        message["tool_calls"] = [_call(call) for call in message["tool_calls"] if _is_call(call)]
     meta = without(record, _REQUEST_KEYS) or None
     ids = record.get("tool_call_ids")
     if record["role"] == "tool" and "tool_call_id" not in message and isinstance(ids, list):
         return [Message(DIALECT, message | {"tool_call_id": call_id}, meta=meta) for call_id in ids]
     return [Message(DIALECT, message, meta=meta)]
+
+
+def _is_call(call: Any) -> bool:
+    body = as_dict(call).get("custom" if as_dict(call).get("type") == "custom" else "function")
+    return isinstance(as_dict(body).get("name"), str) and isinstance(call.get("id"), str)
 
 
 def _call(call: Json) -> Json:

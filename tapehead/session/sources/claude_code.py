@@ -39,7 +39,7 @@ def events(record: Json, tape: Reader, seq: int) -> list[Event]:
     if record.get("isApiErrorMessage") is True:
         return []
     if isinstance(content, list):
-        content = [_block(block) for block in shapes.blocks(content)]
+        content = [_block(block) for block in shapes.blocks(content, DIALECT)]
     message = {"role": speaker, "content": content}
     if record.get("isCompactSummary") is True:
         return [_summary(message, tape, seq)]
@@ -52,7 +52,7 @@ def _block(block: Json) -> Json:
     if block["type"] == "tool_use" and not isinstance(block.get("input"), dict):
         return block | {"input": {}}
     if block["type"] == "tool_result" and block.get("content") is not None:
-        return block | {"content": shapes.output(block["content"])}
+        return block | {"content": shapes.output(block["content"], DIALECT)}
     return block
 
 

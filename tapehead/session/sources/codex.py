@@ -55,12 +55,12 @@ def _item(stored: Json) -> Json:
     item = {key: value for key, value in stored.items() if value is not None}
     kind = item.get("type")
     if kind == "message" and isinstance(item.get("content"), list):
-        item["content"] = shapes.blocks(item["content"])
+        item["content"] = shapes.blocks(item["content"], DIALECT)
     elif kind == "function_call":
         item["arguments"] = shapes.text(item.get("arguments"))
     elif kind in ("function_call_output", "custom_tool_call_output"):
         given = item.get("output")  # early releases wrap it: {"content": ..., "success": ...}
-        item["output"] = shapes.output(as_dict(given).get("content", given))
+        item["output"] = shapes.output(as_dict(given).get("content", given), DIALECT)
     return item
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from tapehead import Reader
 from tapehead.session.events import Compaction, Event, Json, Message
-from tapehead.session.sources import frames
+from tapehead.session.sources import frames, shapes
 from tapehead.session.sources.records import as_dict, as_text, without
 
 DIALECT = "anthropic"
@@ -84,7 +84,7 @@ def _blocks(content: Any, *, signed: bool = False) -> list[Json]:
     if isinstance(content, str):
         return [{"type": "text", "text": content}]
     blocks = (_block(as_dict(block), signed) for block in (content if isinstance(content, list) else ()))
-    return [block for block in blocks if block]
+    return shapes.blocks(list(blocks), DIALECT)
 
 
 def _block(block: Json, signed: bool) -> Json | None:

@@ -2,21 +2,29 @@
 
 from typing import Any
 
+from tapehead.session.dialects import DIALECTS
 from tapehead.session.events import Json
 from tapehead.session.values import json_text
 
 _TEXT_TYPES = ("text", "input_text", "output_text")
+_NEEDS = dict.fromkeys(_TEXT_TYPES, ("text",)) | {"tool_use": ("id", "name"), "tool_result": ("tool_use_id",)}
 
 
-def blocks(content: list[Any]) -> list[Json]:
-    """The blocks that have a type, known or not, and text if their type needs it."""
+def blocks(content: list[Any], dialect: str) -> list[Json]:
+    """The blocks that can be sent, of a known type or not. Of another provider's, only text is carried over."""
+    foreign = DIALECTS[dialect].foreign
+    own_text = "input_text" if "text" in foreign else "text"
     return [
-        block
-        for block in content
-        if isinstance(block, dict)
-        and isinstance(block.get("type"), str)
-        and (block["type"] not in _TEXT_TYPES or isinstance(block.get("text"), str))
+        {"type": own_text, "text": block["text"]} if block["type"] in foreign else block
+        for block in filter(_is_block, content)
+        if block["type"] in _TEXT_TYPES or block["type"] not in foreign
     ]
+
+
+def _is_block(value: Any) -> bool:
+    if not isinstance(value, dict) or not isinstance(value.get("type"), str):
+        return False
+    return all(isinstance(value.get(key), str) for key in _NEEDS.get(value["type"], ()))
 
 
 def text(value: Any) -> str:
@@ -24,6 +32,6 @@ def text(value: Any) -> str:
     return value if isinstance(value, str) else "" if value is None else json_text(value)
 
 
-def output(value: Any) -> str | list[Json]:
+def output(value: Any, dialect: str) -> str | list[Json]:
     """What a tool returned: its blocks if it is made of them, and otherwise text."""
-    return value if isinstance(value, list) and len(blocks(value)) == len(value) else text(value)
+    return blocks(value, dialect) if isinstance(value, list) and all(map(_is_block, value)) else text(value)
