@@ -1,5 +1,6 @@
 """tapehead calls"""
 
+import shutil
 from dataclasses import asdict
 
 import click
@@ -9,7 +10,9 @@ from tapehead.cli.context import open_session
 from tapehead.session import Call
 from tapehead.session.values import json_text
 
-_ARGUMENTS_WIDTH = 60
+_HEADERS = ("frame", "result", "state", "id", "name")
+_ARGUMENTS_WIDTH = 60  # on a terminal, what the line has left
+_ARGUMENTS_WIDTH_MIN = 12
 
 
 @click.command("calls")
@@ -30,16 +33,24 @@ def command(path: str, only_open: bool, as_json: bool) -> int:
             for call in calls:
                 output.json_line(asdict(call))
         elif calls:
-            output.table(("frame", "result", "state", "id", "name", "arguments"), map(_row, calls))
+            _print_table(calls)
         else:
             output.note("No open calls." if only_open else "No calls.")
         outcome.add(errors.report_torn(session.tape))
     return outcome.status
 
 
-def _row(call: Call) -> tuple[object, ...]:
-    arguments = json_text(call.arguments)
-    if len(arguments) > _ARGUMENTS_WIDTH:
-        arguments = arguments[: _ARGUMENTS_WIDTH - 1] + "…"
-    state = f"{call.state} (error)" if call.error else call.state
-    return call.seq, call.result_seq, state, call.id, call.name, arguments
+def _print_table(calls: list[Call]) -> None:
+    rows = [
+        (call.seq, call.result_seq, call.state + " (error)" * call.error, call.id, call.name)
+        for call in calls
+    ]
+    room = _ARGUMENTS_WIDTH
+    if output.is_terminal():
+        taken = sum(
+            max(len(str(cell)) for cell in column) + 2 for column in zip(_HEADERS, *rows, strict=True)
+        )
+        room = max(_ARGUMENTS_WIDTH_MIN, shutil.get_terminal_size().columns - taken)
+    texts = (json_text(call.arguments) for call in calls)
+    cells = (text if len(text) <= room else text[: room - 1] + "…" for text in texts)
+    output.table((*_HEADERS, "arguments"), [(*row, cell) for row, cell in zip(rows, cells, strict=True)])

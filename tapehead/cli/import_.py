@@ -122,4 +122,5 @@ def _report(result: transcripts.Imported, as_json: bool) -> None:
         return
     news = output.plural(result.added, "new frame") if result.added else "nothing new"
     bad = f", {output.plural(result.bad_lines, 'bad line')}" if result.bad_lines else ""
-    output.line(f"{result.source} -> {result.tape}: {result.format}, {news}{bad}")
+    tape_name = result.tape.removeprefix(os.path.join(os.getcwd(), ""))  # a store's paths are absolute
+    output.line(f"{result.source} -> {tape_name}: {result.format}, {news}{bad}")
