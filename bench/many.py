@@ -191,8 +191,10 @@ def dask(corpus: Corpus, rounds: int) -> None:
     jobs = {"`read_tapes`, a count by kind": by_kind, "`verify --scheduler`": verify}
     seconds = {(name, workers): [] for name in jobs for workers in (1, 2)}
     with dask_cluster(1) as one, dask_cluster(2) as two:
-        for cluster in (one, two):
-            cluster.client.run(lambda: read_tapes(paths[0]) is None)  # load the modules
+        for cluster in (one, two):  # so that every process has loaded its modules
+            read_tapes(paths[:20], partition_size=20_000)["kind"].value_counts().compute(
+                scheduler=cluster.client
+            )
         for _ in range(rounds):
             for (name, workers), times in seconds.items():
                 start = time.perf_counter()

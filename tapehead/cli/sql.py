@@ -2,7 +2,9 @@ from __future__ import annotations
 
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
@@ -68,12 +70,25 @@ def command(
         connection.execute("SET enable_progress_bar = false")
         connection.execute("SET python_enable_replacements = false")
         try:
-            _run(connection, query, scan, len(found), None if as_json else width)
+            _interruptibly(connection, partial(_run, connection, query, scan, None if as_json else width))
         except (duckdb.Error, OSError) as error:
             raise _explain(error, scan) from None
     for path, torn in scan.torn.items():
         outcome.add(errors.warn_torn(path, torn))
     return outcome.status
+
+
+def _interruptibly(connection: DuckDBPyConnection, work: Callable[[], None]) -> None:
+    """Work on another thread. On this one, DuckDB would ignore Ctrl-C, or turn it into an error of its own."""
+    with ThreadPoolExecutor(1) as pool:
+        future = pool.submit(work)
+        try:
+            future.result()
+        except KeyboardInterrupt:
+            while not future.done():  # its next statement may not have begun
+                connection.interrupt()
+                wait([future], timeout=0.05)
+            raise
 
 
 def _explain(error: Exception, scan: Scan) -> BaseException:
@@ -87,8 +102,8 @@ def _explain(error: Exception, scan: Scan) -> BaseException:
     return failure
 
 
-def _run(connection: DuckDBPyConnection, query: str, scan: Scan, tapes: int, width: int | None) -> None:
-    with output.progress("Reading", tapes) as advance:
+def _run(connection: DuckDBPyConnection, query: str, scan: Scan, width: int | None) -> None:
+    with output.progress("Reading", len(scan.parts)) as advance:
         scan.on_tape = lambda: advance(1)
         result = connection.sql(query)
         if result is None:

@@ -40,12 +40,12 @@ regexp_replace(
     '\\U((?i)d[89a-f][0-9a-f]{{2}})', '\\u\1', 'g')
 """
 
+# Outside a CASE, DuckDB would work out the text of every row, since it occurs several times.
 _DATA = f"""
-coalesce(
-    value,
+CASE WHEN value IS NOT NULL THEN value ELSE coalesce(
     TRY_CAST({_TEXT} AS JSON),
     CASE WHEN starts_with({_TEXT}, chr(65279)) OR contains({_TEXT}, '\\u') THEN TRY_CAST({_MENDED} AS JSON) END,
-    to_json({_TEXT}))
+    to_json({_TEXT})) END
 """
 
 

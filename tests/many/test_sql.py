@@ -1,5 +1,7 @@
 import base64
 import json
+import os
+import signal
 import subprocess
 import sys
 from datetime import datetime
@@ -11,6 +13,7 @@ from hypothesis import strategies as st
 import tapehead
 from tapehead._scan import ffi, lib
 from tests.cli.conftest import PROGRAM, damaged, spawn
+from tests.many.servers import wait_for
 from tests.many.support import FILTERS, START, record, replayed, rows_of, tear
 
 duckdb = pytest.importorskip("duckdb")
@@ -177,6 +180,17 @@ def test_the_process_ends_quietly_when_a_scan_is_left_unfinished():
         process.stdout.readline()
         process.stdout.close()
         assert (process.wait(60), process.stderr.read()) == (0, b"")
+
+
+def test_ctrl_c_ends_a_long_query_quietly():
+    query = "COPY (SELECT 1) TO 'begun.csv'; SELECT sum(hash(range)) FROM frames, range(1000000000000)"
+    with subprocess.Popen([*PROGRAM, "sql", query, record("a.tape", 5)], stderr=subprocess.PIPE) as process:
+        try:
+            wait_for(lambda: os.path.exists("begun.csv"))
+            process.send_signal(signal.SIGINT)
+            assert (process.wait(20), process.stderr.read()) == (130, b"")
+        finally:
+            process.kill()
 
 
 @pytest.mark.parametrize(
