@@ -30,7 +30,8 @@ def test_a_seed_replays():
 
 @pytest.mark.parametrize("rule", mutants.MUTANTS)
 def test_the_simulation_notices_a_missing_rule(rule):
-    assert mutants.first_catch(mutants.MUTANTS[rule], range(20_000))
+    lucky = [3529, 706, 304, 210]  # these save time, for as long as the engine makes the same calls
+    assert mutants.first_catch(mutants.MUTANTS[rule], [*lucky, *range(20_000)])
 
 
 @pytest.mark.parametrize("rule", mutants.HARMLESS)
