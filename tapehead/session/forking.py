@@ -4,6 +4,7 @@ import os
 
 from tapehead import DamagedTapeError, Frame, Reader
 from tapehead.engine.create import building
+from tapehead.engine.labels import is_url
 from tapehead.format import jsontext
 from tapehead.session import frames
 from tapehead.session.events import CallKey, CallState
@@ -21,7 +22,8 @@ def fork(
     """Write the frames up to `at`, then a mending frame for the calls that the parent may have run."""
     # A Store's key belongs to the parent's file.
     meta = {key: value for key, value in parent.label.meta.items() if key != "tape.key"}
-    meta["parent"] = {"id": parent.label.id, "path": str(parent.path), "at": at}
+    where = parent.path if is_url(parent.path) else os.path.abspath(parent.path)
+    meta["parent"] = {"id": parent.label.id, "path": where, "at": at}
     with building(path, durability="buffered", meta=meta) as child:
 
         def fill(error: DamagedTapeError) -> None:

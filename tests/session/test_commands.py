@@ -75,3 +75,10 @@ def test_calls_fit_a_terminal(s, path, command, monkeypatch):
     monkeypatch.setattr("tapehead.cli.calls.json_text", lambda arguments: "x" * 500)
     monkeypatch.setenv("COLUMNS", "70")
     assert [len(line) for line in command("calls", path).splitlines()[1:]] == [70] * 3
+
+
+def test_a_fork_names_its_parent_from_anywhere(path, command, monkeypatch):
+    monkeypatch.chdir(path.parent)
+    assert json.loads(command("fork", path.name, "new.tape", "--json"))["parent"]["path"] == str(
+        path.resolve()
+    )
