@@ -74,6 +74,8 @@ class Replay:
         if start >= stop:
             return
         parser = Parser(self._file, self._salt, span.start, self._extent.size, span.stop.offset, self._search)
+        if span.start != self._index.origin:
+            parser.cursor.epoch = -1  # even frame 0 may follow a torn repair, so take the first header's
         for event in parser.scan(start, stop, budget):
             if isinstance(event, Damage) and event.lost.stop > span.stop.number:
                 event = Damage(event.offset, span.stop.offset, range(event.lost.start, span.stop.number))

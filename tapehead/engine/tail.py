@@ -55,12 +55,13 @@ def check_held(file: Source, label: Label, tail: Tail, size: int) -> None:
         return
     if size < held.end:
         raise _rewound(file)
-    if held.is_repair and headers.at(file, label.salt, held.offset) != held:
-        raise _rewound(file)  # another repair may have taken its place, and would leave the epoch the same
+    if (held.is_repair or tail.synced <= held.offset) and headers.at(file, label.salt, held.offset) != held:
+        raise _rewound(file)  # the repair that voids it may be gone too, and may leave the epoch the same
     for header in headers.forwards(file, label.salt, held.offset, size):
         if header == held:
             continue
-        if header.epoch != held.next_epoch and header.offset + HEADER_SIZE > tail.extent.size:
+        follows = header.epoch == held.next_epoch and header.first >= tail.extent.end.number
+        if not follows and header.offset + HEADER_SIZE > tail.extent.size:
             raise _rewound(file)  # a repair has come and been destroyed, and its void may have held anything
         if header.is_repair:
             if header.synced <= held.offset and header.first < tail.extent.end.number:

@@ -53,6 +53,12 @@ class Ledger:
             f"{self.flushed} frames were acknowledged, and reopening found {length}"
         )
         self._apply_repairs(self.inode.cache)
+        for repair, _ in self.unsynced_repairs:
+            # What a failed repair left may supply a torn chunk's end byte, and so make it whole.
+            for chunk in self.chunks:
+                h = chunk.header
+                if h.end == repair.header.offset + 1 and self.inode.cache[h.offset : h.end] == chunk.data:
+                    self.homes.update(dict.fromkeys(range(h.first, h.first + h.count), chunk))
         self.unsynced_repairs = []
         self.cut(length)
         self.frames += [None] * (length - len(self.frames))
