@@ -37,6 +37,7 @@ PEER = MEASURED.replace(
     """
 import duckdb, json
 def main(args):
+    duckdb.execute("SET enable_progress_bar = false")
     for type, n in duckdb.execute(args[0] + " GROUP BY ALL", [args[1]]).fetchall():
         print(json.dumps({"type": type, "n": n}))
 """,
@@ -120,7 +121,7 @@ def sql(corpus: Corpus, rounds: int) -> None:
     for nth in range(rounds):
         ours.append(run("sql", BY_TYPE, corpus.tapes, "--json"))
         for name, query in PEER_QUERIES.items():
-            if not nth or theirs[name][0].seconds < 3 * ours[0].seconds:  # one run settles a far slower form
+            if not nth or theirs[name][0].seconds < 2 * ours[0].seconds:  # one run settles a far slower form
                 theirs[name].append(run(query, corpus.jsonl / "*.zst", program=PEER))
     results = {"`tapehead sql`": median(ours)}
     results |= {f"DuckDB `{name}`, JSONL under zstd": median(runs) for name, runs in theirs.items()}
