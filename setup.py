@@ -8,7 +8,7 @@ native = Extension(
     "tapehead._native",
     sources=sorted(glob("cext/python/*.c")) + [f"cext/{name}.c" for name in ("chunk", "segment", "xxh3")],
     depends=sorted(glob("cext/**/*.h", recursive=True)),
-    extra_compile_args=["-std=gnu11", "-O3", "-fvisibility=hidden"],
+    extra_compile_args=["-std=gnu11", "-O3", "-fvisibility=hidden", "-fno-plt"],
     libraries=["m"],
     define_macros=[("Py_LIMITED_API", "0x030B0000")],
     py_limited_api=True,

@@ -67,6 +67,7 @@ static int run(const th_ahead *a, job *j, uint64_t offset) {
     j->stretch.stop = (size_t)(buffer - memory) + (size_t)(end - offset);
     int status = th_scan(&j->cursor, memory + j->stretch.start, j->stretch.stop - j->stretch.start, &batch);
     j->stretch.run_count = batch.run_count;
+    if (batch.run_count > 0) j->stretch.first = batch.runs[0].first;
     return status == TH_DONE && batch.lost_end == 0 && batch.codec == TH_PLAIN ? CLEAN : UNCLEAN;
 }
 

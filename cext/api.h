@@ -90,6 +90,7 @@ typedef struct th_ahead th_ahead;
 /* The runs of some plain chunks, and then the chunks, in one allocation that the taker must free. */
 typedef struct {
     uint8_t *memory;
+    uint64_t first;                /* of the first run */
     size_t run_count, start, stop; /* the chunks lie at memory[start:stop] */
 } th_stretch;
 

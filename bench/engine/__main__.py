@@ -43,11 +43,14 @@ def main() -> None:
     parser.add_argument("--only-jsonl", action="store_true", help="leave the other peers out")
     parser.add_argument("--out", type=Path, default=Path("build/bench"), help="also holds the scratch files")
     args = parser.parse_args()
-    stores = [s for s in STORES if not args.only_jsonl or s.name.startswith(("tapehead", "JSONL"))]
-    loads = {"small": workloads.small(args.records)}
+    nearest = [store for store in STORES if store.name.startswith(("tapehead", "JSONL"))]
+    stores = nearest if args.only_jsonl else STORES
+    realest = workloads.small(args.records)
+    loads = {"small": (realest, stores)}
     if args.transcripts:
-        loads["real"] = workloads.real(args.transcripts)
-    realest = list(loads.values())[-1]
+        realest = workloads.real(args.transcripts)
+        # Reading 17 MB takes two milliseconds, much of it in opening the file and starting the second thread.
+        loads |= {"real": (realest, stores), "real × 8": (realest * 8, nearest)}
     args.out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=args.out) as scratch:
         folder = Path(scratch)
@@ -55,7 +58,7 @@ def main() -> None:
             "machine": f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}",
             # First, while no store has started threads that a forked child would lack.
             "faults": {s.name.partition(" @")[0]: faults(s, realest, folder / "faults") for s in stores},
-            "workloads": {name: compare(name, records, stores, folder) for name, records in loads.items()},
+            "workloads": {name: compare(name, *load, folder) for name, load in loads.items()},
             "scale": dict(scale.measure(realest, folder, args.gigabytes)) if args.gigabytes else {},
         }
     (args.out / "results.json").write_text(json.dumps(results, indent=1))

@@ -103,7 +103,7 @@ def plot(results: dict[str, Any], path: Path) -> None:
     for i, (name, workload) in enumerate(workloads.items()):
         places = [n + (i + 0.5) * height - 0.4 for n in range(len(targets))]
         ratios = [ratio(target, workload["times"]) or 1 for target in targets]
-        bars = axes.barh(places, [value - 1 for value in ratios], height, left=1, label=f"{name} records")
+        bars = axes.barh(places, [value - 1 for value in ratios], height, left=1, label=name)
         axes.bar_label(bars, [f"{value:.2f}" for value in ratios], padding=3, fontsize=8)
     axes.set_yticks(range(len(targets)), [f"{target.title} / {target.against}" for target in targets])
     axes.invert_yaxis()

@@ -20,6 +20,8 @@ struct Frames {
     th_frame name_keys[KINDS_CACHED];
     PyObject *names[KINDS_CACHED];
     size_t names_made;
+    Frame *recent[2]; /* the last two given out, by the parity of `made` */
+    size_t made;
 };
 
 static int malformed(void) {
@@ -95,19 +97,40 @@ static int name_kind(Frames *self, const th_frame *frame) {
     return 0;
 }
 
+/* A loop holds only the last Frame, so the one before is usually free to be filled again, as zip() does with tuples. */
+static inline PyObject *make_frame(Frames *self, PyObject *data) {
+    Frame **slot = &self->recent[self->made++ & 1], *old = *slot;
+    uint64_t seq = self->walk.next_seq - 1;
+    if (TH_LIKELY(old && Py_REFCNT((PyObject *)old) == 1)) {
+        Py_DECREF(old->data);
+        old->data = data;
+        old->seq = seq;
+        old->time = self->walk.frame.time;
+        if (old->kind != self->name) {
+            Py_DECREF(old->kind);
+            old->kind = Py_NewRef(self->name);
+        }
+    } else {
+        *slot = (Frame *)frame_new(self->frame_type, seq, self->walk.frame.time, self->name, data);
+        Py_XDECREF((PyObject *)old);
+    }
+    return Py_XNewRef((PyObject *)*slot);
+}
+
 static PyObject *frames_next(Frames *self) {
     if (step(self, &self->walk) <= 0) return NULL;
     const th_frame *frame = &self->walk.frame;
     if (self->frame_type && frame->kind != self->named && name_kind(self, frame) < 0) return NULL;
     PyObject *data = PyBytes_FromStringAndSize((const char *)frame->data, (Py_ssize_t)frame->size);
     if (!data || !self->frame_type) return data;
-    return frame_new(self->frame_type, self->walk.next_seq - 1, frame->time, self->name, data);
+    return make_frame(self, data);
 }
 
 static void frames_dealloc(Frames *self) {
     PyTypeObject *type = Py_TYPE((PyObject *)self);
     for (size_t i = 0; i < self->source_count; i++) PyBuffer_Release(&self->sources[i]);
     for (size_t i = 0; i < KINDS_CACHED; i++) Py_XDECREF(self->names[i]);
+    for (size_t i = 0; i < 2; i++) Py_XDECREF((PyObject *)self->recent[i]);
     PyMem_Free(self->sources);
     PyBuffer_Release(&self->runs);
     Py_XDECREF(self->kinds);

@@ -12,14 +12,22 @@ allocate = ffi.new_allocator(should_clear_after_alloc=False)
 
 
 class Scanned(NamedTuple):
-    """Whole chunks of one codec, as `th_scan` found them in `block`."""
+    """Whole chunks of one codec, as `th_scan` found them in `block`, which starts at the offset `base`."""
 
     codec: int
     runs: Any
     run_count: int
     block: memoryview
     base: int
-    """The file offset of `block`, which only zstd needs."""
+
+
+class Decoded(NamedTuple):
+    """The frames `first` to `stop`, as the `Frames` iterator takes them."""
+
+    first: int
+    stop: int
+    runs: memoryview
+    sources: tuple[Any, ...]
 
 
 @functools.cache

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 from tapehead._scan import ffi, lib
 from tapehead.engine import jobs
-from tapehead.engine.buffers import BYTES, RUN_SIZE, Scanned, allocate, keep_heap_warm
+from tapehead.engine.buffers import BYTES, RUN_SIZE, Decoded, Scanned, allocate, keep_heap_warm
 from tapehead.engine.findings import Damage, Void
 from tapehead.engine.headers import CHUNK_OVERHEAD
 from tapehead.engine.parser import BUDGET_MAX, Event
@@ -16,15 +16,6 @@ from tapehead.format import codec
 
 _AHEAD_DEPTH = 4
 _EXTENTS = ffi.typeof("uint64_t[]")
-
-
-class Decoded(NamedTuple):
-    """The frames `first` to `stop`, as the `Frames` iterator takes them."""
-
-    first: int
-    stop: int
-    runs: memoryview
-    sources: tuple[Any, ...]
 
 
 Piece = Decoded | Damage | Void

@@ -5,7 +5,7 @@ from typing import Any
 
 from tapehead._scan import ffi, lib
 from tapehead.engine import judge
-from tapehead.engine.buffers import RUN_SIZE, RUNS, Scanned, allocate, keep_heap_warm
+from tapehead.engine.buffers import RUN_SIZE, RUNS, Decoded, Scanned, allocate, keep_heap_warm
 from tapehead.engine.disk import File, Source
 from tapehead.engine.findings import Damage, Void
 from tapehead.engine.headers import CHUNK_OVERHEAD, HEADER_SIZE, Header
@@ -23,7 +23,7 @@ BUDGET_MAX = 1024 * 1024
 _BLOCK_SIZE_FIRST = 320 * 1024
 _BLOCK_SIZE_MAX = 1024 * 1024
 
-Event = Scanned | Damage | Void
+Event = Scanned | Decoded | Damage | Void
 
 
 class Parser:
@@ -41,7 +41,7 @@ class Parser:
         end: int | None = None,
         search: judge.Search | None = None,
     ) -> None:
-        epoch = -1 if place.number else 0  # a repair is a frame, so none lies before frame 0
+        epoch = -1 if place.number else 0  # at the label's end; a caller that starts elsewhere resets it
         self.cursor = ffi.new("th_cursor *", (salt, place.offset, place.number, epoch))
         self.torn = False
         self._file, self._salt, self._size = file, salt, size
@@ -52,7 +52,7 @@ class Parser:
 
     def skim(self) -> list[Damage | Void]:
         """Check the chunks and leave their frames alone."""
-        return [event for event in self._walk(0, NUMBER_MAX, 0) if not isinstance(event, Scanned)]
+        return [event for event in self._walk(0, NUMBER_MAX, 0) if isinstance(event, Damage | Void)]
 
     def scan(self, start: int = 0, stop: int = NUMBER_MAX, budget: int | None = None) -> Iterator[Event]:
         """The chunks that frames `start` to `stop` need, in batches of about `budget` raw bytes."""
@@ -109,7 +109,7 @@ class Parser:
                 self._size = self._end = offset + len(self._block)  # someone has cut the file
         return memoryview(self._block)[offset - self._base :]
 
-    def _scan_ahead(self, start: int, stop: int) -> Iterator[Scanned]:
+    def _scan_ahead(self, start: int, stop: int) -> Iterator[Decoded]:
         cursor, file = self.cursor, self._file
         worthwhile = self._ahead_from <= cursor.offset < self._end - 2 * STRETCH_SIZE and cursor.number < stop
         if worthwhile and isinstance(file, File):

@@ -7,7 +7,8 @@ from typing import NamedTuple, Self, overload
 
 from tapehead._native import Frame, Frames
 from tapehead.engine import tail
-from tapehead.engine.decode import Decoded, Piece
+from tapehead.engine.buffers import Decoded
+from tapehead.engine.decode import Piece
 from tapehead.engine.disk import Source, StrPath
 from tapehead.engine.findings import Damage, Torn
 from tapehead.engine.follow import Poll, afollow, follow

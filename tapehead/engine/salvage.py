@@ -8,8 +8,9 @@ import msgspec
 
 from tapehead._native import Frame, Frames
 from tapehead.engine import claim, disk, headers, tail
+from tapehead.engine.buffers import Decoded
 from tapehead.engine.create import building
-from tapehead.engine.decode import Decoded, decode, merge_damage
+from tapehead.engine.decode import decode, merge_damage
 from tapehead.engine.disk import Source, StrPath
 from tapehead.engine.findings import Damage, Torn, Void
 from tapehead.engine.labels import open_source, read_label

@@ -6,7 +6,8 @@ import msgspec
 
 from tapehead._native import Frames
 from tapehead.engine import headers, tail
-from tapehead.engine.decode import Decoded, decode, merge_damage
+from tapehead.engine.buffers import Decoded
+from tapehead.engine.decode import decode, merge_damage
 from tapehead.engine.disk import Source, StrPath
 from tapehead.engine.findings import Damage, Torn
 from tapehead.engine.labels import open_source, read_label

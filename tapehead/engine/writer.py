@@ -11,7 +11,8 @@ from typing import Literal, Unpack
 from tapehead._native import Appender, Frame, Frames
 from tapehead.engine import claim, disk, recovery, selection
 from tapehead.engine.batch import Batch
-from tapehead.engine.decode import Decoded, decode
+from tapehead.engine.buffers import Decoded
+from tapehead.engine.decode import decode
 from tapehead.engine.findings import Damage
 from tapehead.engine.index import Extent, read_seal
 from tapehead.engine.labels import read_label

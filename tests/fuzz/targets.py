@@ -10,7 +10,8 @@ from pathlib import Path
 import tapehead
 from tapehead._native import Frames
 from tapehead._scan import ffi, lib
-from tapehead.engine.decode import Decoded, decode
+from tapehead.engine.buffers import Decoded
+from tapehead.engine.decode import decode
 from tapehead.engine.findings import Damage
 from tapehead.engine.parser import Parser
 from tapehead.engine.selection import Selection
