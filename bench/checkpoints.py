@@ -72,9 +72,7 @@ def measure(runners, turns):
 
 def report(runners, turns):
     peer = runners[0]
-    print(
-        f"| saver | {turns // 2 * 2:,} messages | {2 * turns:,} messages | growth | disk | time | time ratio |"
-    )
+    print(f"| saver | {turns // 2 * 2:,} messages | {2 * turns:,} messages | growth | disk | time | time ratio |")
     print("| --- | ---: | ---: | ---: | ---: | ---: | ---: |")
     for runner in runners:
         half, whole = runner.sizes

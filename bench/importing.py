@@ -62,9 +62,7 @@ def sizes(transcripts: Path, scratch: Path) -> None:
         rows[agent] = [sum(column) for column in zip(*each, strict=True)]
     rows["all"] = [sum(column) for column in zip(*rows.values(), strict=True)]
     for name, (files, raw, packed, tapes) in rows.items():
-        print(
-            f"| {name} | {files} | {raw / 1e6:.2f} | {packed / 1e6:.2f} | {tapes / 1e6:.2f} | {tapes / packed:.2f} |"
-        )
+        print(f"| {name} | {files} | {raw / 1e6:.2f} | {packed / 1e6:.2f} | {tapes / 1e6:.2f} | {tapes / packed:.2f} |")
 
 
 def row(job: str, source: Path, measured: Run) -> None:
@@ -97,10 +95,7 @@ def compactions(scratch: Path, count: int) -> None:
     """A Codex rollout whose every compaction repeats ten images of 1 MiB."""
     noise = random.Random(0)
     urls = ("data:image/png;base64," + base64.b64encode(noise.randbytes(3 << 18)).decode() for _ in range(10))
-    items = [
-        {"type": "message", "role": "user", "content": [{"type": "input_image", "image_url": u}]}
-        for u in urls
-    ]
+    items = [{"type": "message", "role": "user", "content": [{"type": "input_image", "image_url": u}]} for u in urls]
     compacted = {"type": "compacted", "payload": {"message": "", "replacement_history": items}}
     line = json.dumps(compacted).encode() + b"\n"
     source, tape = scratch / "images.jsonl", scratch / "images.tape"
@@ -108,11 +103,7 @@ def compactions(scratch: Path, count: int) -> None:
         file.write(b'{"type":"session_meta","payload":{"id":"1"}}\n')
         file.writelines([line] * count)
         os.fsync(file.fileno())
-    row(
-        f"import, {count} Codex compactions of {len(line) / 1e6:.0f} MB",
-        source,
-        run("import", source, "-o", tape),
-    )
+    row(f"import, {count} Codex compactions of {len(line) / 1e6:.0f} MB", source, run("import", source, "-o", tape))
     source.unlink()
     measured = run("context", tape, "--json")
     print(f"| context of that tape | {measured.seconds:.1f} | | {measured.peak / 1e6:.0f} |")

@@ -128,12 +128,7 @@ def sql(corpus: Corpus, rounds: int) -> None:
     table(f"count by record type, {corpus.name}", "seconds", "time / tapehead's", "peak memory, MB")
     for name, result in results.items():
         expect(counts(result.rows) == counts(ours[0].rows), name)
-        row(
-            name,
-            f"{result.seconds:.2f}",
-            f"{result.seconds / median(ours).seconds:.2f}",
-            f"{result.peak / 1e6:.0f}",
-        )
+        row(name, f"{result.seconds:.2f}", f"{result.seconds / median(ours).seconds:.2f}", f"{result.peak / 1e6:.0f}")
     tenth = run("sql", BY_TYPE, corpus.tapes / "*0.tape", "--json")
     row("`tapehead sql`, a tenth of the files", f"{tenth.seconds:.2f}", "", f"{tenth.peak / 1e6:.0f}")
 
@@ -193,9 +188,7 @@ def dask(corpus: Corpus, rounds: int) -> None:
     seconds = {(name, workers): [] for name in jobs for workers in (1, 2)}
     with dask_cluster(1) as one, dask_cluster(2) as two:
         for cluster in (one, two):  # so that every process has loaded its modules
-            read_tapes(paths[:20], partition_size=20_000)["kind"].value_counts().compute(
-                scheduler=cluster.client
-            )
+            read_tapes(paths[:20], partition_size=20_000)["kind"].value_counts().compute(scheduler=cluster.client)
         for _ in range(rounds):
             for (name, workers), times in seconds.items():
                 start = time.perf_counter()

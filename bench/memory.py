@@ -60,9 +60,7 @@ def fill(root: Path, memories: int, messages: int, text: Callable[[], str]) -> M
         for number in range(memories):
             frames.append(tape, frames.Remember(KINDS[number % 3], text(), f"session-{number // 100}"))
     for start in range(0, messages, TAPE_SIZE):
-        with Session(
-            root / f"session-{start // TAPE_SIZE}.tape", dialect="openai", durability="buffered"
-        ) as session:
+        with Session(root / f"session-{start // TAPE_SIZE}.tape", dialect="openai", durability="buffered") as session:
             roles = (("user", "assistant")[number % 2] for number in range(min(TAPE_SIZE, messages - start)))
             session.add([{"role": role, "content": text()} for role in roles])
     return Memory(root)
@@ -93,9 +91,7 @@ def keep_bytecode(scratch: Path) -> None:
 
 def run(command: list[str], root: str, event: dict[str, str] | None, expected: bytes) -> None:
     environment = os.environ | {"TAPEHEAD_HOME": root}
-    done = subprocess.run(
-        command, input=json.dumps(event).encode(), env=environment, capture_output=True, check=True
-    )
+    done = subprocess.run(command, input=json.dumps(event).encode(), env=environment, capture_output=True, check=True)
     if expected not in done.stdout or done.stderr:
         sys.exit(f"{command} found nothing in {root}: {done.stderr.decode()}")
 
@@ -117,9 +113,7 @@ def latency(stores: list[Memory], words: list[str], rounds: int) -> None:
         works.append(partial(run, [sys.executable, "-c", "pass"], "", None, b""))
         turns = [[seconds(work) for work in works] for _ in range(rounds)]
         small, large, bare = map(statistics.median, zip(*turns, strict=True))
-        print(
-            f"| {name} | {small * 1000:.0f} ms | {large * 1000:.0f} ms | {large / small:.2f} | {large / bare:.1f} |"
-        )
+        print(f"| {name} | {small * 1000:.0f} ms | {large * 1000:.0f} ms | {large / small:.2f} | {large / bare:.1f} |")
 
 
 def idle_share(memory: Memory) -> float:
@@ -135,9 +129,7 @@ def idle_share(memory: Memory) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("transcripts", type=Path, nargs="?", help="a folder of transcripts, for its words")
     parser.add_argument("--rounds", type=int, default=7)
     args = parser.parse_args()
@@ -145,9 +137,7 @@ def main() -> None:
         scratch = Path(folder)
         keep_bytecode(scratch)
         words = vocabulary(args.transcripts, scratch)
-        stores = [
-            fill(scratch / f"store-{size}", size // 5, size - size // 5, writer(words)) for size in SIZES
-        ]
+        stores = [fill(scratch / f"store-{size}", size // 5, size - size // 5, writer(words)) for size in SIZES]
         built = [seconds(store.work) for store in stores]
         latency(stores, words, args.rounds)
         print("\n| | |\n| --- | ---: |")

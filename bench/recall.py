@@ -58,10 +58,7 @@ def transcripts(folder: Path, root: Path) -> Iterator[tuple[Path, list[Question]
     answers = [{(tapes[row["file"]], int(line) - 1) for line in row["lines"].split(",")} for row in rows]
     yield (
         root,
-        [
-            Question(row["question"], at, (row["style"], row["part"]))
-            for row, at in zip(rows, answers, strict=True)
-        ],
+        [Question(row["question"], at, (row["style"], row["part"])) for row, at in zip(rows, answers, strict=True)],
     )
 
 
@@ -87,9 +84,7 @@ def locomo(path: Path, root: Path) -> Iterator[tuple[Path, list[Question]]]:
 
 def stock(root: Path, tokenizer: str) -> Callable[[str], list[Place]]:
     db = sqlite3.connect(":memory:")
-    db.execute(
-        f"CREATE VIRTUAL TABLE frames USING fts5 (text, tape UNINDEXED, seq UNINDEXED, tokenize='{tokenizer}')"
-    )
+    db.execute(f"CREATE VIRTUAL TABLE frames USING fts5 (text, tape UNINDEXED, seq UNINDEXED, tokenize='{tokenizer}')")
     for path in sorted(root.glob("*.tape")):
         with tapehead.open(path) as tape:
             for frame in tape:
@@ -127,18 +122,14 @@ def searchers(root: Path, model: str) -> Iterator[tuple[str, Callable[[str], lis
 def command_seconds(root: Path, *options: str) -> tuple[float, float]:
     """The median times of `tapehead recall` and of `python -c pass`, taking turns."""
     commands = [*program(), "recall", "why did the build fail", *options], [sys.executable, "-c", "pass"]
-    run = partial(
-        subprocess.run, env=os.environ | {"TAPEHEAD_HOME": str(root)}, capture_output=True, check=True
-    )
+    run = partial(subprocess.run, env=os.environ | {"TAPEHEAD_HOME": str(root)}, capture_output=True, check=True)
     turns = [[timeit(partial(run, command), number=1) for command in commands] for _ in range(5)]
     recall, bare = map(statistics.median, zip(*turns, strict=True))
     return recall, bare
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("source", type=Path, help="a folder of transcripts, or a LoCoMo file")
     parser.add_argument("--model", default=DEFAULT_MODEL, help='a folder, a name on the hub, or "none"')
     args = parser.parse_args()
@@ -146,9 +137,7 @@ def main() -> None:
     times: dict[str, tuple[float, float]] = {}
     with tempfile.TemporaryDirectory() as scratch:
         keep_bytecode(Path(scratch))
-        for root, questions in (transcripts if args.source.is_dir() else locomo)(
-            args.source, Path(scratch, "stores")
-        ):
+        for root, questions in (transcripts if args.source.is_dir() else locomo)(args.source, Path(scratch, "stores")):
             for name, find in searchers(root, args.model):
                 for question in questions:
                     hit = not question.answers.isdisjoint(find(question.text))
@@ -164,12 +153,8 @@ def main() -> None:
     print("| recall at 10 |", " | ".join(f"{group} ({len(first[group])})" for group in groups), "|")
     print("| --- |" + " ---: |" * len(groups))
     for name, hits in found.items():
-        print(
-            f"| {name} |", " | ".join(f"{sum(hits[group]) / len(hits[group]):.2f}" for group in groups), "|"
-        )
-    print(
-        "\n| `tapehead recall`, start-up included | time | against `python -c pass` |\n| --- | ---: | ---: |"
-    )
+        print(f"| {name} |", " | ".join(f"{sum(hits[group]) / len(hits[group]):.2f}" for group in groups), "|")
+    print("\n| `tapehead recall`, start-up included | time | against `python -c pass` |\n| --- | ---: | ---: |")
     for name, (seconds, bare) in times.items():
         print(f"| with {name} | {seconds * 1000:.0f} ms | {seconds / bare:.1f} |")
 

@@ -128,13 +128,9 @@ async def compare(folder, messages):
             del back
         path.unlink()
     record, resume, size = ([statistics.median(each) for each in all_] for all_ in (records, resumes, sizes))
-    print(
-        "| store | survives | record, µs a message | resume, ms | file, MB |\n| --- | --- | ---: | ---: | ---: |"
-    )
+    print("| store | survives | record, µs a message | resume, ms | file, MB |\n| --- | --- | ---: | ---: | ---: |")
     for index, (name, survives, *_) in enumerate(STORES):
-        figures = (
-            f"{record[index] / len(messages) * 1e6:.0f} | {resume[index] * 1e3:.1f} | {size[index] / 1e6:.2f}"
-        )
+        figures = f"{record[index] / len(messages) * 1e6:.0f} | {resume[index] * 1e3:.1f} | {size[index] / 1e6:.2f}"
         print(f"| {name} | {survives} | {figures} |")
     return [
         ('recording at `"sync"`, SQLiteSession over Session', record[1] / record[0], "at least 1"),
@@ -154,9 +150,7 @@ def build_compacted(path, megabytes, messages):
                 s.compact({"role": "user", "content": "The story so far."}, keep_from=seq)
             if s.tape.size >= megabytes * 1e6:
                 break
-        s.compact(
-            {"role": "user", "content": "The story so far."}, s.add({"role": "user", "content": "Go on."})
-        )
+        s.compact({"role": "user", "content": "The story so far."}, s.add({"role": "user", "content": "Go on."}))
         for message in messages[:20]:
             s.add(message)
 
@@ -198,14 +192,10 @@ async def main():
     parser.add_argument("--big", type=int, default=500, metavar="MEGABYTES")
     args = parser.parse_args()
     if args.transcripts is None:
-        parser.error(
-            "name a folder that has Claude Code transcripts in claude-code/, or set TAPEHEAD_TRANSCRIPTS"
-        )
+        parser.error("name a folder that has Claude Code transcripts in claude-code/, or set TAPEHEAD_TRANSCRIPTS")
     messages = list(itertools.islice(real_messages(args.transcripts), MESSAGES))
     if len(messages) < MESSAGES:
-        parser.error(
-            f"{args.transcripts}/claude-code has {len(messages)} messages, and {MESSAGES} are needed"
-        )
+        parser.error(f"{args.transcripts}/claude-code has {len(messages)} messages, and {MESSAGES} are needed")
     set_tracing_disabled(True)
     gc.freeze()  # so that no store pays for collections of the peer's many modules
     with tempfile.TemporaryDirectory() as folder:

@@ -29,11 +29,7 @@ SHELL = {
     "function": {
         "name": "shell",
         "description": "Run a command with /bin/sh. Returns its output and exit status.",
-        "parameters": {
-            "type": "object",
-            "properties": {"command": {"type": "string"}},
-            "required": ["command"],
-        },
+        "parameters": {"type": "object", "properties": {"command": {"type": "string"}}, "required": ["command"]},
     },
 }
 OUTPUT_MAX = 20_000
@@ -41,12 +37,7 @@ OUTPUT_MAX = 20_000
 
 def shell(command):
     done = subprocess.run(
-        command,
-        shell=True,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        timeout=300,
+        command, shell=True, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=300
     )
     return f"{done.stdout[-OUTPUT_MAX:].decode(errors='replace')}[exit status {done.returncode}]"
 
@@ -85,9 +76,7 @@ def main():
         s.configure(system=SYSTEM, tools=[SHELL])
         if args.prompt:
             for call in s.context().pending:
-                s.result(
-                    call, "The user moved on without approving this call, so it was not run.", error=True
-                )
+                s.result(call, "The user moved on without approving this call, so it was not run.", error=True)
             s.add({"role": "user", "content": args.prompt})
         context = run(s, printing(chat(client, args.model)), {"shell": shell}, approve)
     print()

@@ -16,11 +16,7 @@ def record(path: str) -> None:
     with tapehead.open(path, "a") as tape:
         while True:
             step = len(tape)
-            message = {
-                "step": step,
-                "role": "tool",
-                "content": f"{step * 7919 % 1000} tests passed in src/app",
-            }
+            message = {"step": step, "role": "tool", "content": f"{step * 7919 % 1000} tests passed in src/app"}
             if tape.append_json(message, kind="message") % 1000 == 0:
                 print(step, flush=True)
 
@@ -60,9 +56,7 @@ def main(path: str) -> None:
 
     start = time.perf_counter()
     report = tapehead.recover(path)
-    print(
-        f"recover  {report.status}, with {report.repairs} repair appended; checked {rate(report.frames, start)}"
-    )
+    print(f"recover  {report.status}, with {report.repairs} repair appended; checked {rate(report.frames, start)}")
 
     start = time.perf_counter()
     with tapehead.open(path) as tape:

@@ -24,9 +24,7 @@ class TapeLockedError(TapeError):
 class DamagedTapeError(TapeError):
     """Bytes that were on the disk have changed. `lost` holds the frames' numbers, `offset` the first bad byte."""
 
-    def __init__(
-        self, message: str, path: str | None = None, lost: range = range(0), offset: int = 0
-    ) -> None:
+    def __init__(self, message: str, path: str | None = None, lost: range = range(0), offset: int = 0) -> None:
         super().__init__(message, path)
         self.lost = lost
         self.offset = offset

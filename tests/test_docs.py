@@ -36,9 +36,7 @@ for language, code in json.loads(sys.argv[1]):
 
 def examples(page):
     blocks = BLOCK.findall(page.read_text())
-    return [
-        (language, code) for excuse, language, code in blocks if not excuse and language in ("python", "sh")
-    ]
+    return [(language, code) for excuse, language, code in blocks if not excuse and language in ("python", "sh")]
 
 
 @pytest.mark.parametrize("page", [page for page in MANUAL if examples(page)], ids=lambda page: page.name)
@@ -53,13 +51,7 @@ def test_a_page_s_examples_run(page, tmp_path):
     }
     command = [sys.executable, "-c", RUNNER, json.dumps(examples(page))]
     done = subprocess.run(
-        command,
-        cwd=folder,
-        env=environment,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        timeout=300,
+        command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=300
     )
     if done.returncode == SKIPPED:
         pytest.skip("an extra is not installed")

@@ -35,9 +35,7 @@ def compare(name: str, records: list[bytes], stores: list[Store], folder: Path) 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.engine", description=__doc__)
-    parser.add_argument(
-        "transcripts", nargs="?", type=Path, help="a folder of JSONL files: the real workload"
-    )
+    parser.add_argument("transcripts", nargs="?", type=Path, help="a folder of JSONL files: the real workload")
     parser.add_argument("--records", type=int, default=1_000_000, help="of the small workload")
     parser.add_argument("--gigabytes", type=float, default=1, help="of the long tapes; 0 leaves them out")
     parser.add_argument("--only-jsonl", action="store_true", help="leave the other peers out")

@@ -26,10 +26,7 @@ def faults(store: Store, records: list[bytes], path: Path) -> dict[str, str]:
     file.write_bytes(sound[:-300])
     torn = _read_apart(store, path, records)
     remove(path)
-    return {
-        "flipped bit": ", ".join(f"{n} {outcome}" for outcome, n in outcomes.most_common()),
-        "torn tail": torn,
-    }
+    return {"flipped bit": ", ".join(f"{n} {outcome}" for outcome, n in outcomes.most_common()), "torn tail": torn}
 
 
 OUTCOMES = {0: "unharmed", 10: "error", 11: "wrong data", 12: "the earlier records"}

@@ -55,14 +55,10 @@ class Comparison:
 
     def append(self, durability: str) -> Row:
         records = self.records[:: -(-len(self.records) // RECORDS_MAX[durability])]
-        writes = {
-            store.name: partial(store.append, self.scratch, records, durability) for store in self.stores
-        }
+        writes = {store.name: partial(store.append, self.scratch, records, durability) for store in self.stores}
         if durability == "buffered":
             return self.race_writes(writes | self.bare_bulk(), records)
-        return self.race_writes(
-            writes | {"bare write": partial(bare_each, self.scratch, records, durability)}, records
-        )
+        return self.race_writes(writes | {"bare write": partial(bare_each, self.scratch, records, durability)}, records)
 
     def bulk(self) -> Row:
         writes = {store.name: partial(store.bulk, self.scratch, self.records) for store in self.stores}

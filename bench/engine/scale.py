@@ -45,10 +45,7 @@ def _short_and_long(store: Tape, short: Path, long: Path) -> Iterator[Figure]:
     paths = {"short": short, "long": long}
     yield "Open, read the last ten", both(race({n: partial(store.last_ten, p, 0) for n, p in paths.items()}))
     for what, action in (("replay", store.name), ("verify", "verify")):
-        yield (
-            f"Peak memory of {what}",
-            ", ".join(f"{peak_megabytes(action, p):.0f} MB" for p in paths.values()),
-        )
+        yield (f"Peak memory of {what}", ", ".join(f"{peak_megabytes(action, p):.0f} MB" for p in paths.values()))
     before, record = long.stat().st_size, b'{"a":1}'
     store.append(long, [record], "flush")
     overhead = long.stat().st_size - before - len(record)

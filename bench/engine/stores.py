@@ -370,15 +370,4 @@ class Arrow(Store):
 PLAIN, ZSTD = Tape("tapehead, plain", compression=None), Tape("tapehead, zstd")
 # A name's part after " @" tells settings of one store apart. The report keeps the fastest.
 JSONL = [Jsonl("JSONL @default buffer", -1), Jsonl("JSONL @1 MiB buffer", MIB)]
-STORES = [
-    PLAIN,
-    ZSTD,
-    *JSONL,
-    JsonlZstd("JSONL in zstd", -1),
-    Sqlite(),
-    Lmdb(),
-    Rocks(),
-    Mcap(),
-    Avro(),
-    Arrow(),
-]
+STORES = [PLAIN, ZSTD, *JSONL, JsonlZstd("JSONL in zstd", -1), Sqlite(), Lmdb(), Rocks(), Mcap(), Avro(), Arrow()]

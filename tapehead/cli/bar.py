@@ -49,9 +49,7 @@ class Bar:
             return
         clock = progress.TimeRemainingColumn() if total else progress.TimeElapsedColumn()
         name = progress.TextColumn("{task.description}", markup=False)
-        bar = progress.Progress(
-            name, progress.BarColumn(), progress.TaskProgressColumn(), clock, console=console
-        )
+        bar = progress.Progress(name, progress.BarColumn(), progress.TaskProgressColumn(), clock, console=console)
         task = bar.add_task(title, total=total)
         while not self._closing.wait(_REDRAW_SECONDS):
             bar.update(task, completed=self._done)

@@ -10,9 +10,7 @@ from tapehead.engine.labels import is_url
 
 @click.command("bench")
 @click.argument("path", metavar="[TAPE]", required=False)
-@click.option(
-    "--dir", "folder", metavar="FOLDER", help="Append here, not beside TAPE or in the current folder."
-)
+@click.option("--dir", "folder", metavar="FOLDER", help="Append here, not beside TAPE or in the current folder.")
 @options.as_json
 def command(path: str | None, folder: str | None, as_json: bool) -> None:
     """Measure replay and append on your own tape and disk.
@@ -29,10 +27,7 @@ def command(path: str | None, folder: str | None, as_json: bool) -> None:
     folder = folder or (os.path.dirname(path) if path and not is_url(path) else "") or "."
     if not os.path.isdir(folder) or not os.access(folder, os.W_OK):
         raise errors.Failure(f"{folder}: cannot write scratch tapes here. Name another folder with --dir.")
-    with (
-        output.progress("Measuring", None),
-        tempfile.TemporaryDirectory(prefix=".tapehead-", dir=folder) as scratch,
-    ):
+    with output.progress("Measuring", None), tempfile.TemporaryDirectory(prefix=".tapehead-", dir=folder) as scratch:
         replayed = path or os.path.join(scratch, "made-up.tape")
         if path is None:
             with tapehead.open(replayed, "x") as tape:
@@ -42,8 +37,7 @@ def command(path: str | None, folder: str | None, as_json: bool) -> None:
         output.json_line({"path": path, "results": [_fields(rate) for rate in rates]})
         return
     rows = [
-        (r.operation, f"{r.frames:,}", f"{r.frames / r.seconds:,.0f}", output.size(r.bytes / r.seconds))
-        for r in rates
+        (r.operation, f"{r.frames:,}", f"{r.frames / r.seconds:,.0f}", output.size(r.bytes / r.seconds)) for r in rates
     ]
     headers = ["operation", "frames", "frames/s", "payload/s"]
     output.table(headers, rows, right=headers[1:])

@@ -41,15 +41,10 @@ def command(path: str, only_open: bool, as_json: bool) -> int:
 
 
 def _print_table(calls: list[Call]) -> None:
-    rows = [
-        (call.seq, call.result_seq, call.state + " (error)" * call.error, call.id, call.name)
-        for call in calls
-    ]
+    rows = [(call.seq, call.result_seq, call.state + " (error)" * call.error, call.id, call.name) for call in calls]
     room = _ARGUMENTS_WIDTH
     if output.is_terminal():
-        taken = sum(
-            max(len(str(cell)) for cell in column) + 2 for column in zip(_HEADERS, *rows, strict=True)
-        )
+        taken = sum(max(len(str(cell)) for cell in column) + 2 for column in zip(_HEADERS, *rows, strict=True))
         room = max(_ARGUMENTS_WIDTH_MIN, shutil.get_terminal_size().columns - taken)
     texts = (json_text(call.arguments) for call in calls)
     cells = (text if len(text) <= room else text[: room - 1] + "…" for text in texts)

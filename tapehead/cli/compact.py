@@ -12,9 +12,7 @@ from tapehead.memory.text import excerpt
 @click.option("--archive", is_flag=True, help="Take the candidates out of recall, each with its reason.")
 @click.option("--archived", is_flag=True, help="List the memories that are out.")
 @click.option("--restore", metavar="ID", help="Bring one back.")
-@click.option(
-    "--older-than", type=options.SPAN, default="30d", show_default=True, help="The age of a one-off note."
-)
+@click.option("--older-than", type=options.SPAN, default="30d", show_default=True, help="The age of a one-off note.")
 @options.as_json
 def command(archive: bool, archived: bool, restore: str | None, older_than: float, as_json: bool) -> None:
     """Report near-duplicates, superseded decisions and one-off notes. Nothing is ever deleted.
@@ -41,13 +39,7 @@ def command(archive: bool, archived: bool, restore: str | None, older_than: floa
         _show("archived", found, as_json, "archived", '"tapehead compact --restore ID" brings one back.')
     else:
         found = memory.compact(older_than=older_than)
-        _show(
-            "candidates",
-            found,
-            as_json,
-            "to archive",
-            'Nothing has changed; "--archive" takes them out of recall.',
-        )
+        _show("candidates", found, as_json, "to archive", 'Nothing has changed; "--archive" takes them out of recall.')
 
 
 def _show(key: str, items: list[Item], as_json: bool, state: str, next_step: str = "") -> None:

@@ -36,9 +36,7 @@ def command(path: str, at: int | None, max_lines: int | None, as_json: bool) -> 
     with open_session(path, outcome) as session:
         context = session.context(at)
         if as_json:
-            fields = {
-                name: getattr(context, name) for name in ("dialect", "system", "tools", "messages", "seqs")
-            }
+            fields = {name: getattr(context, name) for name in ("dialect", "system", "tools", "messages", "seqs")}
             output.json_line(fields | {"pending": [asdict(call) for call in context.pending]})
         else:
             _show(context, max_lines)

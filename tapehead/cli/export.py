@@ -13,14 +13,10 @@ from tapehead.interop.paths import replacing
 @click.command("export")
 @options.paths
 @click.option("-o", "--output", "target", metavar="FILE", help="Write here, and not to standard output.")
-@click.option(
-    "--format", type=click.Choice(["jsonl", "parquet"]), help="jsonl, unless FILE ends in .parquet."
-)
+@click.option("--format", type=click.Choice(["jsonl", "parquet"]), help="jsonl, unless FILE ends in .parquet.")
 @options.filters
 @click.option("--skip-damage", is_flag=True, help="Write FILE even if frames are damaged.")
-def command(
-    paths: tuple[str, ...], target: str | None, format: str | None, skip_damage: bool, **filters: Any
-) -> int:
+def command(paths: tuple[str, ...], target: str | None, format: str | None, skip_damage: bool, **filters: Any) -> int:
     """Write a tape out as JSONL, or many tapes as one Parquet file.
 
     An imported tape gives its source's bytes. Any other tape, or a filter, gives a payload a line.
@@ -40,9 +36,7 @@ def command(
         _export_parquet(options.find_tapes(paths), target, filters, outcome)
         return outcome.status
     if len(paths) > 1:
-        raise click.UsageError(
-            "JSONL is exported from one tape at a time. For several, use --format parquet."
-        )
+        raise click.UsageError("JSONL is exported from one tape at a time. For several, use --format parquet.")
     with tapehead.open(paths[0]) as tape:
         blocks = transcripts.export(tape, **filters)
         with output.progress("Exporting", None, prints=target is None):

@@ -24,9 +24,7 @@ class _Search:
         try:
             self._pattern = re.compile(re.escape(pattern) if fixed else pattern, flags)
         except (re.error, OverflowError) as error:
-            raise click.UsageError(
-                f"PATTERN is not a regular expression ({error}). -F takes it as text."
-            ) from None
+            raise click.UsageError(f"PATTERN is not a regular expression ({error}). -F takes it as text.") from None
         self._needle = pattern.encode() if _NEVER_ESCAPED.fullmatch(pattern) else b""
         self._ignore_case, self._raw = ignore_case, raw
         self._is_about_json = raw or '"' in pattern

@@ -15,10 +15,7 @@ import tapehead
 from tapehead.cli import errors, output
 
 SECTIONS = {
-    "Write": {
-        "import": "Put JSONL files and agent transcripts on tapes",
-        "append": "Append lines from standard input",
-    },
+    "Write": {"import": "Put JSONL files and agent transcripts on tapes", "append": "Append lines from standard input"},
     "Read": {
         "cat": "Print a tape's frames, or its conversation",
         "tail": "Print the last frames, or follow new ones",

@@ -9,9 +9,7 @@ from tapehead.memory import Handover
 
 
 @click.command("handover")
-@click.option(
-    "--session", "of_session", is_flag=True, help="What this session did. It needs the session's id."
-)
+@click.option("--session", "of_session", is_flag=True, help="What this session did. It needs the session's id.")
 @click.option("--since", type=options.TIME, help="What every session did from this time on: 12h, 2026-03-01.")
 @session_id
 @click.option("--max-tokens", metavar="N", type=click.IntRange(min=1), help="Drop from the end to fit.")
@@ -27,9 +25,7 @@ def command(
       tapehead handover --since 12h --max-tokens 2000
     """
     if of_session == (since is not None):
-        raise click.UsageError(
-            "Give either --session, for one run, or --since TIME, for every run in a window."
-        )
+        raise click.UsageError("Give either --session, for one run, or --since TIME, for every run in a window.")
     memory = open_memory()
     found = memory.handover(session=session_id) if of_session else memory.handover(since=since)
     if not (found.decisions or found.fixes or found.rest):

@@ -8,9 +8,7 @@ from tapehead.memory import settings
 
 @click.command()
 @click.argument("harness", type=click.Choice(list(settings.HARNESSES)))
-@click.option(
-    "--project", "scope", flag_value="project", help="This project's settings; the default inside one."
-)
+@click.option("--project", "scope", flag_value="project", help="This project's settings; the default inside one.")
 @click.option("--user", "scope", flag_value="user", help="The user's settings, for every project.")
 @options.as_json
 @click.pass_context

@@ -21,12 +21,7 @@ _BAD_LINES_SHOWN = 20  # of one file, on a terminal
 @options.wait
 @options.as_json
 def command(
-    sources: tuple[str, ...],
-    tape: str | None,
-    into: str | None,
-    format: str | None,
-    wait: float,
-    as_json: bool,
+    sources: tuple[str, ...], tape: str | None, into: str | None, format: str | None, wait: float, as_json: bool
 ) -> int:
     """Put JSONL files and agent transcripts on tapes, a frame a line.
 
@@ -52,9 +47,7 @@ def command(
         return _import_all({sources[0]: True}, run, outcome, as_json)
     found = find_sources(sources, outcome.report)
     if not found:
-        raise errors.Failure(
-            f"{', '.join(sources)}: no .jsonl, .ndjson, .json or .traj files. Check the path."
-        )
+        raise errors.Failure(f"{', '.join(sources)}: no .jsonl, .ndjson, .json or .traj files. Check the path.")
     run = partial(transcripts.import_into, store=tapehead.Store(str(into)), format=format, lock_timeout=wait)
     return _import_all(found, run, outcome, as_json)
 
@@ -79,9 +72,7 @@ def _import_all(
             _report(result, as_json)
     if len(found) > 1:
         left_out = f"; passed over {output.plural(skipped, 'JSON file')} without messages" if skipped else ""
-        output.note(
-            f"Imported {done:,} of {len(found):,} files, {output.plural(added, 'new frame')}{left_out}."
-        )
+        output.note(f"Imported {done:,} of {len(found):,} files, {output.plural(added, 'new frame')}{left_out}.")
     return outcome.status
 
 
@@ -105,18 +96,14 @@ def _report(result: transcripts.Imported, as_json: bool) -> None:
         with tapehead.open(result.tape) as tape:
             output.warn(f"{result.tape}: {errors.describe_repair(tape[result.repair])}.")
     if result.bad_lines > max(2, result.lines // 2):
-        output.warn(
-            f'{result.source}: most lines are bad. If it is indented JSON, pass it through "jq -c ." first.'
-        )
+        output.warn(f'{result.source}: most lines are bad. If it is indented JSON, pass it through "jq -c ." first.')
     if result.dropped:
         output.warn(
             f"{result.source}: was rewritten, and lacks {output.plural(result.dropped, 'line')} imported before. "
             'The tape keeps them for "cat" and "grep"; "export" gives the new version.'
         )
     if result.scrubbed_dropped:
-        output.warn(
-            f'{result.source}: a scrubbed line has changed. Run "tapehead scrub" on {result.tape} again.'
-        )
+        output.warn(f'{result.source}: a scrubbed line has changed. Run "tapehead scrub" on {result.tape} again.')
     if as_json:
         output.json_line(asdict(result))
         return

@@ -60,9 +60,7 @@ def _look(path: str) -> _Entry:
                 return _Entry(facts | {"state": "damaged"}, str(error), errors.DAMAGED)
             if tape.torn is None:
                 return _Entry(facts)
-            return _Entry(
-                facts, f"{path}: {errors.describe_torn(tape.torn)}. {errors.recover_hint(path)}", errors.TORN
-            )
+            return _Entry(facts, f"{path}: {errors.describe_torn(tape.torn)}. {errors.recover_hint(path)}", errors.TORN)
     except (tapehead.TapeError, OSError) as error:
         junk = isinstance(error, tapehead.NotATapeError)
         return _Entry(None, errors.describe(error, path), errors.status_of(error), junk)

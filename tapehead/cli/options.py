@@ -53,8 +53,7 @@ class _Time(click.ParamType):  # type: ignore[type-arg]  # generic only in newer
             return seconds if math.isfinite(seconds) else datetime.fromisoformat(text).timestamp()
         except (ValueError, OverflowError):
             self.fail(
-                f"{text!r} is not a time. Give an age (12h), a date (2026-03-01, 2026-03-01T09:30Z) "
-                "or Unix seconds.",
+                f"{text!r} is not a time. Give an age (12h), a date (2026-03-01, 2026-03-01T09:30Z) or Unix seconds.",
                 param,
                 ctx,
             )
@@ -85,9 +84,7 @@ wait = click.option(
     help="Queue this long if another writer has the tape.",
 )
 internal = click.option("--internal", is_flag=True, help="Also the tape's own frames, such as repairs.")
-max_lines = click.option(
-    "--max-lines", type=click.IntRange(min=0), metavar="N", help="Shorten each turn to N lines."
-)
+max_lines = click.option("--max-lines", type=click.IntRange(min=0), metavar="N", help="Shorten each turn to N lines.")
 raw = click.option("--raw", is_flag=True, help="Show a session's frames as they are, not as a conversation.")
 
 

@@ -27,9 +27,7 @@ def each(job: Callable[[str], Result], paths: list[str], *, whole: bool) -> Iter
     """The results in order. `whole` says that the job reads all of a tape, so that size counts."""
     if len(paths) > 1 and any(map(is_url, paths)):
         return _in_threads(job, paths)
-    if min(len(paths), cores()) > 1 and (
-        len(paths) >= _MANY_TAPES or (whole and _size(paths) >= _MANY_BYTES)
-    ):
+    if min(len(paths), cores()) > 1 and (len(paths) >= _MANY_TAPES or (whole and _size(paths) >= _MANY_BYTES)):
         return _in_processes(job, paths)
     return map(job, paths)
 

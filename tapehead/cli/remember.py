@@ -10,9 +10,7 @@ from tapehead.memory.core import TEXT_SIZE_MAX
 from tapehead.memory.item import KINDS
 
 session_id = click.option(
-    "--session-id",
-    metavar="ID",
-    help="The session; by default from TAPEHEAD_SESSION or the harness's own variable.",
+    "--session-id", metavar="ID", help="The session; by default from TAPEHEAD_SESSION or the harness's own variable."
 )
 
 
@@ -50,6 +48,4 @@ def command(text: str, kind: str, supersedes: str | None, session_id: str | None
     if as_json:
         output.json_line(item.to_json())
     else:
-        output.line(
-            f"Remembered {item.kind} {item.id}" + (f", in place of {supersedes}." if supersedes else ".")
-        )
+        output.line(f"Remembered {item.kind} {item.id}" + (f", in place of {supersedes}." if supersedes else "."))

@@ -16,10 +16,7 @@ _SECRET_FILE_SIZE_MAX = 1024 * 1024
 @click.command("scrub")
 @click.argument("paths", metavar="TAPE...", nargs=-1, required=True)
 @click.option(
-    "--secret-file",
-    "file",
-    type=click.File("rb"),
-    help="The values to remove, one on each line. - is standard input.",
+    "--secret-file", "file", type=click.File("rb"), help="The values to remove, one on each line. - is standard input."
 )
 @click.option("--detect", is_flag=True, help="Also remove what looks like a key, a token or a password.")
 @click.option("--dry-run", is_flag=True, help="Only count.")
@@ -47,9 +44,7 @@ def command(
             try:
                 result = _scrub(path, list(given.values()), detect, dry_run, wait)
             except SecretError as error:
-                raise errors.Failure(
-                    f"line {lines[error.position]} of the secret file {error.reason}."
-                ) from None
+                raise errors.Failure(f"line {lines[error.position]} of the secret file {error.reason}.") from None
             results.append(result)
             # Also when nothing changed: an earlier run may have been killed right after its swap.
             indexes = [] if dry_run else [str(folder) for folder in purge(path)]
@@ -70,9 +65,7 @@ def _read_secrets(file: BinaryIO) -> dict[int, bytes]:
     """By line number."""
     data = file.read(_SECRET_FILE_SIZE_MAX + 1)
     if len(data) > _SECRET_FILE_SIZE_MAX:
-        raise errors.Failure(
-            "the secret file is over 1 MiB. It should hold only the values, one on each line."
-        )
+        raise errors.Failure("the secret file is over 1 MiB. It should hold only the values, one on each line.")
     is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = data.decode("utf-16" if is_utf16 else "utf-8-sig", "replace")
     if "\0" in text or "\ufffd" in text:
@@ -87,16 +80,12 @@ def _scrub(path: str, given: list[bytes], detect: bool, dry_run: bool, wait: flo
     links = os.stat(path).st_nlink if os.path.exists(path) else 1
     try:
         with output.progress(path, 1) as advance:
-            result = scrub(
-                path, given, detect=detect, dry_run=dry_run, lock_timeout=wait, on_progress=advance
-            )
+            result = scrub(path, given, detect=detect, dry_run=dry_run, lock_timeout=wait, on_progress=advance)
     except tapehead.DamagedTapeError:
         output.warn(f"{path}: not scrubbed. Salvage it, scrub the copy, and remove {shlex.quote(path)}.")
         raise
     if result.rewritten and links > 1:
-        output.warn(
-            f"{path}: the old tape is still there under {output.plural(links - 1, 'other hard link')}."
-        )
+        output.warn(f"{path}: the old tape is still there under {output.plural(links - 1, 'other hard link')}.")
     return result
 
 
@@ -105,9 +94,7 @@ def _describe(result: Scrubbed, dry_run: bool, indexes: list[str]) -> None:
     if result.removed:
         rules = ", ".join(f"{rule} {count:,}" for rule, count in result.rules.items())
         where = f"{result.changed:,} of {output.plural(result.frames, 'frame')}"
-        output.line(
-            f"{result.path}: {removed} {output.plural(result.removed, 'value')} from {where} ({rules})"
-        )
+        output.line(f"{result.path}: {removed} {output.plural(result.removed, 'value')} from {where} ({rules})")
     else:
         output.line(f"{result.path}: nothing to remove in {output.plural(result.frames, 'frame')}")
     if result.dropped_bytes:

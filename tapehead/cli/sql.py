@@ -35,16 +35,10 @@ _check_json = msgspec.json.Decoder(msgspec.Raw).decode
 @options.internal
 @click.option("--skip-damage", is_flag=True, help="Report damage, and answer from the frames that are left.")
 @click.option(
-    "--width",
-    type=click.IntRange(min=1),
-    default=100,
-    metavar="N",
-    help="Cut a table's cells to N characters.",
+    "--width", type=click.IntRange(min=1), default=100, metavar="N", help="Cut a table's cells to N characters."
 )
 @options.as_json
-def command(
-    query: str, paths: tuple[str, ...], skip_damage: bool, width: int, as_json: bool, **filters: Any
-) -> int:
+def command(query: str, paths: tuple[str, ...], skip_damage: bool, width: int, as_json: bool, **filters: Any) -> int:
     """Run a DuckDB query over tapes, or over every *.tape under a folder.
 
     The table is frames(tape, seq, time, kind, data). Its data is JSON: the payload's value, else its text as a

@@ -10,9 +10,7 @@ from tapehead.cli.showing import Printer
 
 @click.command("tail")
 @options.tape
-@click.option(
-    "-n", "count", type=click.IntRange(min=0), default=10, metavar="N", help="How many; 10 by default."
-)
+@click.option("-n", "count", type=click.IntRange(min=0), default=10, metavar="N", help="How many; 10 by default.")
 @click.option("-f", "--follow", is_flag=True, help="Go on printing frames as they are appended.")
 @options.filters
 @options.internal

@@ -77,10 +77,7 @@ def made_up_sample() -> list[bytes]:
     """Small JSON records, for a user with no tape yet."""
     text = "The build passed after {} tests, and the result went back to the model."
     count = _SAMPLE_FRAMES_MAX["buffered"]
-    return [
-        jsontext.dumps({"step": i, "role": "tool", "text": text.format(i * 7919 % 10007)})
-        for i in range(count)
-    ]
+    return [jsontext.dumps({"step": i, "role": "tool", "text": text.format(i * 7919 % 10007)}) for i in range(count)]
 
 
 def _median(work: Callable[[], object]) -> float:

@@ -18,9 +18,7 @@ class _Verdict(NamedTuple):
 
 @click.command("verify")
 @options.paths
-@click.option(
-    "--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, which must see the same files."
-)
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, which must see the same files.")
 @options.as_json
 def command(paths: tuple[str, ...], scheduler: str | None, as_json: bool) -> int:
     """Check every byte of tapes, or of every *.tape under a folder. It writes nothing.

@@ -8,9 +8,7 @@ from tapehead.interop.paths import replacing
 
 @click.command("view")
 @options.tape
-@click.option(
-    "-o", "--output", "target", metavar="FILE", required=True, help="The page to write; - for stdout."
-)
+@click.option("-o", "--output", "target", metavar="FILE", required=True, help="The page to write; - for stdout.")
 @click.option("--start", type=click.IntRange(min=0), default=0, metavar="N", help="From this frame.")
 @click.option("--stop", type=click.IntRange(min=0), metavar="N", help="Up to this frame, and without it.")
 @options.raw

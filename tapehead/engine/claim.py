@@ -81,8 +81,7 @@ def _lock(file: disk.File, deadline: float) -> None:
         while not file.try_lock():
             if time.monotonic() >= deadline:
                 raise TapeLockedError(
-                    "locked by another writer. Wait for it to finish, or pass lock_timeout to queue.",
-                    file.path,
+                    "locked by another writer. Wait for it to finish, or pass lock_timeout to queue.", file.path
                 )
             time.sleep(pause)
             pause = min(pause * 2, _LOCK_PAUSE_MAX)

@@ -12,9 +12,7 @@ from tapehead.engine.writer import Writer
 
 
 @contextlib.contextmanager
-def building(
-    path: disk.StrPath, *, replace: bool = False, **options: Unpack[WriterOptions]
-) -> Iterator[Writer]:
+def building(path: disk.StrPath, *, replace: bool = False, **options: Unpack[WriterOptions]) -> Iterator[Writer]:
     """A Writer whose tape takes the name `path` only if the block succeeds.
 
     To `replace` a tape, hold its lock for the whole block.

@@ -30,11 +30,7 @@ class _Gathered:
         frames = allocate(BYTES, last.offset + last.stored + CHUNK_OVERHEAD - runs[0].offset)
         extents = allocate(_EXTENTS, 2 * (last.source + 1))
         lib.th_gather(runs, count, ffi.from_buffer(scanned.block), scanned.base, frames, extents)
-        self.scanned, self.frames, self.extents = (
-            scanned,
-            memoryview(ffi.buffer(frames)),
-            ffi.buffer(extents)[:],
-        )
+        self.scanned, self.frames, self.extents = (scanned, memoryview(ffi.buffer(frames)), ffi.buffer(extents)[:])
         # A batch ends with the window that passes its budget, so only the last can be huge.
         self.is_huge = last.position + last.raw > 4 * BUDGET_MAX
         self.windows: tuple[Any, ...] | None = None
@@ -91,9 +87,7 @@ def _job(event: Event) -> Callable[[], _Unchecked]:
     if event.codec == lib.TH_PLAIN:
         return partial(_decoded, event, 0, event.run_count, (event.block,))
     gathered = _Gathered(event)
-    return (
-        (lambda: gathered) if gathered.is_huge else gathered.decompress
-    )  # one huge window in memory is enough
+    return (lambda: gathered) if gathered.is_huge else gathered.decompress  # one huge window in memory is enough
 
 
 def _decoded(scanned: Scanned, start: int, stop: int, sources: tuple[Any, ...]) -> Decoded:
@@ -109,9 +103,7 @@ def _check(gathered: _Gathered) -> Iterator[Piece]:
     if windows and lib.th_check_runs(scanned.runs, count, [_pointer(raw) for raw in windows]) == count:
         yield _decoded(scanned, 0, count, windows)
     else:
-        yield from _check_each(
-            scanned, windows or list(codec.decompress_each(gathered.frames, gathered.extents))
-        )
+        yield from _check_each(scanned, windows or list(codec.decompress_each(gathered.frames, gathered.extents)))
 
 
 def _check_each(scanned: Scanned, windows: Sequence[Any]) -> Iterator[Piece]:

@@ -58,9 +58,7 @@ class File:
         status = os.fstat(raw.fileno())
         if not stat.S_ISREG(status.st_mode):
             raw.close()
-            raise NotATapeError(
-                "not a regular file. A tape is read by offset, so copy it to one first.", path
-            )
+            raise NotATapeError("not a regular file. A tape is read by offset, so copy it to one first.", path)
         self._identity = status.st_dev, status.st_ino
         self.name_as(path)
         self.write = raw.write
@@ -77,9 +75,7 @@ class File:
     def read(self, offset: int, size: int) -> bytes:
         try:
             data = os.pread(self._raw.fileno(), size, offset)
-            while len(data) < size and (
-                more := os.pread(self._raw.fileno(), size - len(data), offset + len(data))
-            ):
+            while len(data) < size and (more := os.pread(self._raw.fileno(), size - len(data), offset + len(data))):
                 data += more
         except OSError as error:
             error.filename = self.path
@@ -104,9 +100,7 @@ class File:
         """Have the next reads from `offset` on come from the disk, where the system allows."""
         if sys.platform != "darwin":
             with contextlib.suppress(OSError):
-                os.posix_fadvise(
-                    self._raw.fileno(), offset - offset % _FOLIO_SIZE_MAX, 0, os.POSIX_FADV_DONTNEED
-                )
+                os.posix_fadvise(self._raw.fileno(), offset - offset % _FOLIO_SIZE_MAX, 0, os.POSIX_FADV_DONTNEED)
 
     def try_lock(self) -> bool:
         return self._try_flock(fcntl.LOCK_EX)

@@ -34,8 +34,7 @@ def read_label(file: Source) -> Label:
         return labels.decode(start)
     except labels.NewerLabelError as error:
         raise UnsupportedVersionError(
-            f"the tape has {error}, and this tapehead reads version {labels.VERSION}. Upgrade tapehead.",
-            file.path,
+            f"the tape has {error}, and this tapehead reads version {labels.VERSION}. Upgrade tapehead.", file.path
         ) from None
     except labels.BadLabelError:
         pass

@@ -254,9 +254,7 @@ class Reader:
         replay = Replay(self._file, self._salt, self._index, extent, wanted)
         return wanted, self._sift(replay.backwards() if reverse else replay.forwards(), wanted, on_damage)
 
-    def _sift(
-        self, pieces: Iterator[Piece], wanted: Selection, on_damage: OnDamage | None
-    ) -> Iterator[Decoded]:
+    def _sift(self, pieces: Iterator[Piece], wanted: Selection, on_damage: OnDamage | None) -> Iterator[Decoded]:
         checked_at = -1
         for piece in pieces:
             if isinstance(piece, Decoded):
@@ -265,9 +263,7 @@ class Reader:
             if (size := self._file.size()) != checked_at:
                 self._check_rewound(size)
                 checked_at = size
-            if isinstance(piece, Damage) and max(piece.lost.start, wanted.start) < min(
-                piece.lost.stop, wanted.stop
-            ):
+            if isinstance(piece, Damage) and max(piece.lost.start, wanted.start) < min(piece.lost.stop, wanted.stop):
                 if on_damage is None:
                     raise piece.error(self.path)
                 on_damage(piece.error(self.path))

@@ -56,11 +56,7 @@ class Replay:
             return
         joined: Span | None = None
         for span in self._matching(reverse=False):
-            if (
-                joined
-                and joined.stop == span.start
-                and span.stop.offset - joined.start.offset < _JOINED_SIZE_MAX
-            ):
+            if joined and joined.stop == span.start and span.stop.offset - joined.start.offset < _JOINED_SIZE_MAX:
                 span = Span(joined.start, span.stop)
             elif joined:
                 yield joined
@@ -81,6 +77,4 @@ class Replay:
                 event = Damage(event.offset, span.stop.offset, range(event.lost.start, span.stop.number))
             yield event
         if parser.cursor.number < stop:  # they were there when the tape was opened
-            yield Damage(
-                parser.cursor.offset, span.stop.offset, range(parser.cursor.number, span.stop.number)
-            )
+            yield Damage(parser.cursor.offset, span.stop.offset, range(parser.cursor.number, span.stop.number))

@@ -50,9 +50,7 @@ class Store:
 
     def keys(self) -> list[str]:
         """In order. Files that no key names are left out."""
-        stems = [
-            name.removesuffix(_SUFFIX) for name in disk.list_files(str(self.root)) if name.endswith(_SUFFIX)
-        ]
+        stems = [name.removesuffix(_SUFFIX) for name in disk.list_files(str(self.root)) if name.endswith(_SUFFIX)]
         return sorted(key for stem in stems if (key := self._key(stem)) and _stem(key) == stem)
 
     def delete(self, key: str, *, lock_timeout: float = 0) -> bool:

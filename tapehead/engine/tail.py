@@ -36,9 +36,7 @@ def locate(file: Source, label: Label) -> Tail:
 def advance(file: Source, label: Label, old: Tail) -> Tail:
     """Take in what was appended since `old`."""
     if not file.is_named():
-        raise TapeRewoundError(
-            "the file was removed or replaced while it was being read. Open it again.", file.path
-        )
+        raise TapeRewoundError("the file was removed or replaced while it was being read. Open it again.", file.path)
     size = file.size()
     check_held(file, label, old, size)
     if size == old.extent.size and size == old.extent.end.offset:
@@ -104,6 +102,5 @@ def _epoch_after(file: Source, label: Label, torn: int, epoch: int) -> int:
 
 def _rewound(file: Source) -> TapeRewoundError:
     return TapeRewoundError(
-        "frames that this reader has seen never reached the disk, and are gone. Open the tape again.",
-        file.path,
+        "frames that this reader has seen never reached the disk, and are gone. Open the tape again.", file.path
     )

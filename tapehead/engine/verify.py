@@ -91,14 +91,5 @@ def _verify(file: Source) -> Report:
     status: Literal["intact", "torn", "damaged"] = "damaged" if damage else "torn" if torn else "intact"
     last_time = next(Frames(last.runs, last.sources, Selection(last.stop - 1), False)).time if last else None
     return Report(
-        file.path,
-        status,
-        cursor.number,
-        damage,
-        torn,
-        cursor.repairs,
-        bool(cursor.closed),
-        writing,
-        last_time,
-        size,
+        file.path, status, cursor.number, damage, torn, cursor.repairs, bool(cursor.closed), writing, last_time, size
     )

@@ -120,9 +120,7 @@ class Writer(Appender, Reader):
     def _resume(self, settings: Options) -> None:
         file, (end, seal_offset, size) = self._file, self._tail.extent
         if end.number >= _NUMBER_SANE_MAX:
-            message = (
-                f"a header claims {end.number:,} frames, which leaves no room for more. Start a new tape."
-            )
+            message = f"a header claims {end.number:,} frames, which leaves no room for more. Start a new tape."
             raise DamagedTapeError(message, self.path, offset=end.offset)
         seal = read_seal(file, self._salt, seal_offset) if seal_offset else None
         interval = settings.sync_interval
@@ -132,9 +130,7 @@ class Writer(Appender, Reader):
             check=partial(_check_named, file),
             size=file.size,
             start_writeback=file.start_writeback,
-            start_window=codec.window_starter(settings.level, settings.segment_size)
-            if settings.compression
-            else None,
+            start_window=codec.window_starter(settings.level, settings.segment_size) if settings.compression else None,
             flush_mode=codec.FLUSH_MODE,
             durability=DURABILITIES.index(settings.durability),
             segment_size=settings.segment_size,
@@ -163,9 +159,7 @@ class Writer(Appender, Reader):
             elif isinstance(piece, Damage) and piece.lost:
                 self._note(None, 0)
         # Counting a void's bytes brings on the seal that spares the next opening a pass over them.
-        self._note(
-            Frames(b"", (), Selection(), False), max(0, end.offset - start.offset - 1024) + size - end.offset
-        )
+        self._note(Frames(b"", (), Selection(), False), max(0, end.offset - start.offset - 1024) + size - end.offset)
 
     def _release(self, file: disk.File) -> None:
         self._abandon(self._forked)
@@ -181,15 +175,12 @@ class Writer(Appender, Reader):
 
     def _too_large(self, what: str, size: int) -> FrameTooLargeError:
         return FrameTooLargeError(
-            f"a {what} of {size:,} bytes is over the limit of {FRAME_SIZE_MAX >> 20} MiB. Split it.",
-            self.path,
+            f"a {what} of {size:,} bytes is over the limit of {FRAME_SIZE_MAX >> 20} MiB. Split it.", self.path
         )
 
     def _refusal(self, cause: OSError | None) -> Exception:
         if self._forked:
-            return WriterFailedError(
-                "this writer belongs to the parent process. Open the tape again.", self.path
-            )
+            return WriterFailedError("this writer belongs to the parent process. Open the tape again.", self.path)
         if cause is None:
             return ValueError(f"{self.path}: the tape is closed. Open it again.")
         self._file.unlock()

@@ -21,9 +21,7 @@ class Accumulator(Protocol):
 
 def check_dialect(context: Context, dialect: str) -> None:
     if context.dialect != dialect:
-        raise ValueError(
-            f"this model speaks the {dialect!r} dialect, but the session's is {context.dialect!r}"
-        )
+        raise ValueError(f"this model speaks the {dialect!r} dialect, but the session's is {context.dialect!r}")
 
 
 def make_model(

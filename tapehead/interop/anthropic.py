@@ -62,6 +62,4 @@ def _whole_blocks(message: Any) -> Any:
 
 def _led_by_user(sent: list[Json]) -> list[Json]:
     """Some hosts of these models refuse a conversation that the assistant begins."""
-    return (
-        [{"role": "user", "content": "(start)"}, *sent] if sent and sent[0]["role"] == "assistant" else sent
-    )
+    return [{"role": "user", "content": "(start)"}, *sent] if sent and sent[0]["role"] == "assistant" else sent

@@ -37,9 +37,7 @@ class TapeSessionStore(SessionStore):
     Tasks, threads and processes may share a store.
     """
 
-    def __init__(
-        self, root: StrPath, *, durability: Durability = "flush", lock_timeout: float = LOCK_TIMEOUT
-    ) -> None:
+    def __init__(self, root: StrPath, *, durability: Durability = "flush", lock_timeout: float = LOCK_TIMEOUT) -> None:
         self._tapes = Tapes(root, durability, lock_timeout)
 
     async def append(self, key: SessionKey, entries: list[SessionStoreEntry]) -> None:
@@ -75,9 +73,7 @@ class TapeSessionStore(SessionStore):
 
     def _append(self, name: str, subpath: str | None, entries: list[SessionStoreEntry]) -> None:
         kind = _ENTRY if subpath is None else _SUBENTRY
-        encoded = [
-            (_uuid(e), dumps(e if subpath is None else {"subpath": subpath, "entry": e})) for e in entries
-        ]
+        encoded = [(_uuid(e), dumps(e if subpath is None else {"subpath": subpath, "entry": e})) for e in entries]
         with self._tapes.writing(name, _Uuids) as (uuids, tape):
             stored, added, frames = uuids.of.get(subpath, ()), set(), []
             for uuid, data in encoded:
@@ -153,9 +149,7 @@ class _Summary(View):
     summary: SessionSummaryEntry | None = None
 
     def apply(self, frame: Frame) -> None:
-        self.summary = fold_session_summary(
-            self.summary, {"project_key": "", "session_id": ""}, [frame.json()]
-        )
+        self.summary = fold_session_summary(self.summary, {"project_key": "", "session_id": ""}, [frame.json()])
         self.summary["mtime"] = _milliseconds(frame)
 
 

@@ -127,18 +127,13 @@ def _cuts(segments: Iterable[tapehead.Segment], partition_size: int) -> Iterator
             held = 0
 
 
-def _read_partition(
-    parts: list[Part], wanted: Wanted, _nonce: str, columns: list[str] | None = None
-) -> pd.DataFrame:
+def _read_partition(parts: list[Part], wanted: Wanted, _nonce: str, columns: list[str] | None = None) -> pd.DataFrame:
     pandas = require("pandas", "dask")
     names = SCHEMA.names if columns is None else columns
     batches = [batch.select(names) for batch in Scan(parts, wanted).reader()]
     table = pa.Table.from_batches(batches) if batches else SCHEMA.empty_table().select(names)
     # Left to itself, pandas would make an object of each payload, and Dask would then take those for text.
-    types = {
-        pa.large_string(): pandas.StringDtype("pyarrow"),
-        pa.large_binary(): pandas.ArrowDtype(pa.large_binary()),
-    }
+    types = {pa.large_string(): pandas.StringDtype("pyarrow"), pa.large_binary(): pandas.ArrowDtype(pa.large_binary())}
     return table.to_pandas(types_mapper=types.get, use_threads=False)
 
 

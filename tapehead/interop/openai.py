@@ -101,7 +101,5 @@ def _whole_items(response: Any) -> Any:
         if not (hasattr(item, "call_id") and getattr(item, "status", None) == "incomplete")
     ]
     if not response.output:
-        raise BrokenStreamError(
-            f"the response is {response.status}, with no whole item: {response.incomplete_details}"
-        )
+        raise BrokenStreamError(f"the response is {response.status}, with no whole item: {response.incomplete_details}")
     return response

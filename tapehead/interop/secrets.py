@@ -58,9 +58,7 @@ _TOKENS = (
 )
 # A token starts a word. No part of a word is an escape, a percent code, a terminal colour,
 # or the length that MessagePack and pickle put before a string.
-_STARTS_WORD = (
-    rb"(?:(?<![A-Za-z0-9]@)|(?<=\\[nrt]@)|(?<=%[0-9A-F]{2}@)|(?<=[\[;0-9][0-9]m@)|(?<=[\x8c\xd9][0-z]@))"
-)
+_STARTS_WORD = rb"(?:(?<![A-Za-z0-9]@)|(?<=\\[nrt]@)|(?<=%[0-9A-F]{2}@)|(?<=[\[;0-9][0-9]m@)|(?<=[\x8c\xd9][0-z]@))"
 
 _QUOTE = rb"""(?:\\{0,7}+["'`])"""
 _VALUE = rb"""([^\s"'`\\,;&<>(){}\[\]\x00-\x1f\x7f-\xff]++)([(\[]?)"""

@@ -78,9 +78,7 @@ def connect_to(scan: Scan) -> duckdb.DuckDBPyConnection:
         connection.register(f"_share_{nth}", _Stream(scan, share))
     shares = " UNION ALL ".join(f"FROM _share_{nth}" for nth in range(count))
     connection.execute(f"CREATE TEMPORARY VIEW raw_frames AS SELECT * EXCLUDE (value) FROM ({shares})")
-    connection.execute(
-        f"CREATE TEMPORARY VIEW frames AS SELECT tape, seq, time, kind, {_DATA} AS data FROM ({shares})"
-    )
+    connection.execute(f"CREATE TEMPORARY VIEW frames AS SELECT tape, seq, time, kind, {_DATA} AS data FROM ({shares})")
     return connection
 
 

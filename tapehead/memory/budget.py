@@ -42,10 +42,7 @@ class Budget(NamedTuple):
 
 def injected(pieces: list[Piece], *names: str) -> list[Component]:
     found = [_measure(name, [piece.text for piece in pieces if piece.component == name]) for name in names]
-    return [
-        *found,
-        _measure(CHROME, [piece.text for piece in pieces if piece.component == CHROME])._replace(items=0),
-    ]
+    return [*found, _measure(CHROME, [piece.text for piece in pieces if piece.component == CHROME])._replace(items=0)]
 
 
 def context(path: str) -> list[Component]:

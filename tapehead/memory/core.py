@@ -69,18 +69,14 @@ class Memory:
         if not text.strip():
             raise RefusedError("there is nothing to remember: the text is empty.")
         if len(text) > TEXT_SIZE_MAX:
-            raise RefusedError(
-                f"a memory holds at most {TEXT_SIZE_MAX:,} characters. Remember where the text is."
-            )
+            raise RefusedError(f"a memory holds at most {TEXT_SIZE_MAX:,} characters. Remember where the text is.")
         older = None if supersedes is None else self._find(supersedes).source.frame
         session = home.session_id(session)
         record = frames.Remember(kind, storable(text), session and storable(session), older)  # type: ignore[arg-type]
         with self._writing() as tape:
             frame = tape[frames.append(tape, record)]
         self._index_memories()
-        return Item(
-            memory_id(frame.seq), kind, record.text, record.session, frame.time, Source(tape.path, frame.seq)
-        )
+        return Item(memory_id(frame.seq), kind, record.text, record.session, frame.time, Source(tape.path, frame.seq))
 
     def recall(self, query: str, *, limit: int = 10, semantic: bool = True) -> list[Item]:
         """The memories and passages that best match a text. `semantic=False` never loads a model."""
@@ -115,9 +111,7 @@ class Memory:
             )
         return self._read(lambda db: gathering.of_session(db, self.root, storable(found)))
 
-    def budget(
-        self, *, prompt: str | None = None, tape: StrPath | None = None, session: str | None = None
-    ) -> Budget:
+    def budget(self, *, prompt: str | None = None, tape: StrPath | None = None, session: str | None = None) -> Budget:
         """What the hooks would inject. `prompt` defaults to the newest request or memory in the store."""
         from tapehead.memory import budget
 
@@ -140,9 +134,7 @@ class Memory:
         from tapehead.memory.compaction import candidates
 
         def work(db: sqlite3.Connection) -> list[Item]:
-            restored = {
-                frame for (frame,) in db.execute("SELECT frame FROM items WHERE tape = 0 AND restored")
-            }
+            restored = {frame for (frame,) in db.execute("SELECT frame FROM items WHERE tape = 0 AND restored")}
             memories = list(rows.memories(db, self.root, "archived IS NULL"))
             return list(candidates(memories, restored, time.time() - older_than))
 
@@ -155,17 +147,13 @@ class Memory:
         return found
 
     def archived(self) -> list[Item]:
-        return self._read(
-            lambda db: list(rows.memories(db, self.root, "archived IS NOT NULL")), only_memories=True
-        )
+        return self._read(lambda db: list(rows.memories(db, self.root, "archived IS NOT NULL")), only_memories=True)
 
     def restore(self, id: str) -> Item:
         """Bring an archived memory back. `compact` leaves it alone from then on, unless it is superseded."""
         item = self._find(id)
         if item.reason is None:
-            raise RefusedError(
-                f'{id} is not archived. "tapehead compact --archived" lists the memories that are.'
-            )
+            raise RefusedError(f'{id} is not archived. "tapehead compact --archived" lists the memories that are.')
         self._record(frames.Restore(item.source.frame))
         return item._replace(reason=None)
 
@@ -217,9 +205,7 @@ class Memory:
         name = None if model is None else os.path.abspath(model) if os.path.isdir(model) else os.fspath(model)
         if name is not None:
             embedder.load(name, download=True)
-        if self._read(lambda db: database.setting(db, "model"), only_memories=True, quiet=True) != (
-            name or ""
-        ):
+        if self._read(lambda db: database.setting(db, "model"), only_memories=True, quiet=True) != (name or ""):
             self._record(frames.Model(name))
 
     def work(self) -> Round:
@@ -282,9 +268,7 @@ class Memory:
 
     def _find(self, id: str) -> Item:
         found = self._read(
-            lambda db: list(rows.memories(db, self.root, "frame = ?", frame_of(id))),
-            only_memories=True,
-            quiet=True,
+            lambda db: list(rows.memories(db, self.root, "frame = ?", frame_of(id))), only_memories=True, quiet=True
         )
         if not found:
             raise RefusedError(f'has no memory {id!r}. "tapehead recall" shows ids, such as m12.', self.root)

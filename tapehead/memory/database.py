@@ -51,9 +51,7 @@ CREATE VIEW transcripts AS
     FROM tapes LEFT JOIN links ON links.tape = name WHERE id != 0;
 """
 # Another release may cut terms or mask secrets differently.
-_VERSION = (
-    xxhash.xxh32_intdigest(f"{_SCHEMA}{tapehead.__version__}{unicodedata.unidata_version}".encode()) >> 1
-)
+_VERSION = xxhash.xxh32_intdigest(f"{_SCHEMA}{tapehead.__version__}{unicodedata.unidata_version}".encode()) >> 1
 _NOT_THE_FILES_FAULT = (
     sqlite3.SQLITE_BUSY,
     sqlite3.SQLITE_CANTOPEN,

@@ -63,9 +63,7 @@ class Digest:
 
     def of_subagent(self) -> list[Item]:
         trail = self._trail
-        if not trail.files and (
-            not trail.first or trail.first.text == "Warmup"
-        ):  # Claude Code starts these by itself
+        if not trail.files and (not trail.first or trail.first.text == "Warmup"):  # Claude Code starts these by itself
             return []
         answer = trail.exchanges[-1].answer if trail.exchanges else None
         return self._items([("subagent_request", trail.first), ("subagent_answer", answer), *self._files()])
@@ -78,14 +76,7 @@ class Digest:
                 source = Source(self._trail.tape.path, fact.seq)
                 text = clip(self._trail.mask(fact.text), SIZES[kind])
                 items.append(
-                    Item(
-                        transcript_id(source, self._numbers[fact.seq]),
-                        kind,
-                        text,
-                        self._session,
-                        fact.time,
-                        source,
-                    )
+                    Item(transcript_id(source, self._numbers[fact.seq]), kind, text, self._session, fact.time, source)
                 )
                 self._numbers[fact.seq] += 1
         return items
@@ -118,11 +109,7 @@ class Digest:
         waiting = {call.seq for call in trail.calls.values()}
         yield from (("then", step) for step in trail.steps if step.seq not in waiting)
         yield from (("open_call", call) for call in self._open() if call.seq >= self._last_start)
-        left = [
-            f"[{status}] {text}"
-            for text, status in trail.tasks.values()
-            if status not in ("completed", "deleted")
-        ]
+        left = [f"[{status}] {text}" for text, status in trail.tasks.values() if status not in ("completed", "deleted")]
         if left:
             yield "todo", trail.latest["todo"]._replace(text="\n".join(left))
 
@@ -141,10 +128,7 @@ class Digest:
 
     def _work(self) -> Facts:
         if (first := self._trail.first) and (start := self._trail.skipped_to):
-            yield (
-                "not_shown",
-                first._replace(text=f"the work before frame {start}; the whole handover has it"),
-            )
+            yield ("not_shown", first._replace(text=f"the work before frame {start}; the whole handover has it"))
         yield from self._files()[:_FILES_FIRST]
         failures = list(reversed(self._trail.failures.values()))[:5]
         yield from (("failed", fact) for fact in failures if fact.seq >= self._recent_start)
@@ -167,9 +151,6 @@ class Digest:
         yield from (("earlier_open_call", call) for call in self._open())
         yield from self._files()
         if trail.first and (unseen := trail.exchange_count - len(trail.exchanges) - 1) > 0:
-            yield (
-                "not_shown",
-                trail.first._replace(text=f"{unseen:,} exchanges that follow the first request"),
-            )
+            yield ("not_shown", trail.first._replace(text=f"{unseen:,} exchanges that follow the first request"))
         if trail.first and trail.earlier_runs:
             yield "not_shown", trail.first._replace(text=f"{trail.earlier_runs:,} earlier runs on this tape")

@@ -51,11 +51,7 @@ class Embedder:
     def embed(self, text: str) -> bytes:
         numpy = self._numpy
         ids = numpy.array([self._tokenizer.encode(text).ids], dtype=numpy.int64)
-        given = {
-            "input_ids": ids,
-            "attention_mask": numpy.ones_like(ids),
-            "token_type_ids": numpy.zeros_like(ids),
-        }
+        given = {"input_ids": ids, "attention_mask": numpy.ones_like(ids), "token_type_ids": numpy.zeros_like(ids)}
         inputs = {wanted.name: given[wanted.name] for wanted in self._session.get_inputs()}
         vector = self._session.run(None, inputs)[0][0]
         if vector.ndim == 2:
@@ -86,9 +82,7 @@ def _loaded(model: str, download: bool, stamps: object) -> Embedder:
 def load(model: str, *, download: bool = False) -> Embedder:
     """The model in a folder or of a name on the hub. It is kept, until the folder's files change."""
     paths = (os.path.join(model, name) for name in (*_GRAPHS, "tokenizer.json"))
-    return _loaded(
-        model, download, tuple(os.stat(path).st_mtime_ns for path in paths if os.path.isfile(path))
-    )
+    return _loaded(model, download, tuple(os.stat(path).st_mtime_ns for path in paths if os.path.isfile(path)))
 
 
 def _fetch(model: str, name: str, download: bool) -> str | None:
@@ -105,9 +99,7 @@ def _fetch(model: str, name: str, download: bool) -> str | None:
         if name == _POOLING:
             return None
         cause = str(error).strip().splitlines() or [type(error).__name__]
-        raise ModelError(
-            f"is no folder, and cannot be fetched from the Hugging Face hub: {cause[0]}", model
-        ) from error
+        raise ModelError(f"is no folder, and cannot be fetched from the Hugging Face hub: {cause[0]}", model) from error
 
 
 def _tokenizer(tokenizers: Any, path: str) -> Any:
@@ -115,12 +107,7 @@ def _tokenizer(tokenizers: Any, path: str) -> Any:
     with open(path, "rb") as file:
         config = jsontext.loads(file.read())
     config["padding"] = None
-    config["truncation"] = {
-        "direction": "Right",
-        "max_length": _TOKENS_MAX,
-        "strategy": "LongestFirst",
-        "stride": 0,
-    }
+    config["truncation"] = {"direction": "Right", "max_length": _TOKENS_MAX, "strategy": "LongestFirst", "stride": 0}
     tokenizer = tokenizers.Tokenizer.from_str(jsontext.dumps(config).decode())
     return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
 

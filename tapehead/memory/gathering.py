@@ -19,9 +19,7 @@ _TAPES = "SELECT id, name, session, child, last_time, key FROM transcripts WHERE
 def of_session(db: sqlite3.Connection, home: str, session: str, *, quick: bool = False) -> Handover:
     """With `quick`, the work is bounded: only the newest memories, and the two ends of a long tape."""
     tapes = db.execute(_TAPES.format("?1 IN (session, key)"), (session,)).fetchall()
-    (remembered,) = db.execute(
-        "SELECT max(time) FROM items WHERE tape = 0 AND session = ?", (session,)
-    ).fetchone()
+    (remembered,) = db.execute("SELECT max(time) FROM items WHERE tape = 0 AND session = ?", (session,)).fetchone()
     times = [time for time in (remembered, *(tape[4] for tape in tapes)) if time is not None]
     title = f"Session {session}" + (f", last active {utc(max(times))}" if times else "")
     return _gather(db, home, title, "items.session = ?", session, tapes, None, quick)
@@ -49,9 +47,7 @@ def standing(
     """The memories of a kind that still hold, and the count of those that `quick` leaves out."""
     where = f"kind = '{kind}' AND {rows.STANDING} AND {where}"
     found = list(rows.memories(db, home, where, *values, limit=_QUICK_COUNT if quick else -1))
-    return found, rows.count(db, f"tape = 0 AND {where}", *values) - len(found) if len(
-        found
-    ) == _QUICK_COUNT else 0
+    return found, rows.count(db, f"tape = 0 AND {where}", *values) - len(found) if len(found) == _QUICK_COUNT else 0
 
 
 def _gather(
@@ -74,16 +70,12 @@ def _gather(
         try:
             with tapehead.open(os.path.join(home, os.fsdecode(name))) as tape:
                 known = indexing.telling(db, id)
-                parts.append(
-                    _digest(tape, session, known, since, quick=quick, child=child and session in parents)
-                )
+                parts.append(_digest(tape, session, known, since, quick=quick, child=child and session in parents))
         except (tapehead.TapeError, FileNotFoundError):  # replaced just now; the next sync will tell
             continue
     states = [item for state, _ in parts for item in state]
     histories = [item for _, history in parts for item in history]
-    return Handover(
-        title, decisions[0], fixes[0], states + notes[0] + histories, (decisions[1], fixes[1], notes[1])
-    )
+    return Handover(title, decisions[0], fixes[0], states + notes[0] + histories, (decisions[1], fixes[1], notes[1]))
 
 
 def _digest(

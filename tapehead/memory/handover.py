@@ -91,6 +91,4 @@ def _label(item: Item) -> str:
 
 def _shorten(item: Item, room: int) -> Item:
     size = weight(item.text)
-    return (
-        item if size <= room else item._replace(text=clip(item.text, max(120, len(item.text) * room // size)))
-    )
+    return item if size <= room else item._replace(text=clip(item.text, max(120, len(item.text) * room // size)))

@@ -57,9 +57,7 @@ def sync_memories(db: sqlite3.Connection, home: str, deadline: float = math.inf)
     return _catch_up(db, home, layout.MEMORIES, deadline)
 
 
-def sync(
-    db: sqlite3.Connection, home: str, deadline: float = math.inf, progress: Progress = no_progress
-) -> bool:
+def sync(db: sqlite3.Connection, home: str, deadline: float = math.inf, progress: Progress = no_progress) -> bool:
     """Take in every tape, and say whether there was time. The deadline is on the monotonic clock."""
     if not sync_memories(db, home, deadline):
         return False
@@ -94,9 +92,7 @@ def problems(db: sqlite3.Connection, home: str) -> list[str]:
 
 
 def telling(db: sqlite3.Connection, tape: int) -> list[int]:
-    return [
-        frame for (frame,) in db.execute("SELECT frame FROM telling WHERE tape = ? ORDER BY frame", (tape,))
-    ]
+    return [frame for (frame,) in db.execute("SELECT frame FROM telling WHERE tape = ? ORDER BY frame", (tape,))]
 
 
 def _catch_up(db: sqlite3.Connection, home: str, name: str, deadline: float) -> bool:
@@ -171,9 +167,7 @@ class _Step:
         if self.stamp is not None and (self.problem or self.stamp.split(":")[1] == stamp.split(":")[1]):
             return False
         return bool(
-            tape.label.id == self.label
-            and len(tape) >= self.frames
-            and _anchor(tape, self.frames) == self.anchor
+            tape.label.id == self.label and len(tape) >= self.frames and _anchor(tape, self.frames) == self.anchor
         )
 
     def _complain(self, error: Exception) -> None:
@@ -200,9 +194,7 @@ class _Step:
             "INSERT INTO items (tape, frame, kind, time, digest, weight, session) VALUES (?, ?, ?, ?, ?, ?, ?)",
             (self.id, frame.seq, kind, frame.time, database.digest(text.encode()), WEIGHTS[kind], session),
         ).lastrowid
-        self.db.execute(
-            "INSERT INTO search (rowid, terms, text) VALUES (?, ?, ?)", (row, " ".join(terms(text)), text)
-        )
+        self.db.execute("INSERT INTO search (rowid, terms, text) VALUES (?, ?, ?)", (row, " ".join(terms(text)), text))
 
     def _transcript_adder(self, tape: Reader) -> Callable[[Frame], bool]:
         """The function says False if the tape must be read again, since earlier text is now known to be secret."""
@@ -252,9 +244,7 @@ class _Step:
         return True
 
     def _change(self, memory: int, change: str, value: object) -> None:
-        self.db.execute(
-            f"UPDATE items SET {change} WHERE tape = ? AND frame = ?", (value, MEMORY_TAPE, memory)
-        )
+        self.db.execute(f"UPDATE items SET {change} WHERE tape = ? AND frame = ?", (value, MEMORY_TAPE, memory))
 
 
 def _anchor(tape: Reader, count: int) -> int | None:

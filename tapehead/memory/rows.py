@@ -30,13 +30,9 @@ def select(db: sqlite3.Connection, home: str, where: str, *values: object) -> It
         yield Item(id, kind, data.decode(), session, time, source, newer and memory_id(newer), reason)
 
 
-def memories(
-    db: sqlite3.Connection, home: str, where: str, *values: object, limit: int = -1
-) -> Iterator[Item]:
+def memories(db: sqlite3.Connection, home: str, where: str, *values: object, limit: int = -1) -> Iterator[Item]:
     """The memories that meet a condition, newest first."""
-    return select(
-        db, home, f"items.tape = {MEMORY_TAPE} AND {where} ORDER BY frame DESC LIMIT ?", *values, limit
-    )
+    return select(db, home, f"items.tape = {MEMORY_TAPE} AND {where} ORDER BY frame DESC LIMIT ?", *values, limit)
 
 
 def count(db: sqlite3.Connection, where: str = "1", *values: object) -> int:
@@ -53,6 +49,5 @@ def newest_text(db: sqlite3.Connection, home: str) -> str:
     where = "(items.tape = 0 OR kind = 'user') AND archived IS NULL"
     order = "ORDER BY time DESC, frame DESC, digest LIMIT 1"
     return next(
-        (item.text for item in select(db, home, f"items.id = (SELECT id FROM items WHERE {where} {order})")),
-        "",
+        (item.text for item in select(db, home, f"items.id = (SELECT id FROM items WHERE {where} {order})")), ""
     )

@@ -103,6 +103,4 @@ def _score_bounded(db: sqlite3.Connection, match: str) -> Iterator[Hit]:
     if _count(db, match, SCORED_MAX + 1) <= SCORED_MAX:
         return _score(db, match)
     recent = " UNION ALL ".join(_RECENT.format(is_memory, SCORED_MAX // 2) for is_memory in (0, 1))
-    return _score(
-        db, match, f"AND search.rowid >= (SELECT min(id) FROM ({recent})) AND +search.rowid IN ({recent})"
-    )
+    return _score(db, match, f"AND search.rowid >= (SELECT min(id) FROM ({recent})) AND +search.rowid IN ({recent})")

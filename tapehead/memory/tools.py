@@ -13,9 +13,7 @@ from tapehead.session.sources.records import as_dict, as_text
 _WRITES = re.compile(r"edit|write|create|patch|insert|replace|delete|remove|append|save", re.IGNORECASE)
 _PATH_KEYS = ("file_path", "path", "notebook_path", "filename", "file_name", "file")
 _PATCHED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$", re.MULTILINE)
-_STATUS = re.compile(
-    r"^(?:Process exited with code|Exit code:?|Command exited with code) (-?\d{1,9})$", re.MULTILINE
-)
+_STATUS = re.compile(r"^(?:Process exited with code|Exit code:?|Command exited with code) (-?\d{1,9})$", re.MULTILINE)
 _PREAMBLE = re.compile(r"^(?:Chunk ID|Wall time): .*\n(?:.*\n){0,4}?Output:\n?", re.MULTILINE)
 _RUNNING = re.compile(r"^Process running with session ID (\d+)$", re.MULTILINE)
 _TROUBLE = re.compile(r"error|fail|fatal|panic|exception|denied|cannot|not found|no such|×", re.IGNORECASE)
@@ -70,10 +68,7 @@ def todo_list(call: Item) -> dict[str, tuple[str, str]] | None:
     if not isinstance(listed, list):
         return None
     return {
-        str(number): (
-            storable(as_text(task.get("content") or task.get("step"))),
-            storable(as_text(task.get("status"))),
-        )
+        str(number): (storable(as_text(task.get("content") or task.get("step"))), storable(as_text(task.get("status"))))
         for number, task in enumerate(map(as_dict, listed))
     }
 
@@ -106,9 +101,7 @@ def refusal(output: str) -> str | None:
 
 def trouble(output: str) -> str:
     """The lines of a failure's output that most likely say why."""
-    lines = [
-        line for raw in _COLOUR.sub("", output).splitlines() if (line := " ".join(raw.strip("=-_━ ").split()))
-    ]
+    lines = [line for raw in _COLOUR.sub("", output).splitlines() if (line := " ".join(raw.strip("=-_━ ").split()))]
     telling = list(dict.fromkeys(line for line in lines if _TROUBLE.search(line) and " PASSED" not in line))
     chosen = telling if len(telling) <= 4 else telling[:2] + telling[-2:]
     if len(chosen) < 2:

@@ -19,13 +19,7 @@ _VALUES_MAX = 256  # each costs a pass over all of the tape's text
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 # Blocks that a harness puts in the user's turn. The last keeps what the hooks inject from being recalled again.
 _NOTICES = (
-    *(
-        "system-reminder",
-        "local-command-caveat",
-        "local-command-stdout",
-        "command-message",
-        "task-notification",
-    ),
+    *("system-reminder", "local-command-caveat", "local-command-stdout", "command-message", "task-notification"),
     *("ide_opened_file", "ide_selection", "environment_context", "user_instructions", "turn_aborted", TAG),
 )
 _NOTICE = re.compile(f"<({'|'.join(_NOTICES)})>")
@@ -50,9 +44,7 @@ def head(tape: Reader) -> Iterator[dict[str, Any]]:
 
 def identify(tape: Reader) -> Identity:
     meta = tape.label.meta
-    key = storable(
-        as_text(meta.get("tape.key")) or unquote(os.path.basename(tape.path).removesuffix(".tape"))
-    )
+    key = storable(as_text(meta.get("tape.key")) or unquote(os.path.basename(tape.path).removesuffix(".tape")))
     for record in head(tape):
         if found := as_text(record.get("sessionId")):
             child = record.get("isSidechain") is True and key.startswith("agent-")
@@ -153,11 +145,7 @@ class Masker:
             value = data[start:end].decode(errors="replace")
             if len(self._values) == _VALUES_MAX:
                 break
-            if (
-                value not in self._values
-                and secrets.is_distinctive(data[start:end])
-                and secrets.mask(value) == value
-            ):
+            if value not in self._values and secrets.is_distinctive(data[start:end]) and secrets.mask(value) == value:
                 self._values.append(value)
         return self._values[known:]
 

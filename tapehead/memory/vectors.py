@@ -37,9 +37,7 @@ class Health(NamedTuple):
 def health(db: sqlite3.Connection, embedder: Embedder) -> Health:
     sql = f"SELECT count(DISTINCT digest) FILTER (WHERE model IS NULL), count(DISTINCT digest) {_LACKING}"
     missing, lacking = db.execute(sql, (embedder.fingerprint,)).fetchone()
-    (stale,) = db.execute(
-        "SELECT count(*) FROM vectors WHERE digest NOT IN (SELECT digest FROM items)"
-    ).fetchone()
+    (stale,) = db.execute("SELECT count(*) FROM vectors WHERE digest NOT IN (SELECT digest FROM items)").fetchone()
     return Health(missing, stale, lacking - missing)
 
 
@@ -58,9 +56,7 @@ def embed(db: sqlite3.Connection, embedder: Embedder, rows: list[int]) -> None:
     for row in rows:
         for (text,) in db.execute("SELECT text FROM search WHERE rowid = ?", (row,)).fetchall():
             pieces = list(islice(split(text), _PIECES_MAX)) or [text]
-            made.append(
-                (database.digest(text.encode()), embedder.fingerprint, b"".join(map(embedder.embed, pieces)))
-            )
+            made.append((database.digest(text.encode()), embedder.fingerprint, b"".join(map(embedder.embed, pieces))))
     if made:
         with database.transaction(db, write=True):
             db.executemany("REPLACE INTO vectors VALUES (?, ?, ?)", made)
@@ -92,9 +88,7 @@ def _fused(db: sqlite3.Connection, embedder: Embedder, query: str, limit: int) -
         best = min((hit.cost for hit in hits), default=0.0) or -1.0
         for hit in hits:
             costs[hit._replace(cost=0.0)] -= share * hit.cost / best
-    return list(
-        islice(search.distinct(sorted(hit._replace(cost=cost) for hit, cost in costs.items())), limit)
-    )
+    return list(islice(search.distinct(sorted(hit._replace(cost=cost) for hit, cost in costs.items())), limit))
 
 
 def _nearest(db: sqlite3.Connection, embedder: Embedder, query: str, depth: int) -> list[Hit]:

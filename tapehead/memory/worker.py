@@ -98,9 +98,7 @@ def search_index(memory: Memory) -> str:
         count, problems = rows.count(db), indexing.problems(db, memory.root)
         if count != before:  # a search reads a piece of each term from every segment
             db.execute("INSERT INTO search (search, rank) VALUES ('merge', 2000)")
-        held = " from ".join(
-            f"{n:,} {noun}{'s' * (n != 1)}" for n, noun in ((count, "item"), (tapes, "tape"))
-        )
+        held = " from ".join(f"{n:,} {noun}{'s' * (n != 1)}" for n, noun in ((count, "item"), (tapes, "tape")))
         return "; ".join([f"{held}, {max(0, count - before):,} new", *problems])
 
     return database.use(memory.root, work, renew=True) if memory.exists() else "the store is empty"

@@ -41,9 +41,7 @@ class Session:
         **writer_options: Any,
     ) -> None:
         if dialect is not None and dialect not in DIALECTS:
-            raise SessionError(
-                f"{dialect!r} is not a dialect. Choose from {_DIALECT_CHOICE}.", os.fspath(path)
-            )
+            raise SessionError(f"{dialect!r} is not a dialect. Choose from {_DIALECT_CHOICE}.", os.fspath(path))
         if dialect is None and not readonly and not os.path.exists(path):
             raise SessionError(f"a new session needs dialect=, one of {_DIALECT_CHOICE}.", os.fspath(path))
         self.readonly = readonly
@@ -67,9 +65,7 @@ class Session:
             return
         if found is None:
             if dialect is None:
-                raise journal.error(
-                    f"it holds no session yet, so it needs dialect=, one of {_DIALECT_CHOICE}."
-                )
+                raise journal.error(f"it holds no session yet, so it needs dialect=, one of {_DIALECT_CHOICE}.")
             journal.write(frames.CONFIG, {"dialect": dialect})
         self.mend()
         journal.writer().flush()
@@ -153,9 +149,7 @@ class Session:
             changed = {name: value for name, value in given.items() if value != state.setting(name)}
             return journal.write(frames.CONFIG, {"dialect": dialect.name, **changed}) if changed else None
 
-    def add(
-        self, message: Any, defer: Iterable[str] = (), error: bool = False, meta: Json | None = None
-    ) -> int:
+    def add(self, message: Any, defer: Iterable[str] = (), error: bool = False, meta: Json | None = None) -> int:
         """Add a dict, an SDK's object, or a list of them as one batch. Returns the last frame's number."""
         with self._lock, self._journal as journal:
             state, dialect = journal.writable()
@@ -230,9 +224,7 @@ class Session:
         with self._lock, self._journal as journal:
             state, dialect = journal.writable()
             if not (originals := state.at(journal.frame_number(seq))):
-                raise journal.error(
-                    f"frame {seq} is not a message of the context. Choose from context().seqs."
-                )
+                raise journal.error(f"frame {seq} is not a message of the context. Choose from context().seqs.")
             if message is not None:
                 message = intake.one(dialect, message).event.message
                 if substitute(dialect.name, originals, message, {}) is None:

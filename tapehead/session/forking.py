@@ -13,11 +13,7 @@ from tapehead.session.ledger import encode_states
 
 
 def fork(
-    parent: Reader,
-    path: str | os.PathLike[str],
-    at: int,
-    states: dict[CallKey, CallState],
-    on_damage: OnDamage,
+    parent: Reader, path: str | os.PathLike[str], at: int, states: dict[CallKey, CallState], on_damage: OnDamage
 ) -> None:
     """Write the frames up to `at`, then a mending frame for the calls that the parent may have run."""
     # A Store's key belongs to the parent's file.
@@ -30,9 +26,7 @@ def fork(
             if on_damage is None:
                 raise error
             on_damage(error)
-            lost = jsontext.dumps(
-                {"offset": error.offset, "start": error.lost.start, "stop": error.lost.stop}
-            )
+            lost = jsontext.dumps({"offset": error.offset, "start": error.lost.start, "stop": error.lost.stop})
             for seq in range(len(child), min(error.lost.stop, at + 1)):
                 child.copy_frame(Frame(seq, parent.label.created, frames.LOST, lost))
 

@@ -90,9 +90,7 @@ def _items(seq: int, time: float, events: Sequence[Event], ledger: Ledger) -> It
                     yield Item(seq, time, "tools", text=", ".join(map(tool_name, tools)), arguments=tools)
             case ev.Compaction():
                 # Without keep_from, the messages repeat earlier ones.
-                told = event.summary or (
-                    "" if event.keep_from is None else _text(event.dialect, event.messages)
-                )
+                told = event.summary or ("" if event.keep_from is None else _text(event.dialect, event.messages))
                 yield Item(seq, time, "compaction", text=clean(told), target=event.keep_from)
             case ev.Restart():
                 ledger.restart()
@@ -105,9 +103,7 @@ def _items(seq: int, time: float, events: Sequence[Event], ledger: Ledger) -> It
             case ev.Change():
                 for key in event.calls:
                     name = ledger.calls[key].name if key in ledger.calls else None
-                    yield Item(
-                        seq, time, "state", text=event.state, call_id=key.id, name=name, call_seq=key.seq
-                    )
+                    yield Item(seq, time, "state", text=event.state, call_id=key.id, name=name, call_seq=key.seq)
             case ev.Aborted():
                 yield Item(seq, time, "aborted", "assistant", clean(event.error), error=True)
 
@@ -120,9 +116,7 @@ def _message(seq: int, time: float, event: ev.Message, ledger: Ledger) -> Iterat
     ledger.note_calls(seq, event, calls)
     ledger.note_results(seq, event, results)
     for result in results:
-        item = Item(
-            seq, time, "result", "tool", clean(dialect.result_text(result)), result.id, error=result.error
-        )
+        item = Item(seq, time, "result", "tool", clean(dialect.result_text(result)), result.id, error=result.error)
         if result.call is not None:
             item.name, item.call_seq = result.call.name, result.call.seq
         yield item

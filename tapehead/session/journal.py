@@ -89,9 +89,7 @@ class Journal:
         self.writable()
         call = self.call(which)
         if call.state not in RUNNABLE:
-            advice = (
-                "Use its result." if call.state == "returned" else "Record what came of it with result()."
-            )
+            advice = "Use its result." if call.state == "returned" else "Record what came of it with result()."
             problem = f"call {call.id!r} is {call.state}: it may have run, so it cannot be {verb}."
             raise CallStateError(f"{problem} {advice}", self.tape.path)
         return call

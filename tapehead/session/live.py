@@ -74,9 +74,7 @@ class Audience:
 
     def flush(self) -> None:
         if isinstance(self.tape, Writer) and not self.tape.closed:
-            with suppress(
-                TapeError, ValueError
-            ):  # failed or just closed: the writer's own caller hears of it
+            with suppress(TapeError, ValueError):  # failed or just closed: the writer's own caller hears of it
                 self.tape.flush()
 
 
@@ -92,9 +90,7 @@ class Stream:
         """Pass any object to the listeners. It never reaches the tape."""
         self._audience.delta(chunk)
 
-    def commit(
-        self, message: Any, defer: Iterable[str] = (), error: bool = False, meta: Json | None = None
-    ) -> int:
+    def commit(self, message: Any, defer: Iterable[str] = (), error: bool = False, meta: Json | None = None) -> int:
         """Add the finished message, as Session.add does."""
         self.seq = self._add(message, defer, error, meta)
         return self.seq
@@ -119,9 +115,7 @@ class Listener:
         self._closed = False
         if self._reader.label.id != audience.tape.label.id:
             self._reader.close()
-            raise SessionError(
-                "another tape has taken its place. Open the session again.", audience.tape.path
-            )
+            raise SessionError("another tape has taken its place. Open the session again.", audience.tape.path)
 
     def _wake(self) -> None:
         if not self._signal.is_set():
@@ -219,7 +213,5 @@ class Listener:
     async def __aenter__(self) -> Self:
         return self
 
-    async def __aexit__(
-        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    async def __aexit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
         self.close()

@@ -75,9 +75,7 @@ def _pass_over(error: DamagedTapeError) -> None:
     pass
 
 
-def _setup(
-    tape: Reader, stop: int, compaction: ev.Compaction, on_damage: OnDamage
-) -> list[tuple[int, Event]]:
+def _setup(tape: Reader, stop: int, compaction: ev.Compaction, on_damage: OnDamage) -> list[tuple[int, Event]]:
     """The events that set the system prompt and the tools, from frames before `stop`."""
     if compaction.setup is None:
         return _search_setup(tape, stop, on_damage)
@@ -174,9 +172,7 @@ def once_each(on_damage: Callable[[DamagedTapeError], object]) -> OnDamage:
     return report
 
 
-def states_on_return(
-    tape: Reader, to: int, stop: int, then: Ledger, on_damage: OnDamage
-) -> dict[CallKey, CallState]:
+def states_on_return(tape: Reader, to: int, stop: int, then: Ledger, on_damage: OnDamage) -> dict[CallKey, CallState]:
     """Which of the calls, as they stood at the frame `to`, become unknown when a session goes back there."""
     pending = then.pending()
     ran = {key for key, state in pending.items() if state == "dispatched"}

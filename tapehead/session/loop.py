@@ -25,9 +25,7 @@ Approve: TypeAlias = Callable[[Call], Any] | None
 _Steps: TypeAlias = Generator[Callable[[], Any], Any, Any]
 
 
-def run(
-    s: Session, model: Model, tools: Tools, approve: Approve = None, max_steps: int | None = None
-) -> Context:
+def run(s: Session, model: Model, tools: Tools, approve: Approve = None, max_steps: int | None = None) -> Context:
     """Ask the model and run its calls, until it asks for none or one is deferred. Returns the context.
 
     `max_steps` limits the requests to the model. Without `approve`, every call runs that is not deferred.
@@ -80,9 +78,7 @@ def _resume(how: Callable[[Any], Callable[[], Any]], value: Any) -> Callable[[],
         return _Done(stop.value)
 
 
-async def _aresume(
-    steps: _Steps, how: Callable[[Any], Callable[[], Any]], value: Any
-) -> Callable[[], Any] | _Done:
+async def _aresume(steps: _Steps, how: Callable[[Any], Callable[[], Any]], value: Any) -> Callable[[], Any] | _Done:
     """Do the session's own work in a thread. Cancelling waits for it, so no write outlasts `arun`."""
     work = asyncio.ensure_future(asyncio.to_thread(_resume, how, value))
     try:
@@ -109,9 +105,7 @@ def _steps(s: Session, model: Model, tools: Tools, approve: Approve, max_steps: 
             if call.state in RUNNABLE and not (yield from _settle(s, call, tools, approve)):
                 return s.context()
         context = s.context()
-        if (not turn and (asked or not _awaits_model(context))) or (
-            max_steps is not None and asked >= max_steps
-        ):
+        if (not turn and (asked or not _awaits_model(context))) or (max_steps is not None and asked >= max_steps):
             return context
         with s.streaming() as out:
             out.commit((yield partial(model, context, out.delta)))

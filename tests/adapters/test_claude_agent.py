@@ -21,9 +21,7 @@ SUB = {**KEY, "subpath": "subagents/agent-1"}
 def test_conformance_with_every_optional_method(tmp_path, backend):
     pytest.importorskip(backend)
     # The suite silently skips a method that is not overridden.
-    assert {"list_sessions", "list_session_summaries", "delete", "list_subkeys"} <= set(
-        vars(TapeSessionStore)
-    )
+    assert {"list_sessions", "list_session_summaries", "delete", "list_subkeys"} <= set(vars(TapeSessionStore))
     folders = (tmp_path / str(n) for n in itertools.count())
     anyio.run(run_session_store_conformance, lambda: TapeSessionStore(next(folders)), backend=backend)
 

@@ -15,14 +15,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 
 def anthropic_reply(text, n):
     usage = {"input_tokens": 1, "output_tokens": 1}
-    message = {
-        "id": f"msg_{n}",
-        "type": "message",
-        "role": "assistant",
-        "model": "m",
-        "content": [],
-        "usage": usage,
-    }
+    message = {"id": f"msg_{n}", "type": "message", "role": "assistant", "model": "m", "content": [], "usage": usage}
     events = [
         {"type": "message_start", "message": message},
         {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
@@ -36,13 +29,7 @@ def anthropic_reply(text, n):
 
 def openai_reply(text, n):
     content = [{"type": "output_text", "text": text, "annotations": []}]
-    item = {
-        "id": f"msg_{n}",
-        "type": "message",
-        "role": "assistant",
-        "status": "completed",
-        "content": content,
-    }
+    item = {"id": f"msg_{n}", "type": "message", "role": "assistant", "status": "completed", "content": content}
     return "application/json", json.dumps({"id": f"resp_{n}", "status": "completed", "output": [item]})
 
 
@@ -90,12 +77,7 @@ def run(tmp_path):
         home.mkdir()
         command = [sys.executable, EXAMPLES / name, word]
         done = subprocess.run(
-            command,
-            cwd=tmp_path / "work",
-            env={**env, "HOME": str(home)},
-            capture_output=True,
-            text=True,
-            timeout=120,
+            command, cwd=tmp_path / "work", env={**env, "HOME": str(home)}, capture_output=True, text=True, timeout=120
         )
         assert done.returncode == 0, done.stderr
         return done.stdout.strip()

@@ -40,9 +40,7 @@ def test_claude_agent(tmp_path):
     key = golden["key"]
     assert asyncio.run(store.load(key)) == golden["entries"]
     subpaths = asyncio.run(store.list_subkeys(key))
-    assert {path: asyncio.run(store.load({**key, "subpath": path})) for path in subpaths} == golden[
-        "subpaths"
-    ]
+    assert {path: asyncio.run(store.load({**key, "subpath": path})) for path in subpaths} == golden["subpaths"]
 
 
 def test_openai_agents(tmp_path):
@@ -65,13 +63,8 @@ def test_langgraph(tmp_path):
     golden, serde = install("langgraph", tmp_path), JsonPlusSerializer(pickle_fallback=True)
     found = TapeSaver(tmp_path, serde=serde).list({"configurable": {"thread_id": golden["thread_id"]}})
     for item, wanted in zip(found, golden["checkpoints"], strict=True):
-        assert (item.config["configurable"]["checkpoint_ns"], item.checkpoint["id"]) == (
-            wanted["ns"],
-            wanted["id"],
-        )
-        assert (item.parent_config and item.parent_config["configurable"]["checkpoint_id"]) == wanted[
-            "parent"
-        ]
+        assert (item.config["configurable"]["checkpoint_ns"], item.checkpoint["id"]) == (wanted["ns"], wanted["id"])
+        assert (item.parent_config and item.parent_config["configurable"]["checkpoint_id"]) == wanted["parent"]
         assert item.metadata == wanted["metadata"]
         assert item.checkpoint["channel_values"] == {name: value(v) for name, v in wanted["values"].items()}
         assert item.pending_writes == [(task, channel, value(v)) for task, channel, v in wanted["writes"]]

@@ -63,9 +63,7 @@ def test_interrupts_edits_and_forks_give_the_history_that_memory_does(tmp_path, 
         graph = one_node(MessagesState, one_node(MessagesState, reply), saver)
         for n in range(6):
             graph.invoke(
-                {"messages": [{"role": "user", "content": text(-n), "id": f"u{n}"}]},
-                CONFIG,
-                durability=durability,
+                {"messages": [{"role": "user", "content": text(-n), "id": f"u{n}"}]}, CONFIG, durability=durability
             )
         restart()
         assert graph.get_state(CONFIG).interrupts[0].value == "go on?"
@@ -93,9 +91,7 @@ def test_an_asynchronous_graph(tmp_path):
 def test_a_message_is_stored_once_through_subgraphs_sends_and_restarts(tmp_path, restart):
     inner = one_node(MessagesState, lambda state: {"messages": [("ai", text(len(state["messages"])))]})
     builder = StateGraph(MessagesState).add_node("inner", inner)
-    graph = builder.add_conditional_edges(START, lambda state: Send("inner", state)).compile(
-        TapeSaver(tmp_path)
-    )
+    graph = builder.add_conditional_edges(START, lambda state: Send("inner", state)).compile(TapeSaver(tmp_path))
     sizes = []
     for n in range(0, 60, 2):
         state = graph.invoke({"messages": [("user", text(n))]}, CONFIG)

@@ -27,9 +27,7 @@ LEAF = st.one_of(
 )
 VALUE = st.recursive(
     LEAF,
-    lambda inner: (
-        st.lists(inner, max_size=10) | st.dictionaries(st.text(max_size=2) | st.integers(0, 3), inner)
-    ),
+    lambda inner: st.lists(inner, max_size=10) | st.dictionaries(st.text(max_size=2) | st.integers(0, 3), inner),
     max_leaves=25,
 )
 

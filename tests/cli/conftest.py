@@ -44,9 +44,7 @@ def cli(capfdbinary):
 
 def spawn(*args, input=b"", **options):
     """Run a command in a process of its own."""
-    done = subprocess.run(
-        [*PROGRAM, *map(str, args)], input=input, capture_output=True, timeout=60, **options
-    )
+    done = subprocess.run([*PROGRAM, *map(str, args)], input=input, capture_output=True, timeout=60, **options)
     return Done(done.returncode, done.stdout, done.stderr.decode())
 
 

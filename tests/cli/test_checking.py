@@ -14,11 +14,7 @@ def test_verify_gives_a_line_a_tape_and_the_worst_status(cli):
     done = cli("verify", torn("b.tape"), "a.tape")
     assert (done.status, "1 whole frame" in done.out, done.err) == (3, True, "2 tapes: 1 torn, 1 intact.\n")
     done = cli("verify", damaged("c.tape"), "b.tape", "missing.tape")
-    assert (done.status, "frame 100 lost" in done.out, "tapehead salvage c.tape" in done.out) == (
-        4,
-        True,
-        True,
-    )
+    assert (done.status, "frame 100 lost" in done.out, "tapehead salvage c.tape" in done.out) == (4, True, True)
     assert cli("verify", "a.tape", "missing.tape").status == 1
 
 
@@ -48,11 +44,7 @@ def test_many_tapes_come_back_in_order(tmp_path):
 
 def test_many_tapes_go_to_other_processes(monkeypatch):
     monkeypatch.setattr(parallel, "cores", lambda: 2)
-    pids = (
-        set(parallel.each(os.readlink, ["/proc/self"] * 300, whole=False))
-        if os.path.exists("/proc")
-        else {"0"}
-    )
+    pids = set(parallel.each(os.readlink, ["/proc/self"] * 300, whole=False)) if os.path.exists("/proc") else {"0"}
     assert str(os.getpid()) not in pids
 
 
@@ -62,9 +54,7 @@ def test_recover_closes_a_torn_tail_once(cli):
     assert (done.status, "1 whole frame" in done.err, "intact" in done.out) == (0, True, True)
     assert Path("t.tape").read_bytes().startswith(before)
     assert cli("recover", "t.tape", "--json").objects[0]["repaired"] is False
-    assert [frame["kind"] for frame in cli("cat", "t.tape", "--json", "--internal").objects][3:] == [
-        "tape.repair"
-    ]
+    assert [frame["kind"] for frame in cli("cat", "t.tape", "--json", "--internal").objects][3:] == ["tape.repair"]
 
 
 def test_recover_does_not_hide_damage(cli):

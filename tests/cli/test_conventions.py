@@ -128,11 +128,7 @@ def test_a_folder_that_cannot_be_listed_is_named_and_the_rest_go_on(cli):
     with not_root():
         done = cli("verify", ".")
     os.rmdir("private")
-    assert (done.status, "t.tape: intact" in done.out, "private: permission denied" in done.err) == (
-        1,
-        True,
-        True,
-    )
+    assert (done.status, "t.tape: intact" in done.out, "private: permission denied" in done.err) == (1, True, True)
 
 
 @pytest.mark.parametrize("closed", [0, 1, 2])
@@ -153,9 +149,7 @@ def test_standard_output_on_a_full_disk():
 def test_a_closed_pipe_ends_quietly(command):
     reading, writing = os.pipe()
     os.close(reading)
-    done = subprocess.run(
-        [*PROGRAM, *command, record("t.tape", 2000)], stdout=writing, stderr=subprocess.PIPE
-    )
+    done = subprocess.run([*PROGRAM, *command, record("t.tape", 2000)], stdout=writing, stderr=subprocess.PIPE)
     os.close(writing)
     assert (done.returncode, done.stderr) == (0, b"")
 
@@ -196,9 +190,7 @@ def test_long_work_shows_progress_on_a_terminal_and_short_work_does_not():
     assert shown == "t.tape: intact, 3 frames, closed\r\n"
 
 
-@pytest.mark.parametrize(
-    ("args", "unused"), [(["hook"], "click"), (["ls"], "rich"), (["ls"], "tapehead.session")]
-)
+@pytest.mark.parametrize(("args", "unused"), [(["hook"], "click"), (["ls"], "rich"), (["ls"], "tapehead.session")])
 def test_a_command_loads_only_what_it_needs(args, unused):
     code = f"import sys; from tapehead.cli import main; main({args}); sys.exit({unused!r} in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], input=b"", capture_output=True).returncode == 0

@@ -35,13 +35,7 @@ def test_cat_json_gives_the_value_else_the_text_else_base64(cli, mixed):
     assert cli("cat", mixed, "--json").objects == [
         {"seq": 0, "time": 100, "kind": "event", "data": {"a": [1, 12345678901234567890123]}},
         {"seq": 1, "time": 200, "kind": "note", "data": "two\nlines é"},
-        {
-            "seq": 2,
-            "time": 300,
-            "kind": "blob",
-            "data": base64.b64encode(b"\xff\0").decode(),
-            "encoding": "base64",
-        },
+        {"seq": 2, "time": 300, "kind": "blob", "data": base64.b64encode(b"\xff\0").decode(), "encoding": "base64"},
         {"seq": 3, "time": 400, "kind": "event", "data": '{"a": NaN}'},
     ]
 
@@ -176,14 +170,8 @@ def test_info_adds_up_sealed_and_unsealed_segments(cli):
     (facts,) = cli("info", "t.tape", "--json").objects
     assert facts["segments"] > 2
     assert (facts["frames"], facts["kinds"], facts["state"]) == (1001, {"event": 1000, "note": 1}, "closed")
-    assert (facts["time_min"], facts["time_max"], facts["size"]) == (
-        5,
-        1_700_000_999,
-        os.path.getsize("t.tape"),
-    )
-    assert all(
-        text in cli("info", "t.tape").out for text in ("1,001", "1,000  event", "closed", '{"run":"é"}')
-    )
+    assert (facts["time_min"], facts["time_max"], facts["size"]) == (5, 1_700_000_999, os.path.getsize("t.tape"))
+    assert all(text in cli("info", "t.tape").out for text in ("1,001", "1,000  event", "closed", '{"run":"é"}'))
 
 
 def test_ls_warns_once_of_junk_and_lists_the_rest(cli):

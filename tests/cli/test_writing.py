@@ -34,9 +34,7 @@ def test_a_bad_line_is_named_and_kept_and_the_status_is_0(cli):
 
 def test_import_from_standard_input(cli):
     data = samples.jsonl(samples.PI)
-    assert (
-        spawn("import", "-", "-o", "t.tape", "--json", input=gzip.compress(data)).objects[0]["format"] == "pi"
-    )
+    assert spawn("import", "-", "-o", "t.tape", "--json", input=gzip.compress(data)).objects[0]["format"] == "pi"
     assert cli("export", "t.tape").data == data
 
 
@@ -61,12 +59,7 @@ def test_import_a_folder(cli):
         Path("in", name).parent.mkdir(parents=True, exist_ok=True)
         Path("in", name).write_bytes(data)
     done = cli("import", "in", "--into", "store", "--json")
-    assert [result["format"] for result in done.objects] == [
-        "claude-code",
-        "claude-code",
-        "openai-chat",
-        "codex",
-    ]
+    assert [result["format"] for result in done.objects] == ["claude-code", "claude-code", "openai-chat", "codex"]
     assert (done.status, "broken.jsonl.gz" in done.err, "1 JSON file without" in done.err) == (1, True, True)
     assert tapehead.Store("store").keys() == ["agent-1", "chat", "rollout", "s1"]
     assert {result["added"] for result in cli("import", "in", "--into", "store", "--json").objects} == {0}
@@ -92,9 +85,7 @@ def test_export_never_replaces_a_tape(cli):
 def test_append_splits_at_newlines_alone(cli, end):
     records = [{"t": "a\u2028b"}, {"t": "a\u2029b"}, {"t": "a\x85b"}]
     data = "".join(json.dumps(record, ensure_ascii=False) + end for record in records).encode()
-    assert spawn("append", "t.tape", "--json", input=data).objects == [
-        {"path": "t.tape", "first": 0, "frames": 3}
-    ]
+    assert spawn("append", "t.tape", "--json", input=data).objects == [{"path": "t.tape", "first": 0, "frames": 3}]
     assert [json.loads(data) for data in payloads("t.tape")] == records
     assert cli("export", "t.tape").data == data
 

@@ -31,12 +31,7 @@ def spawn():
     children = []
 
     def start(code, *args):
-        command = [
-            sys.executable,
-            "-c",
-            "import os, sys, tapehead\n" + textwrap.dedent(code),
-            *map(str, args),
-        ]
+        command = [sys.executable, "-c", "import os, sys, tapehead\n" + textwrap.dedent(code), *map(str, args)]
         pipe = subprocess.PIPE
         children.append(subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, text=True))
         return children[-1]

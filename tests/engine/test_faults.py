@@ -59,10 +59,7 @@ def test_a_failed_sync_ends_the_writer_and_nothing_vouches_for_it(path, monkeypa
 
 @pytest.mark.parametrize("replaced", [False, True])
 def test_a_sync_fails_once_the_path_names_no_longer_this_file(path, replaced):
-    with (
-        pytest.raises(tapehead.WriterFailedError, match="removed or replaced"),
-        tapehead.open(path, "x") as tape,
-    ):
+    with pytest.raises(tapehead.WriterFailedError, match="removed or replaced"), tapehead.open(path, "x") as tape:
         path.unlink()
         if replaced:
             path.write_bytes(b"other")
@@ -89,9 +86,7 @@ def test_a_second_writer_is_refused_or_queues(path, spawn):
     assert payloads(path) == [b"a", b"b", b"c"]
 
 
-@pytest.mark.parametrize(
-    "child", ["subprocess.Popen(['cat'], close_fds=False)", "os.fork() or os._exit(not input())"]
-)
+@pytest.mark.parametrize("child", ["subprocess.Popen(['cat'], close_fds=False)", "os.fork() or os._exit(not input())"])
 def test_a_killed_writer_holds_nothing_though_its_child_lives(path, spawn, child):
     code = f"import subprocess; tape = tapehead.open(sys.argv[1], 'x'); tape.append(b'a'); {child}\n"
     writer = spawn(code + "import time; time.sleep(0.2); print(flush=True); time.sleep(600)", path)

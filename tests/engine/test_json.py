@@ -27,9 +27,7 @@ def test_a_value_comes_back_with_its_types_and_key_order(value):
     assert repr(both_ways(dumps(value))) == repr(value)
 
 
-@pytest.mark.parametrize(
-    "value", [2**64, -(2**63) - 1, [10**100], "\ud83d", {"\udc00é": ["\\\ud800", 10**30]}]
-)
+@pytest.mark.parametrize("value", [2**64, -(2**63) - 1, [10**100], "\ud83d", {"\udc00é": ["\\\ud800", 10**30]}])
 def test_big_integers_and_lone_surrogates_are_kept(value):
     assert repr(both_ways(dumps(value))) == repr(value)
 
@@ -44,9 +42,7 @@ loop = []
 loop.append(loop)
 
 
-@pytest.mark.parametrize(
-    "value", [float("nan"), [float("inf")], b"x", {"a": {1}}, {1: 2}, date.min, object(), loop]
-)
+@pytest.mark.parametrize("value", [float("nan"), [float("inf")], b"x", {"a": {1}}, {1: 2}, date.min, object(), loop])
 def test_what_json_cannot_hold_is_refused_before_it_is_written(path, value):
     with tapehead.open(path, "x") as tape:
         with pytest.raises((TypeError, ValueError), match=r"JSON|itself"):
@@ -54,9 +50,7 @@ def test_what_json_cannot_hold_is_refused_before_it_is_written(path, value):
         assert len(tape) == 0
 
 
-@pytest.mark.parametrize(
-    "data", [b"", b"{", b"NaN", b"1e999", b'"\xff"', b"{}{}", b"[" * 100_000, b"1\0"], ids=len
-)
+@pytest.mark.parametrize("data", [b"", b"{", b"NaN", b"1e999", b'"\xff"', b"{}{}", b"[" * 100_000, b"1\0"], ids=len)
 def test_what_is_not_json_is_a_value_error(data):
     with pytest.raises(ValueError):
         loads(data)

@@ -33,9 +33,7 @@ def test_a_frame_is_a_value(record):
     with tapehead.open(record([b'"a"'])) as tape:
         frame = tape[0]
     assert pickle.loads(pickle.dumps(frame)) == frame
-    assert (
-        len({frame, tapehead.Frame(0, frame.time, "event", b'"a"'), tapehead.Frame(0, 0, "event", b"")}) == 2
-    )
+    assert len({frame, tapehead.Frame(0, frame.time, "event", b'"a"'), tapehead.Frame(0, 0, "event", b"")}) == 2
     with pytest.raises(AttributeError):
         frame.data = b""
 

@@ -42,10 +42,7 @@ def test_a_tape_cut_at_any_byte_of_its_last_chunk(path, compression):
         assert (report.status, report.frames, report.torn) == ("torn", 2, tapehead.Torn(start, cut, 0))
         with tapehead.open(path, "a", compression=compression) as tape:
             assert tape.append(b"next") == 3
-            assert (tape[2].kind, tape[2].json()) == (
-                "tape.repair",
-                {"offset": start, "end": cut, "frames": 0},
-            )
+            assert (tape[2].kind, tape[2].json()) == ("tape.repair", {"offset": start, "end": cut, "frames": 0})
         assert payloads(path) == [b"one", b"two", b"next"]
         assert path.read_bytes().startswith(whole[:cut])
         report = tapehead.verify(path)
@@ -104,9 +101,7 @@ def test_an_early_flipped_bit_costs_one_segment_and_voids_nothing(record, path):
         frames = [(frame.seq, frame.data) for frame in tape.replay(on_damage=errors.append)]
         assert frames == [(seq, item) for seq, item in enumerate([*data, b"new"]) if seq not in damage.lost]
         assert [(error.lost, error.offset) for error in errors] == [(damage.lost, damage.offset)]
-        with pytest.raises(
-            tapehead.DamagedTapeError, match=r"run\.tape: frames \d+-\d+ are damaged.*salvage"
-        ):
+        with pytest.raises(tapehead.DamagedTapeError, match=r"run\.tape: frames \d+-\d+ are damaged.*salvage"):
             tape[damage.lost.start]
     copy = pickle.loads(pickle.dumps(errors[0]))
     assert (str(copy), copy.lost, copy.path) == (str(errors[0]), damage.lost, str(path))

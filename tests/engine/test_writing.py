@@ -198,9 +198,7 @@ def test_a_batch_that_raises_leaves_nothing(path):
     assert payloads(path) == [b"first", b"b", b"[1]"]
 
 
-@pytest.mark.parametrize(
-    ("durability", "seen", "synced"), [("buffered", 0, 0), ("flush", 1, 0), ("sync", 1, 1)]
-)
+@pytest.mark.parametrize(("durability", "seen", "synced"), [("buffered", 0, 0), ("flush", 1, 0), ("sync", 1, 1)])
 def test_what_each_durability_has_done_when_append_returns(path, durability, seen, synced):
     with tapehead.open(path, "x", durability=durability) as tape:
         tape.append(b"a")
@@ -260,13 +258,5 @@ def test_a_closed_tape_says_so(path):
 
 def test_importing_loads_the_engine_and_nothing_above(run):
     loaded = set(run("print(*sys.modules)").split())
-    above = {
-        "tapehead.session",
-        "tapehead.interop",
-        "tapehead.memory",
-        "tapehead.cli",
-        "click",
-        "rich",
-        "asyncio",
-    }
+    above = {"tapehead.session", "tapehead.interop", "tapehead.memory", "tapehead.cli", "click", "rich", "asyncio"}
     assert "tapehead.engine.writer" in loaded and not loaded & above

@@ -72,8 +72,7 @@ def contents(path):
         calls = [[call.id, call.name, call.seq, call.result_seq, call.state] for call in session.calls()]
     # The words of a stand-in are no part of the format.
     messages = [
-        message if seq is not None else None
-        for message, seq in zip(context.messages, context.seqs, strict=True)
+        message if seq is not None else None for message, seq in zip(context.messages, context.seqs, strict=True)
     ]
     request = {"system": context.system, "tools": context.tools, "messages": messages, "seqs": context.seqs}
     return found | {"context": request, "calls": calls}

@@ -14,19 +14,13 @@ def seconds(n):
 
 
 def jsonl(records):
-    return b"".join(
-        json.dumps(r, ensure_ascii=False, separators=(",", ":")).encode() + b"\n" for r in records
-    )
+    return b"".join(json.dumps(r, ensure_ascii=False, separators=(",", ":")).encode() + b"\n" for r in records)
 
 
 def claude(n, role, content, **more):
     message = {"role": role, "content": content}
     if role == "assistant":
-        message |= {
-            "id": more.pop("response", f"msg_{n}"),
-            "model": "claude-x",
-            "usage": {"output_tokens": n},
-        }
+        message |= {"id": more.pop("response", f"msg_{n}"), "model": "claude-x", "usage": {"output_tokens": n}}
     record = {"parentUuid": f"u{n - 1}", "sessionId": "s1", "type": role, "message": message}
     return record | {"uuid": f"u{n}", "timestamp": when(n)} | more
 
@@ -63,13 +57,7 @@ def item(role, words):
 
 def pi(n, role, content, **more):
     message = {"role": role, "content": content} | more
-    return {
-        "type": "message",
-        "id": f"e{n}",
-        "parentId": f"e{n - 1}",
-        "timestamp": when(n),
-        "message": message,
-    }
+    return {"type": "message", "id": f"e{n}", "parentId": f"e{n - 1}", "timestamp": when(n), "message": message}
 
 
 def chat_call(call_id, name="lookup", arguments='{"q":"x"}'):
@@ -80,9 +68,7 @@ def chat_call(call_id, name="lookup", arguments='{"q":"x"}'):
 CLAUDE = [
     {"type": "summary", "summary": "Counting files", "leafUuid": "u5"},
     claude(0, "user", "How many files are in the café folder? 文件"),
-    claude(
-        1, "assistant", [{"type": "thinking", "thinking": "List them.", "signature": "c2ln"}], response="m"
-    ),
+    claude(1, "assistant", [{"type": "thinking", "thinking": "List them.", "signature": "c2ln"}], response="m"),
     claude(2, "assistant", [use("toolu_1", command="ls café")], response="m"),
     claude(3, "user", [result("toolu_1", "a.txt\nb.txt")], toolUseResult={"stdout": "only for the screen"}),
     {"type": "a-record-of-next-year", "sessionId": "s1"},

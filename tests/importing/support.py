@@ -41,9 +41,7 @@ class Desk:
     def texts(self):
         """The text of each message in the context."""
         contents = [message.get("content") for message in self.context().messages]
-        return [
-            c if isinstance(c, str) else "|".join(b["text"] for b in c if "text" in b) for c in contents if c
-        ]
+        return [c if isinstance(c, str) else "|".join(b["text"] for b in c if "text" in b) for c in contents if c]
 
     def mask(self, secret, marker=MARKER):
         """What scrub does to the frames."""
@@ -52,6 +50,4 @@ class Desk:
         self.tape.unlink()
         with tapehead.open(self.tape, "x", meta=meta, durability="buffered") as new:
             for frame in frames:
-                new.copy_frame(
-                    tapehead.Frame(frame.seq, frame.time, frame.kind, frame.data.replace(secret, marker))
-                )
+                new.copy_frame(tapehead.Frame(frame.seq, frame.time, frame.kind, frame.data.replace(secret, marker)))

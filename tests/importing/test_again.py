@@ -106,9 +106,7 @@ def test_a_rewritten_source_loses_nothing_and_stores_no_line_twice(desk, name):
 
 
 @settings(max_examples=60)
-@given(
-    st.lists(st.tuples(st.lists(st.integers(0, 7), max_size=8), st.integers(0, 3)), min_size=2, max_size=5)
-)
+@given(st.lists(st.tuples(st.lists(st.integers(0, 7), max_size=8), st.integers(0, 3)), min_size=2, max_size=5))
 def test_any_run_of_versions(tmp_path_factory, versions):
     desk = Desk(tmp_path_factory.mktemp("versions"))
     for chosen, missing in versions:
@@ -190,11 +188,7 @@ def test_a_source_that_changes_its_encoding(desk):
 
 class TestAfterScrub:
     SECRET = b"hunter2 pass"
-    LINES = (
-        claude(0, "user", "Hello."),
-        claude(1, "assistant", "Use hunter2 pass, then hunter2 pass."),
-        talk(3)[2],
-    )
+    LINES = (claude(0, "user", "Hello."), claude(1, "assistant", "Use hunter2 pass, then hunter2 pass."), talk(3)[2])
     DATA = jsonl(LINES)
     INSIDE = DATA.index(b"ter2")
 

@@ -25,9 +25,7 @@ SAVED = {
     "no last newline": lambda data, records: data[:-1],
     "blank lines": lambda data, records: b"\n" + data.replace(b"\n", b"\n\n"),
     "a banner first": lambda data, records: b"Starting up...\n" + data,
-    "escaped and sorted": lambda data, records: "".join(
-        json.dumps(r, sort_keys=True) + "\n" for r in records
-    ).encode(),
+    "escaped and sorted": lambda data, records: "".join(json.dumps(r, sort_keys=True) + "\n" for r in records).encode(),
     "fused lines": lambda data, records: data.replace(b"\n", b"", 2),
     "NUL before a record": lambda data, records: data.replace(b"\n", b"\n\0\0\0"),
     "a broken record before each": lambda data, records: data.replace(b"\n{", b'\n{"type":"us{'),
@@ -112,18 +110,14 @@ def test_a_value_of_any_shape_in_any_place_is_kept(desk, format, odd):
 ODD = {
     "claude-code": [
         claude(
-            1,
-            "assistant",
-            ["stray", {"type": "text"}, {"type": "novel"}, {"type": "tool_use", "id": "c", "name": "f"}],
+            1, "assistant", ["stray", {"type": "text"}, {"type": "novel"}, {"type": "tool_use", "id": "c", "name": "f"}]
         ),
         claude(2, "user", [result("c", {"found": 1})]),
     ],
     "codex": [
         codex(1, "response_item", type="ghost_snapshot", ghost_commit={}),
         codex(2, "response_item", type="function_call", call_id="c", name="f", arguments={}),
-        codex(
-            3, "response_item", type="function_call_output", call_id="c", output={"content": '{"found":1}'}
-        ),
+        codex(3, "response_item", type="function_call_output", call_id="c", output={"content": '{"found":1}'}),
     ],
     "openai-chat": [
         {"role": "assistant", "tool_calls": [{"id": "c", "function": {"name": "f", "arguments": {}}}]},
@@ -174,9 +168,7 @@ class TestClaudeCode:
         assert [frame.time for frame in desk.frames()] == [samples.seconds(n) for n in (0, 0, 1, 2, 3, 3, 4)]
 
     def test_a_result_before_its_call(self, desk):
-        desk.load(
-            jsonl([talk(1)[0], claude(2, "user", [result("t", "ok")]), claude(1, "assistant", [use("t")])])
-        )
+        desk.load(jsonl([talk(1)[0], claude(2, "user", [result("t", "ok")]), claude(1, "assistant", [use("t")])]))
         assert desk.calls() == [("t", "Bash", {}, "returned")]
         assert desk.context().messages[2]["content"] == [result("t", "ok")]
 
@@ -190,9 +182,7 @@ class TestClaudeCode:
         "details", [{"preservedSegment": {"headUuid": "u3"}}, {"preservedMessages": {"uuids": ["u3"]}}]
     )
     def test_preserved_messages_follow_the_summary(self, desk, details):
-        desk.load(
-            jsonl([*talk(4), boundary(4, **details), claude(5, "user", "So far.", isCompactSummary=True)])
-        )
+        desk.load(jsonl([*talk(4), boundary(4, **details), claude(5, "user", "So far.", isCompactSummary=True)]))
         assert desk.texts() == ["So far.", "message 3"]
 
     def test_an_api_error_is_not_the_models_words(self, desk):
@@ -254,15 +244,10 @@ class TestPi:
 
 
 class TestChat:
-    SECOND = (
-        {"role": "user", "content": "Another run."},
-        {"role": "tool", "tool_call_id": "c1", "content": "?"},
-    )
+    SECOND = ({"role": "user", "content": "Another run."}, {"role": "tool", "tool_call_id": "c1", "content": "?"})
 
     def test_a_document_is_cut_between_messages_and_each_run_starts_anew(self, desk):
-        data = indented(
-            [{"task": 0, "traj": samples.CHAT, "trial": 0}, {"task": 1, "traj": self.SECOND}]
-        ).encode()
+        data = indented([{"task": 0, "traj": samples.CHAT, "trial": 0}, {"task": 1, "traj": self.SECOND}]).encode()
         desk.load(data)
         messages = [frame for frame in desk.frames() if frame.data.lstrip().startswith(b"{")]
         assert [frame.json() for frame in messages] == [*samples.CHAT, *self.SECOND]
@@ -352,15 +337,10 @@ def test_an_odd_block_or_call_does_not_cost_its_message(desk):
     rollout = desk.beside("codex")
     output = [{"type": "text", "text": "seen"}, {"type": "image", "data": "x"}]
     asked = codex(0, "response_item", type="function_call", call_id="a", name="f", arguments="{}")
-    rollout.load(
-        jsonl([asked, codex(1, "response_item", type="function_call_output", call_id="a", output=output)])
-    )
+    rollout.load(jsonl([asked, codex(1, "response_item", type="function_call_output", call_id="a", output=output)]))
     assert rollout.context().messages[1]["output"] == [{"type": "input_text", "text": "seen"}]
 
     chat = desk.beside("chat")
-    calls = [
-        {"id": "a", "function": {"name": None}},
-        {"id": "b", "function": {"name": "f", "arguments": "{}"}},
-    ]
+    calls = [{"id": "a", "function": {"name": None}}, {"id": "b", "function": {"name": "f", "arguments": "{}"}}]
     chat.load(jsonl([{"role": "assistant", "content": None, "tool_calls": calls}]))
     assert chat.calls() == [("b", "f", {}, "unknown")]

@@ -52,10 +52,7 @@ def test_only_a_newline_ends_a_line(desk, encoding, end):
     assert desk.export() == data
 
 
-@given(
-    st.binary(max_size=60),
-    st.sampled_from([b"", b"\xff\xfe{\0", b"\xfe\xff", b'[{"role":"user","content":""},']),
-)
+@given(st.binary(max_size=60), st.sampled_from([b"", b"\xff\xfe{\0", b"\xfe\xff", b'[{"role":"user","content":""},']))
 def test_any_bytes_come_back(tmp_path_factory, data, start):
     desk = Desk(tmp_path_factory.mktemp("any"))
     desk.load(b" " + data if not start else start + data)
@@ -135,6 +132,4 @@ def test_a_tape_that_was_not_imported_is_left_alone(desk):
 def test_records_keep_their_own_times(desk):
     records = [{"n": 0}, {"ts": 1_700_000_000}, {"time": 5}, {"timestamp": 1_700_000_001_500}]
     desk.load(samples.jsonl([*records, {"created_at": "2020-01-01T01:00:00+01:00"}, {"timestamp": "soon"}]))
-    assert [frame.time for frame in desk.frames()] == [1_700_000_000] * 3 + [1_700_000_001.5] + [
-        1_577_836_800
-    ] * 2
+    assert [frame.time for frame in desk.frames()] == [1_700_000_000] * 3 + [1_700_000_001.5] + [1_577_836_800] * 2

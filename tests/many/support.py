@@ -24,9 +24,7 @@ def record(path, count, seed=0, **options):
     with tapehead.open(path, "a", durability="buffered", segment_size=4096, **options) as tape:
         for n in range(count):
             payloads = [b'{"n":%d}' % n, f"wörd {n}".encode(), b"\xff" + chance.randbytes(200), b""]
-            tape.append(
-                chance.choice(payloads), kind=chance.choice(["event", "tool", "é"]), time=START + n * 0.75
-            )
+            tape.append(chance.choice(payloads), kind=chance.choice(["event", "tool", "é"]), time=START + n * 0.75)
     return str(path)
 
 

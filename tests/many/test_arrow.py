@@ -97,11 +97,7 @@ def test_parquet_holds_what_replay_gives(shelf, cli):
     assert rows_of(parquet.read_table("all.parquet")) == replayed(paths)
     assert cli("export", "--format", "parquet", "-o", "some.parquet", "--kind", "tool", folder).status == 0
     assert rows_of(parquet.read_table("some.parquet")) == replayed(paths, kinds="tool")
-    assert (
-        write_parquet(folder, "none.parquet", kinds="none")
-        == parquet.read_table("none.parquet").num_rows
-        == 0
-    )
+    assert write_parquet(folder, "none.parquet", kinds="none") == parquet.read_table("none.parquet").num_rows == 0
 
 
 def test_export_writes_nothing_for_damage_unless_asked_to_skip_it(cli):

@@ -114,9 +114,7 @@ def test_arrow_sql_and_dask_read_urls(remote_shelf, shelf, cli):
     expected = [(urls[path], *rest) for path, *rest in replayed(shelf[1])]
     assert cli("export", "s3://tapes/shelf", "-o", "out.parquet").status == 0
     assert rows_of(parquet.read_table("out.parquet")) == expected
-    assert cli("sql", "SELECT count(*) n FROM frames", "s3://tapes/shelf", "--json").objects == [
-        {"n": len(expected)}
-    ]
+    assert cli("sql", "SELECT count(*) n FROM frames", "s3://tapes/shelf", "--json").objects == [{"n": len(expected)}]
     frames = read_tapes("s3://tapes/shelf", partition_size=40_000)
     assert frames.npartitions > 4
     assert list(frames.compute(scheduler="sync").itertuples(index=False, name=None)) == expected

@@ -65,9 +65,7 @@ def test_the_command_prints_what_replay_gives(shelf, cli):
 
 def test_no_payload_breaks_a_query(cli):
     path = tape_of(payload for payload, _ in ODD)
-    assert [row["data"] for row in cli("sql", "FROM frames", path, "--json").objects] == [
-        data for _, data in ODD
-    ]
+    assert [row["data"] for row in cli("sql", "FROM frames", path, "--json").objects] == [data for _, data in ODD]
     done = cli("sql", "SELECT seq FROM frames WHERE (data->>'a') IS NOT NULL OR json_keys(data) != []", path)
     assert done.out.split() == ["seq", "0", "1", "2", "3"]
 

@@ -12,9 +12,7 @@ from tapehead.session import Session
 from tests.importing import samples
 from tests.many.support import record, tear
 
-FLAGS = (
-    "--disable-gpu --disable-quic --disable-background-networking --disable-component-update --disable-sync"
-)
+FLAGS = "--disable-gpu --disable-quic --disable-background-networking --disable-component-update --disable-sync"
 MARKUP = '</script><!--<script><img src="x.png" onerror="window.ran=1"> &lt; $title ${data}'
 
 
@@ -69,8 +67,7 @@ def is_on_screen(page, selector):
 
 def asking(*calls):
     made = [
-        {"id": id, "type": "function", "function": {"name": name, "arguments": '{"path":"a.py"}'}}
-        for id, name in calls
+        {"id": id, "type": "function", "function": {"name": name, "arguments": '{"path":"a.py"}'}} for id, name in calls
     ]
     return {"role": "assistant", "content": None, "tool_calls": made}
 

@@ -16,10 +16,7 @@ def user(text, **fields):
 
 
 def assistant(text):
-    return {
-        "type": "assistant",
-        "message": {"role": "assistant", "content": [{"type": "text", "text": text}]},
-    }
+    return {"type": "assistant", "message": {"role": "assistant", "content": [{"type": "text", "text": text}]}}
 
 
 def call(id, name, **arguments):
@@ -33,22 +30,14 @@ def result(id, text, error=False):
 
 def claude(name, *records, session=None, start=START, **fields):
     common = {"sessionId": session or name, "parentUuid": None, "cwd": "/src/shop", **fields}
-    return _write(
-        name, [{**common, "timestamp": _stamp(start + n), **record} for n, record in enumerate(records)]
-    )
+    return _write(name, [{**common, "timestamp": _stamp(start + n), **record} for n, record in enumerate(records)])
 
 
 def codex(name, session, *items):
-    records = [
-        ("session_meta", {"id": session, "cwd": "/src/shop"}),
-        *(("response_item", item) for item in items),
-    ]
+    records = [("session_meta", {"id": session, "cwd": "/src/shop"}), *(("response_item", item) for item in items)]
     return _write(
         name,
-        [
-            {"timestamp": _stamp(START + n), "type": type, "payload": body}
-            for n, (type, body) in enumerate(records)
-        ],
+        [{"timestamp": _stamp(START + n), "type": type, "payload": body} for n, (type, body) in enumerate(records)],
     )
 
 

@@ -81,9 +81,7 @@ def test_report_archive_restore(cli, memory, store):
     assert cli("compact", "--archived", "--json").objects == [{"archived": [candidate]}]
     assert "near-duplicate of m1" in cli("compact", "--archived").out
     assert (memory.recall("walrus"), memory.compact()) == ([new], [])
-    assert "[m0" not in injected(memory, "SessionStart") + injected(
-        memory, "UserPromptSubmit", prompt="walrus"
-    )
+    assert "[m0" not in injected(memory, "SessionStart") + injected(memory, "UserPromptSubmit", prompt="walrus")
 
     assert cli("compact", "--restore", old.id, "--json").objects == [{"restored": old.to_json()}]
     assert (memory.recall("walrus"), memory.archived(), memory.compact()) == ([new, old], [], [])

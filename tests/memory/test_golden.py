@@ -28,9 +28,7 @@ def expected(path):
 def test_it_reads_as_expected(memory, store, warnings, path):
     wanted = expected(path)
     with tapehead.open(path) as tape:
-        assert [{"seq": f.seq, "time": f.time, "kind": f.kind, "data": f.json()} for f in tape] == wanted[
-            "frames"
-        ]
+        assert [{"seq": f.seq, "time": f.time, "kind": f.kind, "data": f.json()} for f in tape] == wanted["frames"]
     (store / MEMORIES).parent.mkdir(parents=True)
     shutil.copy(path, store / MEMORIES)
 
@@ -41,10 +39,7 @@ def test_it_reads_as_expected(memory, store, warnings, path):
     assert state(found.decisions + found.fixes + found.rest) == wanted["standing"]
     assert state(memory.archived()) == wanted["archived"]
     assert len(warnings) == 2 * wanted["invalid"]
-    assert (
-        database.use(memory.root, lambda db: database.setting(db, "model") or None, renew=False)
-        == wanted["model"]
-    )
+    assert database.use(memory.root, lambda db: database.setting(db, "model") or None, renew=False) == wanted["model"]
     for name, session in wanted["links"].items():
         memory.keep(claude(name.removesuffix(".tape"), user("walrus")))
         assert [item.session for item in memory.recall("walrus", semantic=False)] == [session]

@@ -46,11 +46,7 @@ def test_a_window_takes_every_session_and_nothing_older(cli, memory, store):
     memory.keep(claude("s1", user("old request")))
     memory.keep(claude("s2", user("new request"), start=time.time()))
     (found,) = cli("handover", "--since", "12h", "--json").objects
-    assert [item["text"] for item in found["decisions"] + found["rest"]] == [
-        "new",
-        "/src/shop",
-        "new request",
-    ]
+    assert [item["text"] for item in found["decisions"] + found["rest"]] == ["new", "/src/shop", "new request"]
 
 
 def test_only_what_still_holds(memory):
@@ -70,16 +66,10 @@ def test_a_claude_code_session_that_never_remembered(memory):
         result("a", "done"),
         call("b", "Edit", file_path="/src/shop/never.py"),
         result("b", "String not found", error=True),
-        result(
-            "c", "Exit code 2\ncollected 9 items\nFAILED test_tax\n1 failed", error=True
-        ),  # before its call
+        result("c", "Exit code 2\ncollected 9 items\nFAILED test_tax\n1 failed", error=True),  # before its call
         call("c", "Bash", command="pytest"),
         call("d", "Bash", command="npm install"),
-        result(
-            "d",
-            "The user doesn't want to proceed. The user gave this reason for the rejection: use pnpm",
-            True,
-        ),
+        result("d", "The user doesn't want to proceed. The user gave this reason for the rejection: use pnpm", True),
         call("e", "TodoWrite", todos=todos),
         result("e", "ok"),
         assistant("Totals work, and tax fails."),
@@ -111,11 +101,7 @@ def test_a_codex_session_whose_failures_are_only_in_the_text(memory):
     items = [
         {"type": "message", "role": "user", "content": [{"type": "input_text", "text": "Add tax"}]},
         {"type": "custom_tool_call", "call_id": "p", "name": "apply_patch", "input": patch},
-        {
-            "type": "custom_tool_call_output",
-            "call_id": "p",
-            "output": '{"output":"ok","metadata":{"exit_code":0}}',
-        },
+        {"type": "custom_tool_call_output", "call_id": "p", "output": '{"output":"ok","metadata":{"exit_code":0}}'},
         *ran("a", "exec_command", {"cmd": "go test"}, "running with session ID 7", ""),
         *ran("b", "write_stdin", {"session_id": 7}, "exited with code 1", "FAIL tax"),
         *ran("c", "exec_command", {"cmd": "go vet"}, "exited with code 1", "bad import"),
@@ -138,25 +124,14 @@ def test_a_codex_session_whose_failures_are_only_in_the_text(memory):
 def test_a_request_keeps_the_command_that_it_points_at(memory):
     ran = user("<bash-input>mypy</bash-input>"), user("<bash-stdout>error: bad type</bash-stdout>")
     memory.keep(claude("s1", *ran, user("fix these"), assistant("Fixed."), user("exit")))
-    assert [entry[1] for entry in rest(memory)][1:] == [
-        "the user ran: mypy: error: bad type",
-        "fix these",
-        "Fixed.",
-    ]
+    assert [entry[1] for entry in rest(memory)][1:] == ["the user ran: mypy: error: bad type", "fix these", "Fixed."]
 
 
 def test_subagents_follow_their_parent(memory):
     memory.keep(claude("s1", user("Review it"), assistant("Reviewed.")))
-    memory.keep(
-        claude("agent-a", user("Read cart.py"), assistant("It is fine."), session="s1", isSidechain=True)
-    )
+    memory.keep(claude("agent-a", user("Read cart.py"), assistant("It is fine."), session="s1", isSidechain=True))
     memory.keep(claude("agent-b", user("Warmup"), assistant("Ready."), session="s1", isSidechain=True))
-    assert [entry[1] for entry in rest(memory)][1:] == [
-        "Review it",
-        "Reviewed.",
-        "Read cart.py",
-        "It is fine.",
-    ]
+    assert [entry[1] for entry in rest(memory)][1:] == ["Review it", "Reviewed.", "Read cart.py", "It is fine."]
 
 
 def test_a_sessions_own_tape_less_what_was_rewound(memory, store):
@@ -171,11 +146,7 @@ def test_a_sessions_own_tape_less_what_was_rewound(memory, store):
 
 def test_the_hook_reads_only_the_ends_of_a_long_tape(memory, monkeypatch):
     monkeypatch.setattr(gathering, "_QUICK_SIZE", 100)
-    middle = [
-        call("a", "Write", file_path="middle.py"),
-        result("a", "ok"),
-        *[assistant("filler " * 1000)] * 120,
-    ]
+    middle = [call("a", "Write", file_path="middle.py"), result("a", "ok"), *[assistant("filler " * 1000)] * 120]
     memory.keep(claude("s1", user("the goal"), *middle, user("the end")))
     shown = injected(memory, "SessionStart")
     assert ["the goal" in shown, "the end" in shown, "middle.py" in shown, "not shown" in shown] == [
@@ -205,13 +176,9 @@ def test_a_decision_outlasts_compactions_and_routine(memory, store):
     decision = memory.remember("Do not add a sidebar to the settings page.", kind="decision", session="s1")
     with Session(store / "s1.tape", dialect="openai") as session:
         for n in range(200):
-            session.add(
-                [{"role": "user", "content": f"tweak {n}"}, {"role": "assistant", "content": f"done {n}"}]
-            )
+            session.add([{"role": "user", "content": f"tweak {n}"}, {"role": "assistant", "content": f"done {n}"}])
             if n % 40 == 39:
-                session.compact(
-                    {"role": "user", "content": "We tweaked things."}, keep_from=session.cuts()[-1]
-                )
+                session.compact({"role": "user", "content": "We tweaked things."}, keep_from=session.cuts()[-1])
     small = memory.handover(session="s1").fit(50)
     assert (small.decisions, small.rest, tokens(small.text()) <= 50) == ([decision], [], True)
     assert f"[{decision.id}] {decision.text}" in small.text()
@@ -223,9 +190,7 @@ def test_a_limit_too_small_for_anything_still_says_so(memory):
 
 
 def test_every_real_transcript_gives_its_last_answer(memory, store, transcripts):
-    files = [
-        path for name in ("claude-code", "codex", "pi") for path in (transcripts / name).rglob("*.jsonl")
-    ]
+    files = [path for name in ("claude-code", "codex", "pi") for path in (transcripts / name).rglob("*.jsonl")]
     tapes = [import_into(path, tapehead.Store(store)).tape for path in files]
     for path in sorted(files, key=lambda path: path.stat().st_size)[-3:-1]:
         injected(memory, "Stop", session_id=path.stem, transcript_path=str(path))

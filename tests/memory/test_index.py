@@ -38,9 +38,7 @@ def test_sixteen_processes_remember_and_recall_and_some_are_killed(memory, store
     rng = random.Random(7)
     doomed = rng.sample(range(16), 7)
     processes = [
-        subprocess.Popen(
-            [sys.executable, "-c", LOOP, str(n), "9999" if n in doomed else "12"], stdout=subprocess.PIPE
-        )
+        subprocess.Popen([sys.executable, "-c", LOOP, str(n), "9999" if n in doomed else "12"], stdout=subprocess.PIPE)
         for n in range(16)
     ]
     lines = []
@@ -104,11 +102,7 @@ def test_without_locks_remember_says_so_and_writes_nothing(cli, memory, store, m
 
 @pytest.mark.parametrize(
     "command",
-    [
-        ["recall", "walrus"],
-        ["handover", "--session", "--session-id", "s1"],
-        ["handover", "--since", "2020-01-01"],
-    ],
+    [["recall", "walrus"], ["handover", "--session", "--session-id", "s1"], ["handover", "--since", "2020-01-01"]],
     ids=" ".join,
 )
 def test_a_junk_tape_earns_one_warning_each_time(cli, memory, store, command):

@@ -84,17 +84,7 @@ def test_finds(memory, text, query):
 
 @pytest.mark.parametrize(
     "query",
-    [
-        '"cache',
-        "cache*",
-        "NOT cache",
-        "cache AND",
-        "terms:cache",
-        "NEAR(cache",
-        "^cache",
-        "-cache",
-        "cache'; --",
-    ],
+    ['"cache', "cache*", "NOT cache", "cache AND", "terms:cache", "NEAR(cache", "^cache", "-cache", "cache'; --"],
 )
 def test_a_query_is_never_syntax(memory, query):
     item = memory.remember("the cache")
@@ -117,11 +107,11 @@ def test_best_first_and_limited(memory):
     both = memory.remember("flush the cache on deploy")
     for n in range(12):
         memory.remember(f"deploy step {n}")
-    assert (
-        memory.recall("cache deploy")[0],
-        len(memory.recall("deploy")),
-        len(memory.recall("deploy", limit=3)),
-    ) == (both, 10, 3)
+    assert (memory.recall("cache deploy")[0], len(memory.recall("deploy")), len(memory.recall("deploy", limit=3))) == (
+        both,
+        10,
+        3,
+    )
 
 
 def test_a_superseded_decision_ranks_after_its_successor(memory):
@@ -135,11 +125,7 @@ def test_imports_and_appends_are_found_without_a_worker(memory, store):
     records = [user("where is the walrus"), call("c", "Bash", command="grep tusk"), result("c", "iceberg.py")]
     import_into(claude("s1", *records), tapehead.Store(store))
     assert "where is the walrus" in injected(memory, "UserPromptSubmit", prompt="walrus")
-    assert [memory.recall(word)[0].kind for word in ("walrus", "tusk", "iceberg")] == [
-        "user",
-        "call",
-        "result",
-    ]
+    assert [memory.recall(word)[0].kind for word in ("walrus", "tusk", "iceberg")] == ["user", "call", "result"]
     import_into(claude("s1", *records, assistant("under the narwhal")), tapehead.Store(store))
     (hit,) = memory.recall("narwhal")
     assert (hit.id, hit.session, hit.source) == ("s1:3", "s1", (str(store / "s1.tape"), 3))
@@ -155,24 +141,14 @@ def test_the_end_of_a_long_result_is_found(memory):
 def test_notices_and_injected_text_are_not_recalled(memory):
     memory.remember("the heron decision")
     block = injected(memory, "UserPromptSubmit", prompt="heron")
-    memory.keep(
-        claude(
-            "s1", user(f"{block}<system-reminder>heron</system-reminder>go on"), user("heron", isMeta=True)
-        )
-    )
+    memory.keep(claude("s1", user(f"{block}<system-reminder>heron</system-reminder>go on"), user("heron", isMeta=True)))
     assert texts(memory.recall("heron")) == ["the heron decision"]
 
 
 def test_common_words_still_find_the_best(memory, store, monkeypatch):
     monkeypatch.setattr(search, "SCORED_MAX", 20)
     with frames.writing(str(store)) as tape:
-        for text in [
-            "alpha beta",
-            "alpha rare",
-            "gamma rare",
-            *["alpha x y", "beta x y"] * 100,
-            *["delta"] * 30,
-        ]:
+        for text in ["alpha beta", "alpha rare", "gamma rare", *["alpha x y", "beta x y"] * 100, *["delta"] * 30]:
             frames.append(tape, frames.Remember("note", text))
     assert texts(memory.recall("alpha beta", limit=1)) == ["alpha beta"]
     assert texts(memory.recall("alpha rare", limit=2)) == ["alpha rare", "gamma rare"]
@@ -187,9 +163,7 @@ def test_every_answer_is_the_same_after_a_rebuild(memory, store, monkeypatch, sc
         text = " ".join(rng.choices(words, k=3))
         if step % 3:
             memory.remember(text, kind=rng.choice(["decision", "note"]), session="s1")
-        with Session(
-            memory.keep(claude("s1", user("start"))).replace("s1", f"t{step % 4}"), dialect="openai"
-        ) as run:
+        with Session(memory.keep(claude("s1", user("start"))).replace("s1", f"t{step % 4}"), dialect="openai") as run:
             run.add({"role": "user", "content": text})
         if step == 20:
             memory.restore(memory.archive()[0].id)

@@ -26,9 +26,7 @@ def settings():
     ("indent", "end", "encoding"), [(2, "\n", "utf-8"), ("\t", "\r\n", "utf-8-sig")], ids=["plain", "windows"]
 )
 def test_install_twice_and_uninstall_gives_the_same_bytes(cli, settings, indent, end, encoding):
-    before = (
-        (json.dumps(THEIRS, indent=indent, ensure_ascii=False) + "\n").replace("\n", end).encode(encoding)
-    )
+    before = (json.dumps(THEIRS, indent=indent, ensure_ascii=False) + "\n").replace("\n", end).encode(encoding)
     settings.write_bytes(before)
     settings.chmod(0o664)
     assert cli("hook", "install", "claude-code").status == 0
@@ -58,11 +56,7 @@ def test_install_twice_and_uninstall_gives_the_same_bytes(cli, settings, indent,
 def test_a_file_that_cannot_be_parsed_is_refused(cli, settings, data, action):
     settings.write_bytes(data)
     done = cli("hook", action, "claude-code")
-    assert (done.status, "settings.json: cannot be parsed" in done.err, settings.read_bytes()) == (
-        1,
-        True,
-        data,
-    )
+    assert (done.status, "settings.json: cannot be parsed" in done.err, settings.read_bytes()) == (1, True, data)
 
 
 def test_the_installed_command_works_from_a_bare_shell(cli, memory, settings):
@@ -70,10 +64,7 @@ def test_the_installed_command_works_from_a_bare_shell(cli, memory, settings):
     cli("hook", "install", "claude-code")
     command = json.loads(settings.read_text())["hooks"]["SessionStart"][0]["hooks"][0]["command"]
     event, environment = b'{"hook_event_name": "SessionStart"}', os.environ | {"PATH": "/nowhere"}
-    assert (
-        b"Use Redis"
-        in subprocess.run(command, shell=True, input=event, env=environment, capture_output=True).stdout
-    )
+    assert b"Use Redis" in subprocess.run(command, shell=True, input=event, env=environment, capture_output=True).stdout
 
 
 def test_a_moved_installation_is_replaced_through_a_link(cli, settings):
@@ -99,7 +90,9 @@ def test_where_it_goes(cli, tmp_path, monkeypatch):
 
 
 def test_bad_usage_and_nothing_to_uninstall(cli, tmp_path):
-    assert [
-        cli("hook", *args).status for args in (["install"], ["install", "vim"], ["uninstall", "codex"])
-    ] == [2, 2, 0]
+    assert [cli("hook", *args).status for args in (["install"], ["install", "vim"], ["uninstall", "codex"])] == [
+        2,
+        2,
+        0,
+    ]
     assert not (tmp_path / "home").exists()

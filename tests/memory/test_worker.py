@@ -33,19 +33,13 @@ def test_other_packages_jobs_and_failures_stop_no_other(cli, memory, tmp_path, m
     info = tmp_path / "extra_jobs-1.dist-info"
     info.mkdir()
     (info / "METADATA").write_text("Name: extra-jobs\nVersion: 1\n")
-    (info / "entry_points.txt").write_text(
-        "[tapehead.jobs]\nbroken = no_such_module:f\ncount = extra_jobs:count\n"
-    )
+    (info / "entry_points.txt").write_text("[tapehead.jobs]\nbroken = no_such_module:f\ncount = extra_jobs:count\n")
     monkeypatch.syspath_prepend(tmp_path)
     job("quits")(lambda memory: sys.exit("enough"))
     memory.remember("walrus")
     done = cli("worker", "--once", "--json")
     (report,) = done.objects
-    assert (done.status, report["ok"], report["jobs"][2:]) == (
-        1,
-        False,
-        [{"job": "count", "message": "1 found"}],
-    )
+    assert (done.status, report["ok"], report["jobs"][2:]) == (1, False, [{"job": "count", "message": "1 found"}])
     assert [failure["job"] for failure in report["failures"]] == ["quits", "broken"]
 
 

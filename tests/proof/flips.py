@@ -30,9 +30,7 @@ class Original:
 
     def check_flip(self, path, new, offset):
         report = tapehead.verify(path)
-        assert report.status == ("torn" if offset >= self.size - MARK_SIZE else "damaged"), (
-            f"flip at {offset}"
-        )
+        assert report.status == ("torn" if offset >= self.size - MARK_SIZE else "damaged"), f"flip at {offset}"
         assert any(found.offset <= offset < found.end for found in report.damage or [report.torn])
         lost = self.check_salvage(path, new)
         if lost:

@@ -169,9 +169,7 @@ class History:
             if not (alike and frames):
                 time, kind = 1_800_000_000_000_000 + random.randint(-(10**7), 10**7), random.choice(KINDS)
             own = bytes(self.ledger.inode.cache[-100:]) if self.ledger else b""
-            filling = random.choice(
-                [b"", b"\xa5" * 45, b"the same words again " * 4, random.randbytes(30), own]
-            )
+            filling = random.choice([b"", b"\xa5" * 45, b"the same words again " * 4, random.randbytes(30), own])
             self.serial += 1
             frames.append((time, kind, b"%d:" % self.serial + filling + bytes(9000 * self.large)))
         return frames
@@ -201,9 +199,7 @@ class History:
     def acknowledge(self, durability):
         count = len(self.ledger.frames)
         assert len(self.writer) == count
-        self.ledger.promise(
-            count * (durability != "buffered"), count if durability == "sync" else self.writer.synced
-        )
+        self.ledger.promise(count * (durability != "buffered"), count if durability == "sync" else self.writer.synced)
 
     def append(self):
         ((time, kind, data),) = frames = self.new_frames(1)
@@ -285,9 +281,7 @@ class History:
         assert not lost or self.counts["failed syncs"] or self.ledger.inode.rot
         given.update(frames)
         for number, frame in given.items():
-            assert self.ledger.allows(number, frame), (
-                f"a follower holds frame {number}, which is wrong or voided"
-            )
+            assert self.ledger.allows(number, frame), f"a follower holds frame {number}, which is wrong or voided"
 
     def check(self):
         if not self.ledger:

@@ -49,9 +49,7 @@ class Ledger:
         self.batches = [batch for batch in self.batches if batch.stop <= length]
 
     def reopened(self, length, synced):
-        assert length >= self.flushed, (
-            f"{self.flushed} frames were acknowledged, and reopening found {length}"
-        )
+        assert length >= self.flushed, f"{self.flushed} frames were acknowledged, and reopening found {length}"
         self._apply_repairs(self.inode.cache)
         for repair, _ in self.unsynced_repairs:
             # What a failed repair left may supply a torn chunk's end byte, and so make it whole.
@@ -154,9 +152,7 @@ class Ledger:
                 self._check_seal(chunk.header, chunk.data[40:-1])
 
     def _check_seal(self, h, body):
-        ordinal, raw, least, greatest, link_count, entry_count, kind_count = struct.unpack_from(
-            "<QQqqBBB", body
-        )
+        ordinal, raw, least, greatest, link_count, entry_count, kind_count = struct.unpack_from("<QQqqBBB", body)
         seals = {(c.header.offset, c.header.first): c for c in self.chunks if c.header.type == reference.SEAL}
         links = list(struct.iter_unpack("<QQ", body[35 : 35 + 16 * link_count]))
         linked = ordinal - 1
@@ -167,10 +163,7 @@ class Ledger:
         first, at = links[0][1] if links else 0, 35 + 16 * link_count
         for back, fewer in struct.iter_unpack("<II", body[at : at + 8 * entry_count]):
             home = self.homes[h.first - fewer]
-            assert (home.window, home.header.first) == (
-                h.offset - back,
-                h.first - fewer,
-            ) and fewer <= h.first - first
+            assert (home.window, home.header.first) == (h.offset - back, h.first - fewer) and fewer <= h.first - first
         frames, at, kinds = self.frames[first : h.first], at + 8 * entry_count, {}
         times = [frame[0] for frame in frames if frame]
         if kind_count == 255:

@@ -123,9 +123,7 @@ MUTANTS = {
     "a clear header needs one that vouches for it": lambda: search_without("voucher"),
     "nothing vouches across a change of epoch": lambda: search_without("one epoch"),
     "the end of the file proves nothing": lambda: search_without("end of file"),
-    "a torn repair advances the epoch": lambda: mock.patch.object(
-        tail, "_epoch_after", lambda *given: given[-1]
-    ),
+    "a torn repair advances the epoch": lambda: mock.patch.object(tail, "_epoch_after", lambda *given: given[-1]),
     "a void is no error": lambda: swapping(Verdict.VOID, Verdict.DAMAGE),
     "a void starts where its repair says": lambda: judging(
         lambda verdict, found: Verdict.VOID if found.clear and found.clear.is_repair else verdict
@@ -145,9 +143,7 @@ MUTANTS = {
     "sync the name before recovering": lambda: settling_without(disk, "sync_name"),
     "drop what is not vouched for from the cache": lambda: settling_without(None, "drop_cache"),
     "read it again": lambda: mock.patch.object(recovery, "settle", _settle_once),
-    "append a repair": lambda: mock.patch.object(
-        writer.Writer, "_append_repair", lambda *_: None, create=True
-    ),
+    "append a repair": lambda: mock.patch.object(writer.Writer, "_append_repair", lambda *_: None, create=True),
     "repair only a torn tail": lambda: mock.patch.object(recovery, "settle", _settle_warily),
     "sync the repair before anything else": _no_sync_after_repair,
 }
@@ -165,7 +161,5 @@ def first_catch(mutant, seeds):
             try:
                 History(seed, with_reference=False).run()
             except AssertionError as error:
-                return seed, str(error).partition("\n")[0] or traceback.extract_tb(error.__traceback__)[
-                    -1
-                ].line
+                return seed, str(error).partition("\n")[0] or traceback.extract_tb(error.__traceback__)[-1].line
     return None

@@ -51,9 +51,7 @@ def check_tape(path, ledger, random, with_reference):
         frames, lost = gather(tape.replay)
         _check_promises(ledger, report, frames, lost)
         from_end = len(tape), tape.torn, tape.was_closed
-        assert from_end == (report.frames, report.torn, report.closed), (
-            "opening from the end disagrees with verify"
-        )
+        assert from_end == (report.frames, report.torn, report.closed), "opening from the end disagrees with verify"
         assert gather(tape.follow, idle_timeout=0) == (frames, lost)
         _check_other_ways(tape, ledger, random, frames)
         if with_reference and not report.writing:

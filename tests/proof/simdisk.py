@@ -60,9 +60,7 @@ class File:
             return size
 
         def some():
-            return min(
-                len(data), random.choice([1, 39, 40, len(data) - 1, random.randint(1, len(data))]) or 1
-            )
+            return min(len(data), random.choice([1, 39, 40, len(data) - 1, random.randint(1, len(data))]) or 1)
 
         short = random.random() < self.disk.short_writes
         return self.disk.call("write", lambda: put(some() if short else len(data)), lambda: put(some()))
@@ -81,9 +79,7 @@ class File:
 
     def drop_cache(self, offset):
         with contextlib.suppress(OSError):
-            self.disk.call(
-                "drop_cache", lambda: evict(self.inode, offset), failing=lambda: evict(self.inode, offset)
-            )
+            self.disk.call("drop_cache", lambda: evict(self.inode, offset), failing=lambda: evict(self.inode, offset))
 
     def try_lock(self):
         def lock():

@@ -20,9 +20,7 @@ READABLE = [name for name, expected in EXPECTED.items() if "frames" in expected]
 
 
 def frames_of(name):
-    return {
-        number: (time, kind, bytes.fromhex(data)) for number, time, kind, data in EXPECTED[name]["frames"]
-    }
+    return {number: (time, kind, bytes.fromhex(data)) for number, time, kind, data in EXPECTED[name]["frames"]}
 
 
 def test_every_tape_has_its_json():

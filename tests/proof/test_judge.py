@@ -13,9 +13,7 @@ from tests.proof.mutants import search_without
 def test_faults_may_be_judged_in_any_order(long_search, monkeypatch):
     random, found = Random(0), []
     monkeypatch.setattr(judge, "_LONG_SEARCH", long_search)
-    monkeypatch.setattr(
-        headers, "forwards", lambda _, __, start, end: (h for h in found if h.offset >= start)
-    )
+    monkeypatch.setattr(headers, "forwards", lambda _, __, start, end: (h for h in found if h.offset >= start))
     for _ in range(500):
         found[:], epoch = [], 0
         for offset in range(100, 1500, 100):

@@ -26,9 +26,7 @@ def checksummed(covered):
 
 
 def label(meta=b"{}"):
-    return checksummed(
-        struct.pack("<8sIHHH16sq", b"\x89TAPE\r\n\x1a", 50 + len(meta), 1, 0, 0, TAPE_ID, 0) + meta
-    )
+    return checksummed(struct.pack("<8sIHHH16sq", b"\x89TAPE\r\n\x1a", 50 + len(meta), 1, 0, 0, TAPE_ID, 0) + meta)
 
 
 def varint(value):
@@ -92,8 +90,7 @@ class Forge:
             "checksum": (xxhash.xxh3_64_intdigest(body), 8),
         }
         packed = b"".join(
-            (given.pop(name, value) % 256**size).to_bytes(size, "little")
-            for name, (value, size) in fields.items()
+            (given.pop(name, value) % 256**size).to_bytes(size, "little") for name, (value, size) in fields.items()
         )
         self.bytes += packed + header_checksum(packed, given.pop("offset", offset), salt) + end
         assert not given, given

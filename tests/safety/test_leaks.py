@@ -115,10 +115,7 @@ FAILED = tapehead.WriterFailedError
 
 # For each entry point: calls that succeed, and (error, call) pairs.
 CALLS = {
-    "bind_json": [
-        lambda: bind_json(jsontext._decode, jsontext._loads_slowly),
-        (TypeError, lambda: bind_json(OTHER)),
-    ],
+    "bind_json": [lambda: bind_json(jsontext._decode, jsontext._loads_slowly), (TypeError, lambda: bind_json(OTHER))],
     "check_json": [
         lambda: check_json({KIND: [TIME, (KIND, None)]}),
         (TypeError, lambda: check_json([OTHER])),
@@ -134,11 +131,7 @@ CALLS = {
         (TypeError, lambda: Frame(1, OTHER, KIND, DATA)),
         (TypeError, lambda: Frame(1, TIME, KIND, BUFFER)),
     ],
-    "json": [
-        FRAME.json,
-        Frame(0, 0, KIND, b"\xef\xbb\xbf[1]").json,
-        (ValueError, Frame(0, 0, KIND, CAUSE).json),
-    ],
+    "json": [FRAME.json, Frame(0, 0, KIND, b"\xef\xbb\xbf[1]").json, (ValueError, Frame(0, 0, KIND, CAUSE).json)],
     "Frames": [
         lambda: list(frames()),
         lambda: next(frames()),
@@ -153,10 +146,7 @@ CALLS = {
         (ValueError, lambda: list(frames(runs(position=2**32 - 1)))),
         (UnicodeDecodeError, lambda: list(frames(sources=(RAW.replace(b"d 9", b"d \xff"),)))),
     ],
-    "columns": [
-        lambda: frames(kinds=KINDS).columns(),
-        (ValueError, lambda: frames(runs(count=31)).columns()),
-    ],
+    "columns": [lambda: frames(kinds=KINDS).columns(), (ValueError, lambda: frames(runs(count=31)).columns())],
     "Appender": [Null, (FAILED, lambda: append(Null()))],
     "_start": [
         lambda: started(start_window=ZSTD, ordinal=2, links=((1, 1),)),
@@ -212,10 +202,7 @@ CALLS = {
     "_append_batch": [
         lambda: started()._append_batch(((DATA, KIND, TIME), (BUFFER, KIND, None))),
         (TypeError, lambda: started()._append_batch(((DATA, KIND, TIME), (OTHER, KIND, TIME)))),
-        (
-            tapehead.FrameTooLargeError,
-            lambda: started()._append_batch(((DATA, KIND, 0), (TOO_LARGE, KIND, 0))),
-        ),
+        (tapehead.FrameTooLargeError, lambda: started()._append_batch(((DATA, KIND, 0), (TOO_LARGE, KIND, 0)))),
         (FAILED, lambda: Null()._append_batch(((DATA, KIND, TIME),))),
     ],
     "_append_reserved": [
@@ -238,10 +225,7 @@ for name in ("flush", "sync", "_flush_to_end", "_finish"):
     finish = getattr(Null, name)
     CALLS[name] = [
         lambda finish=finish: each_of(started(durability=0), append, finish, finish),
-        (
-            FAILED,
-            lambda finish=finish: each_of(started(durability=0, write=raising(OSError)), append, finish),
-        ),
+        (FAILED, lambda finish=finish: each_of(started(durability=0, write=raising(OSError)), append, finish)),
     ]
 
 
@@ -263,9 +247,7 @@ def leaks(call):
     finally:
         tracemalloc.stop()
         gc.unfreeze()
-    found = [
-        i for i, (old, new) in enumerate(zip(counts, new_counts, strict=True)) if abs(new - old) > ROUNDS / 2
-    ]
+    found = [i for i, (old, new) in enumerate(zip(counts, new_counts, strict=True)) if abs(new - old) > ROUNDS / 2]
     # No object is smaller than 16 bytes.
     return found + ["memory"] * (new_size - size >= 14 * ROUNDS)
 

@@ -17,9 +17,7 @@ def holds(path, value):
     """Whether any frame, the label or the file's own bytes have the value."""
     with tapehead.open(path) as tape:
         frames = [frame.kind.encode() + frame.data for frame in tape.replay(internal=True)]
-        return any(
-            value.encode() in data for data in [*frames, repr(tape.label.meta).encode(), path.read_bytes()]
-        )
+        return any(value.encode() in data for data in [*frames, repr(tape.label.meta).encode(), path.read_bytes()])
 
 
 def tear(path, text):

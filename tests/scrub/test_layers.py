@@ -65,9 +65,7 @@ def test_a_result_a_summary_and_a_torn_tail(cli, tmp_path, how):
 
 def test_nothing_is_masked_unasked_and_a_page_token_survives(cli, tmp_path):
     def arguments():
-        return [
-            json.loads(c["function"]["arguments"]) for m in context(path) for c in m.get("tool_calls", [])
-        ]
+        return [json.loads(c["function"]["arguments"]) for m in context(path) for c in m.get("tool_calls", [])]
 
     path, page = tmp_path / "run.tape", {"page_token": letters(44)}
     with Session(path, dialect="openai") as session:
@@ -80,9 +78,7 @@ def test_nothing_is_masked_unasked_and_a_page_token_survives(cli, tmp_path):
 def test_thinking_whose_signature_no_longer_fits_leaves_the_context(cli, tmp_path):
     thinking = [{"type": "thinking", "thinking": words, "signature": "c2ln"} for words in (API_KEY, "hm")]
     with Session(tmp_path / "run.tape", dialect="anthropic") as session:
-        session.add(
-            [{"role": "user", "content": "go"}, {"role": "assistant", "content": [*thinking, text("ok")]}]
-        )
+        session.add([{"role": "user", "content": "go"}, {"role": "assistant", "content": [*thinking, text("ok")]}])
     cli("run.tape", "--detect")
     assert context("run.tape")[1]["content"] == [thinking[1], text("ok")]
 
@@ -110,11 +106,7 @@ def test_importing_again_does_not_bring_a_line_back(cli, tmp_path, encoding):
 
 
 def test_nor_does_it_bring_a_number_back(tmp_path):
-    source, path, lines = (
-        tmp_path / "s.jsonl",
-        tmp_path / "s.tape",
-        ['{"n":1}\n', '{"card":12345678,"n":2}\n'],
-    )
+    source, path, lines = (tmp_path / "s.jsonl", tmp_path / "s.tape", ['{"n":1}\n', '{"card":12345678,"n":2}\n'])
     source.write_text("".join(lines))
     importing.import_file(source, path)
     assert scrub(path, ["12345678"]).removed == 1
@@ -148,10 +140,7 @@ def test_a_memory_store_loses_it_from_tapes_and_index(cli, tmp_path):
     assert "deleted the search index" in cli(store, "--secret-file", "leaked.txt")
     assert not any(secret.encode() in path.read_bytes() for path in store.rglob("*") if path.is_file())
     assert Memory(store).recall(secret, semantic=False) == []
-    assert [MARKER in item.text for item in Memory(store).recall("staging door", semantic=False)] == [
-        True,
-        True,
-    ]
+    assert [MARKER in item.text for item in Memory(store).recall("staging door", semantic=False)] == [True, True]
 
 
 @pytest.mark.parametrize("package", DRIVERS)
@@ -176,12 +165,7 @@ def test_langgraph_messages_bytes_and_pickles(cli, tmp_path):
 
     def values(key, padded):
         messages = [HumanMessage(f"{n} {key}", id=str(n)) for n in range(10)]
-        return {
-            "m": messages,
-            "text": key.encode(),
-            "raw": b"\xff" + padded.encode(),
-            "pickled": [padded, 1j],
-        }
+        return {"m": messages, "text": key.encode(), "raw": b"\xff" + padded.encode(), "pickled": [padded, 1j]}
 
     with TapeSaver(tmp_path, serde=JsonPlusSerializer(pickle_fallback=True)) as saver:
         checkpoint = {**empty_checkpoint(), "channel_values": values(API_KEY, API_KEY)}

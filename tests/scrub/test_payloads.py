@@ -100,9 +100,7 @@ def test_signatures_ciphertext_and_images_are_spared(scrubbed, shape):
     assert (scrubbed.result.spared, scrubbed.result.rewritten) == (1, False)
 
 
-@pytest.mark.parametrize(
-    "shape", ['{"data":"%s"}', '{"signature":"%s"}', '{"signature":"by %s"}', '{"result":"%s"}']
-)
+@pytest.mark.parametrize("shape", ['{"data":"%s"}', '{"signature":"%s"}', '{"signature":"by %s"}', '{"result":"%s"}'])
 def test_a_field_is_not_spared_for_its_name_alone(scrubbed, shape):
     assert scrubbed(shape % letters(80), secrets=[letters(80)]) == [(shape % MARKER).encode()]
 

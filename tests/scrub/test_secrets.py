@@ -29,9 +29,7 @@ TOKENS = [
 
 
 @pytest.mark.parametrize("token", TOKENS, ids=lambda token: token[:8])
-@pytest.mark.parametrize(
-    "text", ["{}", "use {}, then go", "é{}。", r"a\n{}\n", "?k%3D{}&b", "\x1b[32m{}\x1b[0m"]
-)
+@pytest.mark.parametrize("text", ["{}", "use {}, then go", "é{}。", r"a\n{}\n", "?k%3D{}&b", "\x1b[32m{}\x1b[0m"])
 def test_a_token_is_masked_and_the_text_around_it_stays(token, text):
     assert mask(text.format(token)) == text.format(MARKER)
 
@@ -81,26 +79,14 @@ def test_a_private_key_is_masked_when_numbered_escaped_or_cut_short():
     assert mask(cut + "and so on") == MARKER + "\nand so on"
 
 
-@given(
-    st.lists(st.text(st.characters()) | st.sampled_from([*TOKENS, fakes.DATABASE_URL, "password=", "\ud800"]))
-)
+@given(st.lists(st.text(st.characters()) | st.sampled_from([*TOKENS, fakes.DATABASE_URL, "password=", "\ud800"])))
 def test_masking_twice_changes_nothing_more(parts):
     once = mask(" ".join(parts))
     assert mask(once) == once
 
 
 @pytest.mark.parametrize(
-    "unit",
-    [
-        "sk-",
-        "-eyJaaaaaaaa",
-        "://a:",
-        "password=",
-        "key: ",
-        "token=a_",
-        "-----BEGIN PRIVATE KEY-----",
-        "ya29.",
-    ],
+    "unit", ["sk-", "-eyJaaaaaaaa", "://a:", "password=", "key: ", "token=a_", "-----BEGIN PRIVATE KEY-----", "ya29."]
 )
 def test_a_long_run_of_near_misses_ends(unit):
     # A pattern that rescanned the run from each start would take hours over this.

@@ -138,11 +138,7 @@ def test_kill_9_at_every_step_leaves_the_old_tape_or_the_new(path):
 
         def count(frame, event, _):
             nonlocal left
-            if (
-                event in ("call", "return")
-                and frame.f_code.co_filename == disk.__file__
-                and (left := left - 1) < 0
-            ):
+            if event in ("call", "return") and frame.f_code.co_filename == disk.__file__ and (left := left - 1) < 0:
                 os.kill(os.getpid(), signal.SIGKILL)
 
         sys.setprofile(count)
@@ -168,8 +164,6 @@ def test_the_new_tape_is_on_the_disk_before_it_takes_the_name(path, monkeypatch)
         if not hasattr(os, name):
             pytest.skip("this system syncs with fcntl")
         real = getattr(os, name)
-        monkeypatch.setattr(
-            os, name, lambda *args, name=name, real=real: (steps.append(name), real(*args))[1]
-        )
+        monkeypatch.setattr(os, name, lambda *args, name=name, real=real: (steps.append(name), real(*args))[1])
     scrub(path, [API_KEY])
     assert steps[-3:] == ["fdatasync", "replace", "fsync"]

@@ -24,6 +24,4 @@ def client_for(dialect, url, *, is_async=False):
 
 
 def model_for(dialect, client, stream):
-    return {"openai": chat, "responses": responses, "anthropic": messages}[dialect](
-        client, "m", stream=stream
-    )
+    return {"openai": chat, "responses": responses, "anthropic": messages}[dialect](client, "m", stream=stream)

@@ -19,9 +19,7 @@ def record(path, dialect):
         s.add({"role": "system", "content": "Be brief."}, meta={"from": "a message"})
         s.configure(tools=[{"name": "work"}])
         s.add(user("Do three things. ışık \ud83d"))
-        s.add(
-            assistant(dialect, "On it.", ["a", "b", "c"], "plan"), defer=["c"], meta={"usage": {"tokens": 7}}
-        )
+        s.add(assistant(dialect, "On it.", ["a", "b", "c"], "plan"), defer=["c"], meta={"usage": {"tokens": 7}})
         s.dispatch("a")
         failed = s.result("a", "It broke, at length.", error=True)
         s.dispatch("b")
@@ -47,8 +45,7 @@ def read(path):
     """What any reader must make of a tape."""
     with Session(path, readonly=True) as s:
         frames = [
-            {"seq": f.seq, "kind": f.kind, "data": f.json(), "context": asdict(s.context(at=f.seq))}
-            for f in s.tape
+            {"seq": f.seq, "kind": f.kind, "data": f.json(), "context": asdict(s.context(at=f.seq))} for f in s.tape
         ]
         return {"frames": frames, "calls": [asdict(call) for call in s.calls()], "cuts": s.cuts()}
 

@@ -8,11 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from tests.session import rules
 from tests.session.speak import outline
 
-_DIALECT_OF_PATH = {
-    "/v1/chat/completions": "openai",
-    "/v1/responses": "responses",
-    "/v1/messages": "anthropic",
-}
+_DIALECT_OF_PATH = {"/v1/chat/completions": "openai", "/v1/responses": "responses", "/v1/messages": "anthropic"}
 
 
 @dataclass
@@ -111,9 +107,7 @@ def _chat(reply, n):
     deltas = [{"role": "assistant", "content": ""}, *({"content": half} for half in _halves(reply.text))]
     for index, call in enumerate(calls):
         first, second = _halves(call["function"]["arguments"])
-        deltas.append(
-            {"tool_calls": [{**call, "index": index, "function": call["function"] | {"arguments": first}}]}
-        )
+        deltas.append({"tool_calls": [{**call, "index": index, "function": call["function"] | {"arguments": first}}]})
         deltas.append({"tool_calls": [{"index": index, "function": {"arguments": second}}]})
     chunk = common | {"object": "chat.completion.chunk"}
     events = [chunk | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]} for delta in deltas]
@@ -125,38 +119,21 @@ def _chat(reply, n):
 def _responses(reply, n):
     text = {"type": "output_text", "text": reply.text, "annotations": [], "logprobs": []}
     output = [
-        {
-            "type": "reasoning",
-            "id": f"rs_{n}",
-            "summary": [],
-            "encrypted_content": f"sealed-{n}",
-            "status": None,
-        },
+        {"type": "reasoning", "id": f"rs_{n}", "summary": [], "encrypted_content": f"sealed-{n}", "status": None},
         {"type": "message", "id": f"msg_{n}", "role": "assistant", "status": "completed", "content": [text]},
     ]
     for id, name, arguments in reply.calls:
-        call = {
-            "type": "function_call",
-            "id": f"fc_{n}_{id}",
-            "call_id": id,
-            "name": name,
-            "status": "completed",
-        }
+        call = {"type": "function_call", "id": f"fc_{n}_{id}", "call_id": id, "name": name, "status": "completed"}
         output.append(call | {"arguments": json.dumps(arguments)})
     status = "incomplete" if reply.cut_short else "completed"
     output[-1]["status"] = status
     whole = {"id": f"resp_{n}", "object": "response", "created_at": 1, "model": "m", "status": status}
     whole |= {"output": output, "error": None, "instructions": "echoed", "tools": [], "tool_choice": "auto"}
-    whole |= {
-        "parallel_tool_calls": True,
-        "usage": {"input_tokens": 3, "output_tokens": 7, "total_tokens": 10},
-    }
+    whole |= {"parallel_tool_calls": True, "usage": {"input_tokens": 3, "output_tokens": 7, "total_tokens": 10}}
     events = [{"type": "response.created", "response": whole | {"status": "in_progress", "output": []}}]
     place = {"item_id": f"msg_{n}", "output_index": 1, "content_index": 0, "logprobs": []}
     events += [{"type": "response.output_text.delta", "delta": half, **place} for half in _halves(reply.text)]
-    events += [
-        {"type": "response.output_item.done", "output_index": i, "item": it} for i, it in enumerate(output)
-    ]
+    events += [{"type": "response.output_item.done", "output_index": i, "item": it} for i, it in enumerate(output)]
     events.append({"type": f"response.{status}", "response": whole})
     return whole, [event | {"sequence_number": i} for i, event in enumerate(events)]
 
@@ -177,23 +154,14 @@ def _anthropic(reply, n):
             empty = {"thinking": "", "signature": ""}
             deltas = [{"type": f"{key}_delta", key: block[key]} for key in empty]
         elif block["type"] == "text":
-            empty, deltas = (
-                {"text": ""},
-                [{"type": "text_delta", "text": half} for half in _halves(reply.text)],
-            )
+            empty, deltas = ({"text": ""}, [{"type": "text_delta", "text": half} for half in _halves(reply.text)])
         else:
             halves = _halves(json.dumps(block["input"]))
-            empty, deltas = (
-                {"input": {}},
-                [{"type": "input_json_delta", "partial_json": half} for half in halves],
-            )
+            empty, deltas = ({"input": {}}, [{"type": "input_json_delta", "partial_json": half} for half in halves])
         events.append({"type": "content_block_start", "index": index, "content_block": block | empty})
         events += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
         events.append({"type": "content_block_stop", "index": index})
-    events += [
-        {"type": "message_delta", "delta": stop, "usage": {"output_tokens": 7}},
-        {"type": "message_stop"},
-    ]
+    events += [{"type": "message_delta", "delta": stop, "usage": {"output_tokens": 7}}, {"type": "message_stop"}]
     return start | {"content": content} | stop, events
 
 

@@ -85,9 +85,7 @@ def _anthropic_whole(messages):
     for before, role, after in zip(roles, roles[1:], roles[2:], strict=False):
         require(role != "system" or (before, after) == ("user", "assistant"), "a system message is misplaced")
     blocks = [block for m in messages if isinstance(m["content"], list) for block in m["content"]]
-    require(
-        sum(bool(block.get("cache_control")) for block in blocks) <= 4, "over 4 blocks with cache_control"
-    )
+    require(sum(bool(block.get("cache_control")) for block in blocks) <= 4, "over 4 blocks with cache_control")
     asked = set()
     for block in blocks:
         asked.add(block.get("id"))

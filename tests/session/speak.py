@@ -21,9 +21,7 @@ def assistant(dialect, text=None, calls=(), thinking=None):
         ]
         return {"role": "assistant", "content": text, **({"tool_calls": made} if made else {})}
     if dialect == "anthropic":
-        blocks = (
-            [{"type": "thinking", "thinking": thinking, "signature": f"sig-{thinking}"}] if thinking else []
-        )
+        blocks = [{"type": "thinking", "thinking": thinking, "signature": f"sig-{thinking}"}] if thinking else []
         blocks += [] if text is None else [{"type": "text", "text": text}]
         blocks += [{"type": "tool_use", "id": id, "name": name, "input": input} for id, name, input in calls]
         return {"role": "assistant", "content": blocks}

@@ -25,9 +25,7 @@ s = Session(sys.argv[1], dialect=sys.argv[2])
 
 
 def killed(path, dialect, code):
-    done = subprocess.run(
-        [sys.executable, "-c", PRELUDE + code, path, dialect], cwd=Path(__file__).parents[2]
-    )
+    done = subprocess.run([sys.executable, "-c", PRELUDE + code, path, dialect], cwd=Path(__file__).parents[2])
     assert done.returncode == -signal.SIGKILL
 
 
@@ -93,12 +91,7 @@ def test_empty_and_blank_messages(s, dialect):
     s.result("a", "A")
     s.add(user("next"))
     rules.check(dialect, s.context().messages)
-    assert outline(s.context().messages) == [
-        ("user", "go"),
-        ("call", "a"),
-        ("result", "a", "A"),
-        ("user", "next"),
-    ]
+    assert outline(s.context().messages) == [("user", "go"), ("call", "a"), ("result", "a", "A"), ("user", "next")]
     assert [s.tape[seq].json()["message"] for seq in seqs] == given
 
 

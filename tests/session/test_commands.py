@@ -26,11 +26,7 @@ def command(s, capfd):
 
 def test_context(s, path, command):
     shown, context = json.loads(command("context", path, "--json")), s.context()
-    assert (shown["system"], shown["messages"], shown["seqs"]) == (
-        "Be brief.",
-        context.messages,
-        context.seqs,
-    )
+    assert (shown["system"], shown["messages"], shown["seqs"]) == ("Be brief.", context.messages, context.seqs)
     assert [call["id"] for call in shown["pending"]] == ["b"]
     assert json.loads(command("context", path, "--at", 2, "--json"))["messages"] == [user("go")]
     assert "] result of work (a)\n    two\n    lines\n" in command("context", path)
@@ -79,6 +75,4 @@ def test_calls_fit_a_terminal(s, path, command, monkeypatch):
 
 def test_a_fork_names_its_parent_from_anywhere(path, command, monkeypatch):
     monkeypatch.chdir(path.parent)
-    assert json.loads(command("fork", path.name, "new.tape", "--json"))["parent"]["path"] == str(
-        path.resolve()
-    )
+    assert json.loads(command("fork", path.name, "new.tape", "--json"))["parent"]["path"] == str(path.resolve())

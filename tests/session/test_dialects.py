@@ -78,17 +78,13 @@ def test_anthropic_thinking_needs_something_after_it(path):
 
 
 def test_anthropic_paused_turn_stays_only_while_it_is_last(path):
-    paused = blocks(
-        "assistant", TEXT, {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}}
-    )
+    paused = blocks("assistant", TEXT, {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}})
     assert context_of(path, "anthropic", paused) == [paused]
     assert context_of(path, "anthropic", user("stop")) == [blocks("assistant", TEXT), user("stop")]
 
 
 def test_anthropic_paused_turn_stays_when_the_model_goes_on(path):
-    paused = blocks(
-        "assistant", TEXT, {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}}
-    )
+    paused = blocks("assistant", TEXT, {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}})
     found = blocks("assistant", {"type": "web_search_tool_result", "tool_use_id": "s", "content": []}, TEXT)
     sent = context_of(path, "anthropic", paused, found, user("thanks"))
     assert sent == [blocks("assistant", *paused["content"], *found["content"]), user("thanks")]
@@ -120,16 +116,7 @@ def test_anthropic_system_message_goes_as_the_users_where_it_may_not_stand(path)
     with Session(path, dialect="anthropic") as s:
         s.configure(system="first")
         s.add([note, said, note, user("a"), note, said, user("b"), note])
-        assert s.context().messages == [
-            user("note"),
-            said,
-            user("note"),
-            user("a"),
-            note,
-            said,
-            user("b"),
-            note,
-        ]
+        assert s.context().messages == [user("note"), said, user("note"), user("a"), note, said, user("b"), note]
 
 
 def test_anthropic_keeps_the_newest_cache_marks_that_fit(path):
@@ -178,10 +165,7 @@ def test_responses_dumped_items_lose_their_null_status(path):
 
 
 def test_responses_text_has_the_type_of_its_speaker(path):
-    asked, said = (
-        blocks("user", TEXT | {"type": "output_text"}),
-        blocks("assistant", TEXT | {"type": "input_text"}),
-    )
+    asked, said = (blocks("user", TEXT | {"type": "output_text"}), blocks("assistant", TEXT | {"type": "input_text"}))
     sent = context_of(path, "responses", asked, said)
     assert [item["content"][0]["type"] for item in sent] == ["input_text", "output_text"]
 
@@ -212,11 +196,7 @@ def test_responses_reasoning_without_id_or_ciphertext_is_left_out(path):
     [
         {"type": "custom_tool_call", "name": "patch", "input": "text"},
         {"type": "shell_call", "action": {"commands": ["ls"]}},
-        {
-            "type": "apply_patch_call",
-            "status": "completed",
-            "operation": {"type": "delete_file", "path": "x"},
-        },
+        {"type": "apply_patch_call", "status": "completed", "operation": {"type": "delete_file", "path": "x"}},
         {"type": "tool_search_call", "execution": "client", "arguments": {"query": "x"}},
         {"type": "computer_call", "action": {"type": "wait"}},
     ],
@@ -230,10 +210,7 @@ def test_responses_stand_ins_fit_each_type_of_call(path, call):
 
 
 def test_responses_calls_that_the_provider_answers_pass_through(path):
-    items = [
-        {"type": "web_search_call", "status": "completed"},
-        {"type": "compaction", "encrypted_content": "x"},
-    ]
+    items = [{"type": "web_search_call", "status": "completed"}, {"type": "compaction", "encrypted_content": "x"}]
     assert context_of(path, "responses", items) == items
 
 

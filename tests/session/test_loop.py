@@ -20,9 +20,7 @@ def asks_once(calls):
     def model(context, delta):
         rules.check(context.dialect, context.messages)
         return (
-            assistant(context.dialect, "done")
-            if results(context.messages)
-            else assistant(context.dialect, "", calls)
+            assistant(context.dialect, "done") if results(context.messages) else assistant(context.dialect, "", calls)
         )
 
     return model
@@ -35,9 +33,7 @@ def never(*args):
 def test_it_runs_calls_until_the_model_asks_for_none(s, loop):
     s.add(user("go"))
     context = loop(
-        s,
-        asks_once([("a", "add", {"x": 1, "y": 2}), ("a", "add", {"x": 3, "y": 4})]),
-        {"add": lambda x, y: x + y},
+        s, asks_once([("a", "add", {"x": 1, "y": 2}), ("a", "add", {"x": 3, "y": 4})]), {"add": lambda x, y: x + y}
     )
     assert results(context.messages) == ["3", "7"]
     assert outline(context.messages)[-1] == ("assistant", "done")
@@ -47,17 +43,9 @@ def test_it_runs_calls_until_the_model_asks_for_none(s, loop):
 def test_what_goes_wrong_in_a_tool_is_told_to_the_model(s, loop):
     s.add(user("go"))
     tools = {"fail": lambda: 1 / 0, "odd": lambda: {1}, "stop": lambda: next(iter(()))}
-    calls = [
-        ("a", "fail", {}),
-        ("b", "missing", {}),
-        ("c", "odd", {"extra": 1}),
-        ("d", "stop", {}),
-        ("e", "odd", {}),
-    ]
+    calls = [("a", "fail", {}), ("b", "missing", {}), ("c", "odd", {"extra": 1}), ("d", "stop", {}), ("e", "odd", {})]
     told = results(loop(s, asks_once(calls), tools).messages)
-    for text, part in zip(
-        told, ["ZeroDivisionError", "no tool named", "extra", "StopIteration", "{1}"], strict=True
-    ):
+    for text, part in zip(told, ["ZeroDivisionError", "no tool named", "extra", "StopIteration", "{1}"], strict=True):
         assert part in text
     assert [call.error for call in s.calls()] == [True, True, True, True, False]
 
@@ -69,12 +57,7 @@ def test_approve_runs_refuses_or_defers(s, loop):
     assert results(context.messages) == ["worked", REFUSED, NOT_RUN, NOT_RUN]
     assert loop(s, never, tools) == context  # nobody has approved it
     assert states(s) == ["returned", "returned", "deferred", "requested"]
-    assert results(loop(s, model, tools, lambda call: True).messages) == [
-        "worked",
-        REFUSED,
-        "worked",
-        "worked",
-    ]
+    assert results(loop(s, model, tools, lambda call: True).messages) == ["worked", REFUSED, "worked", "worked"]
 
 
 def test_a_refused_call_can_be_approved_after_a_rewind(s):

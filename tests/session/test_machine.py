@@ -56,9 +56,7 @@ class Machine(RuleBasedStateMachine):
             operation(*arguments)
         assert len(self.s.tape) == before
 
-    @rule(
-        system=st.sampled_from([..., None, "one", "two"]), tools=st.sampled_from([..., [], [{"name": "t"}]])
-    )
+    @rule(system=st.sampled_from([..., None, "one", "two"]), tools=st.sampled_from([..., [], [{"name": "t"}]]))
     def configure(self, system, tools):
         self.s.configure(system, tools)
         assert self.s.configure(system, tools) is None
@@ -68,9 +66,7 @@ class Machine(RuleBasedStateMachine):
     def speak(self, text):
         self.s.add(user(text))
 
-    @rule(
-        text=st.none() | texts, calls=st.lists(ids, max_size=3), thinks=st.booleans(), how=st.integers(0, 3)
-    )
+    @rule(text=st.none() | texts, calls=st.lists(ids, max_size=3), thinks=st.booleans(), how=st.integers(0, 3))
     def respond(self, text, calls, thinks, how):
         message = assistant(self.dialect, text, calls, self.fresh("t") if thinks else None)
         if how == 0 and isinstance(message, list):
@@ -101,9 +97,7 @@ class Machine(RuleBasedStateMachine):
     @rule(id=ids, with_call=st.booleans())
     def add_result(self, id, with_call):
         call = assistant(self.dialect, None, [id]) if with_call else []
-        self.s.add(
-            [*(call if isinstance(call, list) else [call]), result(self.dialect, id, self.fresh("raw "))]
-        )
+        self.s.add([*(call if isinstance(call, list) else [call]), result(self.dialect, id, self.fresh("raw "))])
 
     @rule(pick=picks)
     def dispatch(self, pick):

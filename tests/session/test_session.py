@@ -35,11 +35,7 @@ def test_a_late_result_takes_the_place_of_its_stand_in(s):
     s.mend()
     later = s.add(user("later"))
     s.result("b", "B")
-    assert outline(s.context().messages)[-3:] == [
-        ("result", "a", NOT_RUN),
-        ("result", "b", "B"),
-        ("user", "later"),
-    ]
+    assert outline(s.context().messages)[-3:] == [("result", "a", NOT_RUN), ("result", "b", "B"), ("user", "later")]
     assert later not in s.cuts()
 
 
@@ -169,9 +165,7 @@ def test_a_fork_keeps_numbers_and_names_its_parent(tmp_path):
         at = s.add(user("one"))
         s.add(user("two"))
         with tapehead.open(s.fork(tmp_path / "b.tape", at=at)) as fork:
-            assert [(f.kind, f.time, f.data) for f in fork] == [
-                (f.kind, f.time, f.data) for f in s.tape[: at + 1]
-            ]
+            assert [(f.kind, f.time, f.data) for f in fork] == [(f.kind, f.time, f.data) for f in s.tape[: at + 1]]
             parent = {"id": s.tape.label.id, "path": str(tmp_path / "a.tape"), "at": at}
             assert fork.label.meta == {"owner": "me", "parent": parent}
         with pytest.raises(FileExistsError):

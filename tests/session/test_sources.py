@@ -17,13 +17,8 @@ from tests.session.speak import assistant, result, states, user
 def codex(path, *records):
     source = path.with_suffix(".jsonl")
     with open(source, "w") as file:
-        for kind, payload in [
-            ("session_meta", {"id": "s", "base_instructions": {"text": "Be brief."}}),
-            *records,
-        ]:
-            print(
-                json.dumps({"timestamp": "2026-01-01T00:00:00Z", "type": kind, "payload": payload}), file=file
-            )
+        for kind, payload in [("session_meta", {"id": "s", "base_instructions": {"text": "Be brief."}}), *records]:
+            print(json.dumps({"timestamp": "2026-01-01T00:00:00Z", "type": kind, "payload": payload}), file=file)
     import_file(source, path)
 
 

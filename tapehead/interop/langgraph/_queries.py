@@ -81,9 +81,7 @@ class Query:
                 histories[channel]["seed"] = self._load(record["values"][channel])
             for write in self._thread.writes(ancestor):
                 if write.channel in missing:
-                    histories[write.channel]["writes"].append(
-                        (write.task, write.channel, self._load(write.value))
-                    )
+                    histories[write.channel]["writes"].append((write.task, write.channel, self._load(write.value)))
         return histories
 
     def _ancestors(self, address: Address, channels: Iterable[str]) -> Iterator[Ancestor]:

@@ -72,10 +72,7 @@ class TapeSaver(BaseCheckpointSaver[Any]):
         parent, dumps = _address(config), self.serde.dumps_typed
         body = dumps({**checkpoint, "channel_values": {}})
         about = dumps(get_checkpoint_metadata(config, metadata))
-        with (
-            self._tapes.writing(_thread_id(config), Thread) as (thread, tape),
-            thread.values(tape, parent) as values,
-        ):
+        with self._tapes.writing(_thread_id(config), Thread) as (thread, tape), thread.values(tape, parent) as values:
             kept = Query(thread, values, self.serde).unchanged(parent, checkpoint["channel_versions"])
             record = {
                 "ns": parent.ns,
@@ -84,9 +81,7 @@ class TapeSaver(BaseCheckpointSaver[Any]):
                 "checkpoint": values.store(body, inline=True),
                 "metadata": values.store(about, inline=True),
                 "values": {
-                    name: kept[name]
-                    if name in kept and name not in new_versions
-                    else values.store(dumps(value))
+                    name: kept[name] if name in kept and name not in new_versions else values.store(dumps(value))
                     for name, value in checkpoint["channel_values"].items()
                 },
             }
@@ -100,18 +95,9 @@ class TapeSaver(BaseCheckpointSaver[Any]):
         typed = [(WRITES_IDX_MAP.get(c, n), c, self.serde.dumps_typed(v)) for n, (c, v) in enumerate(writes)]
         if not typed:
             return
-        with (
-            self._tapes.writing(_thread_id(config), Thread) as (thread, tape),
-            thread.values(tape, address) as values,
-        ):
+        with self._tapes.writing(_thread_id(config), Thread) as (thread, tape), thread.values(tape, address) as values:
             stored = [[position, channel, values.store(value)] for position, channel, value in typed]
-            record = {
-                "ns": address.ns,
-                "id": address.id,
-                "task": task_id,
-                "path": task_path,
-                "writes": stored,
-            }
+            record = {"ns": address.ns, "id": address.id, "task": task_id, "path": task_path, "writes": stored}
             thread.add(tape, values, WRITES, record)
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
@@ -128,9 +114,7 @@ class TapeSaver(BaseCheckpointSaver[Any]):
     ) -> Iterator[CheckpointTuple]:
         """Newest first. Each checkpoint is read as it is asked for, and no file stays open in between."""
         where = config["configurable"] if config else {}
-        search = partial(
-            Query.search, where=where, filter=filter, before=before and get_checkpoint_id(before)
-        )
+        search = partial(Query.search, where=where, filter=filter, before=before and get_checkpoint_id(before))
         if config and "thread_id" in where:
             found = self._search(_thread_id(config), search)
         else:
@@ -190,9 +174,7 @@ class TapeSaver(BaseCheckpointSaver[Any]):
     async def aput_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
-        await self._tapes.in_order(
-            _thread_id(config), partial(self.put_writes, config, writes, task_id, task_path)
-        )
+        await self._tapes.in_order(_thread_id(config), partial(self.put_writes, config, writes, task_id, task_path))
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return await in_thread(partial(self.get_tuple, config))

@@ -124,6 +124,4 @@ class Thread(View):
         for seq in sorted(needed):
             frame = source[seq]
             moved[seq] = target.copy_frame(Frame(0, frame.time, frame.kind, renumbered(frame)))
-        append_all(
-            target, [(frame.kind, renumbered(frame)) for frame in sorted(records, key=lambda f: f.seq)]
-        )
+        append_all(target, [(frame.kind, renumbered(frame)) for frame in sorted(records, key=lambda f: f.seq)])

@@ -107,9 +107,7 @@ class Values:
             return packed.opaque_node(data)
         code, content = parts
         if packed.is_array(content) and len(fields := packed.elements(content)) < _LIST_LENGTH_MIN:
-            return {
-                "$ext": [code, [self._node(field, depth + 1) for field in fields]]
-            }  # an object stays whole
+            return {"$ext": [code, [self._node(field, depth + 1) for field in fields]]}  # an object stays whole
         return {"$ext": [code, self._node(content, depth + 1)]}
 
     def _map_node(self, pairs: list[tuple[bytes, bytes]], depth: int) -> Any:

@@ -39,9 +39,7 @@ class Finder:
         self._given = [_forms(value) for value in given]
         for position, value in enumerate(given):
             if len(value) < SECRET_SIZE_MIN:
-                raise SecretError(
-                    position, f"is shorter than {SECRET_SIZE_MIN} bytes, and would match everywhere"
-                )
+                raise SecretError(position, f"is shorter than {SECRET_SIZE_MIN} bytes, and would match everywhere")
             if value in secrets.MARKER.encode():
                 raise SecretError(position, "is part of the marker that would replace it")
             self._add(self._given[position], GIVEN)

@@ -92,17 +92,11 @@ class Cleaner:
                 part = Found(max(hit.start, start + 1), min(hit.end, end - 1), hit.rule)
                 if part.start >= part.end:
                     continue
-                if (
-                    is_own
-                    and _is_name(data, start, end)
-                    and not secrets.is_distinctive(data[part.start : part.end])
-                ):
+                if is_own and _is_name(data, start, end) and not secrets.is_distinctive(data[part.start : part.end]):
                     self.spared += 1
                 else:
                     yield part, _MARKER
-            elif (hit.start, hit.end) == (start, end) and (
-                not is_own or end - start > _FRAME_NUMBER_DIGITS_MAX
-            ):
+            elif (hit.start, hit.end) == (start, end) and (not is_own or end - start > _FRAME_NUMBER_DIGITS_MAX):
                 yield hit, b'"%s"' % _MARKER
             else:
                 self.spared += 1

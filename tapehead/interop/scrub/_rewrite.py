@@ -81,9 +81,7 @@ def scrub(
 
 
 class _Job:
-    def __init__(
-        self, tape: Reader, finder: Finder, detect: bool, on_progress: Callable[[float], object]
-    ) -> None:
+    def __init__(self, tape: Reader, finder: Finder, detect: bool, on_progress: Callable[[float], object]) -> None:
         self._tape, self._finder, self._detect, self._on_progress = tape, finder, detect, on_progress
         self._dropped = _unread_bytes(tape)
         self._label = jsontext.dumps(tape.label.meta)
@@ -91,9 +89,7 @@ class _Job:
 
     def has_work(self) -> bool:
         # A void may be compressed, with its window lost, so nothing can show that it is clean.
-        return bool(
-            self._dropped or any(new is not old for old, new in self.cleaned()) or self.result.removed
-        )
+        return bool(self._dropped or any(new is not old for old, new in self.cleaned()) or self.result.removed)
 
     def cleaned(self) -> Iterator[tuple[Frame, Frame]]:
         """Each frame, and its cleaned copy or itself. `result` is complete once they are all out."""

@@ -62,9 +62,7 @@ def _is_spread(head: bytes, lines: list[bytes], *, single: bool) -> bool:
         return False
     if _is_json(lines[0]):
         return not single and not head[head.index(lines[0]) + len(lines[0]) :].strip(BLANK)
-    return lines[0].strip(BLANK) in (b"[", b"{") or sum(bool(records(line)) for line in lines) * 2 < len(
-        lines
-    )
+    return lines[0].strip(BLANK) in (b"[", b"{") or sum(bool(records(line)) for line in lines) * 2 < len(lines)
 
 
 def _first_lines(head: bytes, whole: bool) -> list[bytes]:

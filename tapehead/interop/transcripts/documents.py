@@ -147,20 +147,13 @@ class Document:
     def _add_tools(self, members: list[tuple[Any, int, int, Any]], known: int) -> None:
         """A request's `tools` belong to the one run beside them, whichever of the two comes first."""
         spans = self._spans[known:]
-        tools = [
-            _Span(a, b, "tools")
-            for key, a, b, value in members
-            if key == "tools" and chat.is_tool_list(value)
-        ]
+        tools = [_Span(a, b, "tools") for key, a, b, value in members if key == "tools" and chat.is_tool_list(value)]
         if not tools or sum(span.begins_run for span in spans) != 1:
             return
         if tools[0].start >= spans[-1].end:
             self._spans.append(tools[0])
         elif tools[0].end <= spans[0].start:
-            self._spans[known : known + 1] = [
-                tools[0]._replace(begins_run=True),
-                spans[0]._replace(begins_run=False),
-            ]
+            self._spans[known : known + 1] = [tools[0]._replace(begins_run=True), spans[0]._replace(begins_run=False)]
 
 
 def _holds_role(value: Any, depth: int) -> bool:

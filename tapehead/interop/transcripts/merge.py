@@ -138,9 +138,7 @@ class Merge:
         self._stop_comparing(place)
         self._note(TRIM if unread else CUT, jsontext.dumps({"from": place, "format": self._format}))
 
-    def _store(
-        self, data: bytes, end: bytes, role: str, is_record: bool, masked: bytes | None = None
-    ) -> None:
+    def _store(self, data: bytes, end: bytes, role: str, is_record: bool, masked: bytes | None = None) -> None:
         fault = None
         if is_record and role != "tools":
             own_role, own_time, fault = stamps.stamp(data, end, self._format, leading=self._leading)

@@ -37,12 +37,6 @@ def _from_first_frame(tape: Reader) -> Origin | None:
 
 
 def _parse(value: Any) -> Origin | None:
-    if (
-        not isinstance(value, dict)
-        or value.get("format") not in FORMATS
-        or value.get("encoding") not in ENCODINGS
-    ):
+    if not isinstance(value, dict) or value.get("format") not in FORMATS or value.get("encoding") not in ENCODINGS:
         return None
-    return Origin(
-        str(value.get("source")), value["format"], value["encoding"], value.get("detected") is not False
-    )
+    return Origin(str(value.get("source")), value["format"], value["encoding"], value.get("detected") is not False)

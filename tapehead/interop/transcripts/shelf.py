@@ -38,10 +38,7 @@ class Shelf:
         if scrubbed.MARKER in data and (PARTS[frame.kind].end or not data.endswith(scrubbed.MARKER)):
             core = scrubbed.unquoted(_core(data))
             front, back = core.partition(scrubbed.MARKER)[0], core.rpartition(scrubbed.MARKER)[2]
-            front, back = (
-                front.removesuffix(b'"'),
-                back.removeprefix(b'"'),
-            )  # the value may have been a number
+            front, back = (front.removesuffix(b'"'), back.removeprefix(b'"'))  # the value may have been a number
             key = front[:_FRONT_SIZE] if len(front) >= _FRONT_SIZE else b""
             self._scrubbed[key][frame.seq] = (front[:256], back[-256:])
         key_hash = hash(_bare(data))

@@ -105,9 +105,7 @@ def _is_of_session(kind: str) -> bool:
 
 def _frame_entry(frame: Frame) -> Entry:
     if frame.kind == "tape.lost":
-        return Entry(
-            frame.seq, "lost", text="This frame was damaged on the tape that this one was salvaged from."
-        )
+        return Entry(frame.seq, "lost", text="This frame was damaged on the tape that this one was salvaged from.")
     if frame.kind == "tape.repair":
         void = frame.json()
         size, whole = void["end"] - void["offset"], void["frames"]
@@ -193,15 +191,12 @@ class _Conversation:
 
 def _item_entry(item: Item) -> Entry:
     name = item.name if item.type in ("call", "result", "state") else item.role
-    entry = Entry(
-        item.seq, item.type, item.time, shown(name or ""), shown(item.text), item.error, item.target
-    )
+    entry = Entry(item.seq, item.type, item.time, shown(name or ""), shown(item.text), item.error, item.target)
     entry.call_id = shown(item.call_id or "")
     if item.type == "call":
         fields = item.arguments if isinstance(item.arguments, dict) else {"": item.arguments}
         entry.arguments = [
-            (shown(key), shown(value if isinstance(value, str) else json_text(value)))
-            for key, value in fields.items()
+            (shown(key), shown(value if isinstance(value, str) else json_text(value))) for key, value in fields.items()
         ]
     return entry
 

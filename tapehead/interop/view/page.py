@@ -15,12 +15,7 @@ from tapehead.interop.view.entries import collect, shown
 
 
 def render(
-    tape: Reader,
-    start: int = 0,
-    stop: int | None = None,
-    *,
-    raw: bool = False,
-    on_damage: OnDamage | None = None,
+    tape: Reader, start: int = 0, stop: int | None = None, *, raw: bool = False, on_damage: OnDamage | None = None
 ) -> bytes:
     """The page for the frames `start` to `stop`. With `raw`, a session shows as frames too.
 

@@ -109,20 +109,13 @@ def _is_sendable(block: Json, used: set[str]) -> bool:
 
 def _trim(content: list[Json], *, paused: bool) -> None:
     """Drop the end of a response that broke off: thinking that led to nothing, a server's unanswered call."""
-    while content and (
-        content[-1]["type"] in THINKING or (content[-1]["type"] in _SERVER_CALLS and not paused)
-    ):
+    while content and (content[-1]["type"] in THINKING or (content[-1]["type"] in _SERVER_CALLS and not paused)):
         content.pop()
 
 
 def _result_block(call: Request, call_id: str, answer: Answer | None) -> Json:
     if answer is None:
-        return {
-            "type": "tool_result",
-            "tool_use_id": call_id,
-            "content": base.stand_in(call),
-            "is_error": True,
-        }
+        return {"type": "tool_result", "tool_use_id": call_id, "content": base.stand_in(call), "is_error": True}
     if call_id == answer.id and not answer.error and type(answer.part.get("content")) is str:
         return answer.part
     block = {**answer.part, "tool_use_id": call_id}
@@ -142,9 +135,7 @@ def _result_block(call: Request, call_id: str, answer: Answer | None) -> Json:
 def _put_input(entry: Entry, draft: Draft) -> None:
     content = entry.message["content"]
     if isinstance(content, list):
-        content = draft.copy(
-            [block for block in base.without_blanks(content) if block["type"] not in _NOT_INPUT]
-        )
+        content = draft.copy([block for block in base.without_blanks(content) if block["type"] not in _NOT_INPUT])
     if not content or (isinstance(content, str) and content.isspace()):
         return
     if entry.results and _follows_own_results(entry, draft):
@@ -181,9 +172,7 @@ def _limit_cache_marks(draft: Draft) -> None:
         if block.get("cache_control")
     ]
     settings = [*draft.tools, *(draft.system if isinstance(draft.system, list) else ())]
-    room = CACHE_MARKS_MAX - sum(
-        isinstance(each, dict) and bool(each.get("cache_control")) for each in settings
-    )
+    room = CACHE_MARKS_MAX - sum(isinstance(each, dict) and bool(each.get("cache_control")) for each in settings)
     for content, block in marked[: max(0, len(marked) - max(0, room))]:
         content[next(i for i, each in enumerate(content) if each is block)] = without(block, "cache_control")
 

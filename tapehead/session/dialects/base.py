@@ -43,9 +43,7 @@ class Draft:
     A dialect that `copies` passes every part through `copy`, unless it is flat and a shallow copy will do.
     """
 
-    def __init__(
-        self, entries: Sequence[Entry], system: Any, tools: list[Any], copy: Callable[[Any], Any]
-    ) -> None:
+    def __init__(self, entries: Sequence[Entry], system: Any, tools: list[Any], copy: Callable[[Any], Any]) -> None:
         self.copy = copy
         self.system, self.tools = system, tools
         self.messages: list[Json] = []

@@ -28,8 +28,7 @@ _FOREIGN = frozenset({"text", "image", "image_url", "tool_use", "tool_result", "
 _FROM_CLIENT = ("mcp_approval_response", "compaction", "compaction_trigger")
 # A computer call's result must be a screenshot, and has no room for text.
 _BLANK_SCREEN = (
-    "data:image/png;base64,"
-    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg=="
+    "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg=="
 )
 
 
@@ -44,9 +43,7 @@ class Responses(Dialect):
             raise Malformed(f"{kind!r} is not a type of item")
         if kind == "message":
             _check_message(message)
-        elif kind.startswith("tool_search") and (
-            message.get("execution") == "server" or not message.get("call_id")
-        ):
+        elif kind.startswith("tool_search") and (message.get("execution") == "server" or not message.get("call_id")):
             pass  # the provider answers these itself
         elif kind in _CALLS:
             return [_request(kind, message)], ()
@@ -155,9 +152,7 @@ class Responses(Dialect):
 
 def _check_message(message: Json) -> None:
     if message.get("role") not in _ROLES:
-        raise Malformed(
-            f"an item needs a 'type', or a 'role' out of {', '.join(_ROLES)}, not {message.get('role')!r}"
-        )
+        raise Malformed(f"an item needs a 'type', or a 'role' out of {', '.join(_ROLES)}, not {message.get('role')!r}")
     if message.get("tool_calls"):
         raise Malformed("'tool_calls' belongs to another dialect")
     base.check_content(message.get("content"), _FOREIGN)
@@ -167,9 +162,7 @@ def _request(kind: str, item: Json) -> Request:
     field, what = _CALLS[kind][0], f"a {kind}"
     call_id = string(item, "call_id", what)
     if kind in _TAKE_TEXT:
-        return Request(
-            call_id, string(item, "name", what), string(item, field, what), item, field == "arguments"
-        )
+        return Request(call_id, string(item, "name", what), string(item, field, what), item, field == "arguments")
     return Request(call_id, kind.removesuffix("_call"), item.get(field, item.get("actions")), item)
 
 

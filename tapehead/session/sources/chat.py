@@ -30,9 +30,7 @@ def recognises(record: Json) -> bool:
 def is_foreign(record: Json) -> bool:
     """Whether a record holds Anthropic's calls or results, which look much like chat messages."""
     contents = (as_dict(message).get("content") for message in (record, *run_in(record)))
-    kinds = (
-        as_dict(block).get("type") for content in contents if isinstance(content, list) for block in content
-    )
+    kinds = (as_dict(block).get("type") for content in contents if isinstance(content, list) for block in content)
     return any(kind in ("tool_use", "tool_result") for kind in kinds)
 
 

@@ -10,11 +10,7 @@ from tapehead.session.sources.records import as_dict, as_text, without
 DIALECT = "anthropic"
 TYPES_WITH_ROLES = ("compaction",)
 _SPEAKERS = ("user", "assistant", "toolResult", "bashExecution", "custom", "hookMessage")
-_ENTRY_KEYS = {
-    "model_change": "modelId",
-    "thinking_level_change": "thinkingLevel",
-    "compaction": "tokensBefore",
-}
+_ENTRY_KEYS = {"model_change": "modelId", "thinking_level_change": "thinkingLevel", "compaction": "tokensBefore"}
 
 
 def recognises(record: Json) -> bool:
@@ -48,11 +44,7 @@ def _message(body: Json) -> list[Event]:
         message = {"role": "assistant", "content": _blocks(content, signed=_is_anthropic(body))}
         return [Message(DIALECT, message, meta=without(body, ("role", "content")) or None)]
     if speaker == "toolResult":
-        result: Json = {
-            "type": "tool_result",
-            "tool_use_id": body.get("toolCallId"),
-            "content": _blocks(content),
-        }
+        result: Json = {"type": "tool_result", "tool_use_id": body.get("toolCallId"), "content": _blocks(content)}
         failed = body.get("isError") is True
         if failed:
             result["is_error"] = True
