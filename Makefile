@@ -29,8 +29,9 @@ bench: $(VENV)/.group-bench
 
 bench-layers: $(VENV)/.extras $(VENV)/.group-bench-extras
 	$(if $(TRANSCRIPTS),,$(error These need real transcripts: make bench-layers TRANSCRIPTS=FOLDER))
-	for name in sessions importing checkpoints memory recall many; do \
+	for name in sessions importing memory recall many; do \
 		$(BIN)/python -m bench.$$name $(TRANSCRIPTS) || exit; done
+	$(BIN)/python -m bench.checkpoints
 
 soak: $(VENV)/.group-test
 	$(BIN)/python -m tests.soak $(if $(TRANSCRIPTS),--transcripts $(TRANSCRIPTS))

@@ -90,7 +90,7 @@ static void work(th_ahead *a, uint64_t number) {
 static void *serve(void *argument) {
     th_ahead *a = argument;
     pthread_mutex_lock(&a->mutex);
-    while (!a->stopping) {
+    while (!a->stopping && offset_of(a, a->claimed) < a->wanted.limit) {
         if (can_claim(a)) work(a, a->claimed++);
         else pthread_cond_wait(&a->freed, &a->mutex);
     }

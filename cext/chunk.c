@@ -93,15 +93,19 @@ bool th_find_header(const uint8_t *buffer, size_t size, uint64_t base, uint64_t 
     return false;
 }
 
-static inline bool holds_end_byte(uint64_t word) {
-    const uint64_t ones = 0x0101010101010101ull;
-    word ^= ones * TH_END_BYTE;
-    return ((word - ones) & ~word & ones << 7) != 0;
+enum { STRIDE = 64 };
+
+/* Written so that compilers vectorise it: macOS has no memrchr. */
+static inline bool holds_end_byte(const uint8_t *at) {
+    uint8_t found = 0;
+    for (size_t i = 0; i < STRIDE; i++) found |= at[i] == TH_END_BYTE;
+    return found;
 }
 
 bool th_find_last_header(const uint8_t *buffer, size_t size, uint64_t base, uint64_t salt, th_header *found) {
     for (size_t end = size; end >= TH_HEADER_SIZE; end--) {
-        while (end >= TH_HEADER_SIZE + 8 && !holds_end_byte(th_load(buffer + end - 8, 8))) end -= 8;
+        while (end >= TH_HEADER_SIZE + STRIDE && !holds_end_byte(buffer + end - STRIDE)) end -= STRIDE;
+        while (end > TH_HEADER_SIZE && buffer[end - 1] != TH_END_BYTE) end--;
         size_t at = end - TH_HEADER_SIZE;
         if (th_header_parse(buffer + at, base + at, salt, found)) return true;
     }

@@ -16,11 +16,11 @@ from bench.engine.rows import Comparison
 from bench.engine.stores import STORES, Store
 
 
-def compare(name: str, records: list[bytes], stores: list[Store], folder: Path) -> dict[str, Any]:
+def compare(name: str, records: list[bytes], stores: list[Store], writes: bool, folder: Path) -> dict[str, Any]:
     with tempfile.TemporaryDirectory(dir=folder) as own:
         comparison = Comparison(records, Path(own), stores)
         times = {}
-        for row, figures in comparison.times():
+        for row, figures in comparison.times(writes):
             print(f"{name}: {row}", file=sys.stderr)
             times[row] = report.fastest(figures)
         return {
@@ -44,11 +44,11 @@ def main() -> None:
     nearest = [store for store in STORES if store.name.startswith(("tapehead", "JSONL"))]
     stores = nearest if args.only_jsonl else STORES
     realest = workloads.small(args.records)
-    loads = {"small": (realest, stores)}
+    loads = {"small": (realest, stores, True)}
     if args.transcripts:
         realest = workloads.real(args.transcripts)
         # Reading 17 MB takes two milliseconds, much of it in opening the file and starting the second thread.
-        loads |= {"real": (realest, stores), "real × 8": (realest * 8, nearest)}
+        loads |= {"real": (realest, stores, True), "real × 8": (realest * 8, nearest, False)}
     args.out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=args.out) as scratch:
         folder = Path(scratch)

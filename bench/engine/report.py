@@ -46,7 +46,7 @@ def fastest(row: Row) -> Row:
 
 
 def ratio(target: Target, times: dict[str, Row]) -> float | None:
-    row = times[target.row]
+    row = times.get(target.row, {})
     return row[target.against] / row[target.ours] if target.against in row else None
 
 
@@ -58,6 +58,8 @@ def markdown(results: dict[str, Any]) -> str:
     ]
     parts = ["### Times faster", _table(["tapehead", "against", *workloads, "floor", "goal"], headline)]
     for name, workload in workloads.items():
+        if "bulk" not in workload["times"]:
+            continue  # a longer copy of another workload, whose ratios are enough
         rows = workload["times"] | {"size": workload["size"], "memory, MB": workload["memory"]}
         stores = sorted({store: None for row in rows.values() for store in row}, key=_order)
         parts += [
@@ -96,7 +98,7 @@ def plot(results: dict[str, Any], path: Path) -> None:
     from matplotlib.figure import Figure
 
     workloads = results["workloads"]
-    targets = [t for t in TARGETS if all(ratio(t, workload["times"]) for workload in workloads.values())]
+    targets = [t for t in TARGETS if ratio(t, workloads["small"]["times"])]
     figure = Figure(figsize=(9, 6.5), layout="constrained")
     axes = figure.subplots()
     height = 0.8 / len(workloads)
@@ -104,11 +106,11 @@ def plot(results: dict[str, Any], path: Path) -> None:
         places = [n + (i + 0.5) * height - 0.4 for n in range(len(targets))]
         ratios = [ratio(target, workload["times"]) or 1 for target in targets]
         bars = axes.barh(places, [value - 1 for value in ratios], height, left=1, label=name)
-        axes.bar_label(bars, [f"{value:.2f}" for value in ratios], padding=3, fontsize=8)
+        axes.bar_label(bars, ["" if value == 1 else f"{value:.2f}" for value in ratios], padding=3, fontsize=8)
     axes.set_yticks(range(len(targets)), [f"{target.title} / {target.against}" for target in targets])
     axes.invert_yaxis()
     axes.set_xscale("log")
-    axes.set_xticks(ticks := [0.25, 0.5, 1, 2, 4, 8, 16], map(str, ticks))
+    axes.set_xticks(ticks := [0.5, 1, 2, 4, 8, 16], map(str, ticks))
     axes.minorticks_off()
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set_xlabel("times faster than the peer")

@@ -41,11 +41,12 @@ class Comparison:
     def kept(self, store: Store, flushed: bool = False) -> Path:
         return self.folder / f"{STORES.index(store)}{'-flushed' if flushed else ''}"
 
-    def times(self) -> Iterable[tuple[str, Row]]:
+    def times(self, writes: bool) -> Iterable[tuple[str, Row]]:
         """Microseconds a record, or a call for the last two."""
-        for durability in RECORDS_MAX:
-            yield f"append, {durability}", self.append(durability)
-        yield "bulk", self.bulk()
+        if writes:
+            for durability in RECORDS_MAX:
+                yield f"append, {durability}", self.append(durability)
+            yield "bulk", self.bulk()
         yield "replay as bytes", self.replay(drain)
         yield "replay as Frames", self.replay(drain, drain_frames, Jsonl)
         yield "replay as dicts", self.replay(parse, parse_frames)

@@ -258,16 +258,22 @@ static int lead_sync(Appender *self) {
     return result;
 }
 
-/* Returns once the file is synced up to `offset`, which has been written. */
+/* Returns once the file is synced up to `offset`, which has been written. Whoever leads a sync first checks that
+ * the path still names the file, and that serves the threads that were waiting too. */
 int appender_sync(Appender *self, uint64_t offset) {
-    if (self->state == OPEN && call_plainly(self->check) < 0) return fail(self);
-    while (self->state == OPEN && self->synced.offset < offset) {
-        if (!self->sync_turn.taken) {
-            if (lead_sync(self) < 0) return -1;
-        } else if (self->sync_turn.taker == PyThread_get_thread_ident()) {
-            return appender_refuse(self);
-        } else {
+    bool checked = false, waited = false;
+    while (self->state == OPEN) {
+        bool done = self->synced.offset >= offset;
+        if (done && (checked || waited)) break;
+        if (!done && self->sync_turn.taken) {
+            if (self->sync_turn.taker == PyThread_get_thread_ident()) return appender_refuse(self);
             th_turn_await(&self->sync_turn);
+            waited = true;
+        } else if (!checked) {
+            if (call_plainly(self->check) < 0) return fail(self);
+            checked = true;
+        } else if (lead_sync(self) < 0) {
+            return -1;
         }
     }
     return self->synced.offset >= offset && self->state != FAILED && self->state != FORKED ? 0 : appender_refuse(self);
