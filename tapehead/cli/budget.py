@@ -1,9 +1,7 @@
-"""tapehead budget"""
-
 import click
 
 from tapehead.cli import options, output
-from tapehead.cli.remember import open_memory, session_id
+from tapehead.cli.memories import open_memory, session_id
 from tapehead.memory.budget import Cost
 from tapehead.memory.text import excerpt
 

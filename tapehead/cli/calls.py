@@ -1,12 +1,10 @@
-"""tapehead calls"""
-
 import shutil
 from dataclasses import asdict
 
 import click
 
 from tapehead.cli import errors, options, output
-from tapehead.cli.context import open_session
+from tapehead.cli.sessions import open_session
 from tapehead.session import Call
 from tapehead.session.values import json_text
 

@@ -1,9 +1,7 @@
-"""tapehead compact"""
-
 import click
 
 from tapehead.cli import options, output
-from tapehead.cli.remember import open_memory
+from tapehead.cli.memories import open_memory
 from tapehead.memory import Item
 from tapehead.memory.text import excerpt
 

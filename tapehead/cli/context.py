@@ -1,23 +1,13 @@
-"""tapehead context"""
-
 from collections.abc import Iterator
 from dataclasses import asdict
 
 import click
 
 from tapehead.cli import errors, options, output, showing
-from tapehead.session import Context, Session
+from tapehead.cli.sessions import open_session
+from tapehead.session import Context
 from tapehead.session.dialects.base import text_of, tool_name
 from tapehead.session.items import describe_message
-
-
-def open_session(path: str, outcome: errors.Outcome) -> Session:
-    """A read-only session that reports damage and goes on."""
-    session = Session(path, readonly=True, on_damage=outcome.report)
-    if session.dialect is None and len(session.tape) and not outcome.status:
-        session.close()
-        raise errors.Failure(f'{path}: it holds no session. "tapehead cat" shows its frames.')
-    return session
 
 
 @click.command("context")

@@ -1,10 +1,8 @@
-"""tapehead fork"""
-
 import click
 
 import tapehead
 from tapehead.cli import errors, options, output
-from tapehead.cli.context import open_session
+from tapehead.cli.sessions import open_session
 
 
 @click.command("fork")

@@ -1,9 +1,7 @@
-"""tapehead handover"""
-
 import click
 
 from tapehead.cli import options, output
-from tapehead.cli.remember import open_memory, session_id
+from tapehead.cli.memories import open_memory, session_id
 from tapehead.format import jsontext
 from tapehead.memory import Handover
 

@@ -1,9 +1,7 @@
-"""tapehead recall"""
-
 import click
 
 from tapehead.cli import options, output
-from tapehead.cli.remember import TextCommand, open_memory
+from tapehead.cli.memories import TextCommand, open_memory
 from tapehead.memory.search import query_terms
 from tapehead.memory.text import excerpt
 

@@ -14,7 +14,7 @@ _SECRET_FILE_SIZE_MAX = 1024 * 1024
 
 
 @click.command("scrub")
-@click.argument("paths", metavar="TAPE...", nargs=-1, required=True)
+@options.paths
 @click.option(
     "--secret-file", "file", type=click.File("rb"), help="The values to remove, one on each line. - is standard input."
 )

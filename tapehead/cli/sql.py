@@ -9,10 +9,10 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import click
-import msgspec.json
 
 from tapehead.cli import errors, options, output
 from tapehead.extras import require
+from tapehead.format import jsontext
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection, DuckDBPyRelation
@@ -25,7 +25,6 @@ _JSON_ROWS = 256
 _NUMBER_ENDINGS = ("int", "integer", "float", "double", "decimal")
 # DuckDB reads and writes NaN and infinity as bare words, which are not JSON.
 _STRING_OR_NON_NUMBER = re.compile(r'("(?:[^"\\]|\\.)*+")|-?(?:infinity|inf|nan)', re.IGNORECASE)
-_check_json = msgspec.json.Decoder(msgspec.Raw).decode
 
 
 @click.command("sql")
@@ -158,9 +157,7 @@ def _as_json(result: DuckDBPyRelation) -> DuckDBPyRelation:
 def _print_json(pages: Iterator[list[Any]]) -> None:
     for rows in pages:
         for (text,) in rows:
-            try:
-                _check_json(text)
-            except (msgspec.DecodeError, RecursionError):
+            if not jsontext.is_json(text):
                 text = _STRING_OR_NON_NUMBER.sub(lambda found: found[1] or "null", text)
             if output.is_terminal():
                 text = re.sub("[\x7f-\x9f]", lambda found: f"\\u{ord(found[0]):04x}", text)

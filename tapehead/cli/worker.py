@@ -1,5 +1,3 @@
-"""tapehead worker"""
-
 import signal
 import time
 from contextlib import suppress
@@ -7,7 +5,7 @@ from contextlib import suppress
 import click
 
 from tapehead.cli import errors, options, output
-from tapehead.cli.remember import open_memory
+from tapehead.cli.memories import open_memory
 from tapehead.memory.worker import Round
 
 

@@ -32,12 +32,51 @@ def dumps(value: object) -> bytes:
     return text.encode("utf-8", "backslashreplace")
 
 
+def dumps_coercing(value: object) -> bytes:
+    """As `dumps`, but numbers among the keys become text, as they do in the frameworks' own stores."""
+    try:
+        return dumps(value)
+    except TypeError:
+        import json
+
+        return dumps(json.loads(json.dumps(value)))
+
+
+def dumps_indented(value: object, indent: str) -> str:
+    """For a file that people edit."""
+    import json
+
+    return json.dumps(value, indent=indent, ensure_ascii=False)
+
+
 def loads(data: bytes | str) -> Any:
     """The value of a JSON text, which may start with a byte order mark. Raises ValueError."""
     try:
         return _decode(data)
     except (ValueError, msgspec.DecodeError, RecursionError):
         return _loads_slowly(data)
+
+
+def is_json(data: bytes | str) -> bool:
+    try:
+        loads(data)
+    except ValueError:
+        return False
+    return True
+
+
+def loads_whole(text: str) -> Any:
+    """For a file that will be written back: it raises ValueError for whatever that would lose or change."""
+    import json
+
+    def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(found := dict(pairs)) < len(pairs):
+            raise ValueError("a key is given twice, and one of the values would be lost")
+        return found
+
+    value = json.loads(text, object_pairs_hook=once_each)
+    dumps(value)  # refuses NaN and numbers too large to write back
+    return value
 
 
 def loader(shape: type[T]) -> Callable[[bytes], T]:

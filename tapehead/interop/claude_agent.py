@@ -8,7 +8,6 @@ from tapehead import Frame
 from tapehead.engine.disk import StrPath
 from tapehead.extras import require
 from tapehead.format import jsontext
-from tapehead.interop._adapting.entries import dumps
 from tapehead.interop._adapting.lanes import in_thread
 from tapehead.interop._adapting.tapes import LOCK_TIMEOUT, Durability, Tapes
 from tapehead.interop._adapting.views import View
@@ -73,7 +72,10 @@ class TapeSessionStore(SessionStore):
 
     def _append(self, name: str, subpath: str | None, entries: list[SessionStoreEntry]) -> None:
         kind = _ENTRY if subpath is None else _SUBENTRY
-        encoded = [(_uuid(e), dumps(e if subpath is None else {"subpath": subpath, "entry": e})) for e in entries]
+        encoded = [
+            (_uuid(e), jsontext.dumps_coercing(e if subpath is None else {"subpath": subpath, "entry": e}))
+            for e in entries
+        ]
         with self._tapes.writing(name, _Uuids) as (uuids, tape):
             stored, added, frames = uuids.of.get(subpath, ()), set(), []
             for uuid, data in encoded:

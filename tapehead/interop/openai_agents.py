@@ -8,7 +8,6 @@ from tapehead import Frame, Reader
 from tapehead.engine.disk import StrPath
 from tapehead.extras import require
 from tapehead.format import jsontext
-from tapehead.interop._adapting import entries
 from tapehead.interop._adapting.lanes import in_thread
 from tapehead.interop._adapting.tapes import LOCK_TIMEOUT, Durability, Tapes
 from tapehead.interop._adapting.views import append_all
@@ -90,7 +89,7 @@ class TapeSession:
         return await await_session_mutation(self._tapes.in_order(self.session_id, work))
 
     def _append(self, items: list[TResponseInputItem], *first: tuple[str, bytes]) -> None:
-        frames = [*first, *((_ITEM, entries.dumps(item)) for item in items if item is not None)]
+        frames = [*first, *((_ITEM, jsontext.dumps_coercing(item)) for item in items if item is not None)]
         with self._tapes.writer(self.session_id) as tape:
             append_all(tape, frames)
 

@@ -5,11 +5,11 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
+from tapehead.engine.disk import StrPath as StrPath
 from tapehead.engine.labels import is_url as is_url
 from tapehead.errors import TapeError
 from tapehead.format.label import MAGIC
 
-StrPath = str | os.PathLike[str]
 OnError = Callable[[OSError], object] | None
 
 
@@ -79,7 +79,7 @@ def replacing(target: str) -> Iterator[str]:
 
     real, name = os.path.realpath(target), None
     try:
-        handle, name = tempfile.mkstemp(dir=os.path.dirname(real), prefix=".export-")
+        handle, name = tempfile.mkstemp(dir=os.path.dirname(real), prefix=".tapehead-")
         try:
             yield name
             os.fsync(handle)

@@ -30,7 +30,7 @@ _BURST_SIZE = 2 * 1024 * 1024
 _TEXT = "try(decode(data))"
 # DuckDB refuses two things that frame.json() reads: a byte order mark, and a lone surrogate. From the inside out:
 # drop the mark, hide escaped backslashes, hide surrogate pairs, replace the lone ones, and bring the pairs back.
-_MENDED = rf"""
+_CLEANED = rf"""
 regexp_replace(
     regexp_replace(
         regexp_replace(
@@ -44,7 +44,7 @@ regexp_replace(
 _DATA = f"""
 CASE WHEN value IS NOT NULL THEN value ELSE coalesce(
     TRY_CAST({_TEXT} AS JSON),
-    CASE WHEN starts_with({_TEXT}, chr(65279)) OR contains({_TEXT}, '\\u') THEN TRY_CAST({_MENDED} AS JSON) END,
+    CASE WHEN starts_with({_TEXT}, chr(65279)) OR contains({_TEXT}, '\\u') THEN TRY_CAST({_CLEANED} AS JSON) END,
     to_json({_TEXT})) END
 """
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import tapehead
+from tapehead.engine.disk import StrPath
 from tapehead.memory import database, frames, home, indexing, injection, rows, search
 from tapehead.memory.injection import Piece
 from tapehead.memory.item import KINDS, Item, RefusedError, Source, frame_of, memory_id, storable
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
     from tapehead.memory.worker import Round
 
 T = TypeVar("T")
-StrPath = str | os.PathLike[str]
 
 TEXT_SIZE_MAX = 1 << 20  # characters in a memory
 ONE_OFF_SECONDS = 30 * 86400.0

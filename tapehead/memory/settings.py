@@ -1,14 +1,13 @@
 """Put the hook into a harness's settings, and take it out. All else in the file stays."""
 
-import json
 import os
 import re
 import shlex
-import tempfile
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 from tapehead.format import jsontext
+from tapehead.interop.paths import replacing
 from tapehead.memory.home import find_worktree
 from tapehead.memory.injection import program
 from tapehead.memory.item import RefusedError
@@ -113,15 +112,9 @@ def _edit(path: str, change: Callable[[dict[str, Any]], None]) -> Installed:
 
 
 def _parse(data: bytes, path: str) -> dict[str, Any]:
-    def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(found := dict(pairs)) < len(pairs):
-            raise ValueError("a key is given twice, and one of the values would be lost")
-        return found
-
     try:
-        text = data.decode("utf-8-sig").strip() and data.decode("utf-8-sig")
-        settings = json.loads(text or "{}", object_pairs_hook=once_each)
-        jsontext.dumps(settings)  # refuses NaN and numbers too large to write back
+        text = data.decode("utf-8-sig")
+        settings = jsontext.loads_whole(text) if text.strip() else {}
         if not isinstance(settings, dict):
             raise ValueError("it is not an object")
         events = settings.get("hooks", {})
@@ -137,7 +130,7 @@ def _parse(data: bytes, path: str) -> dict[str, Any]:
 def _dump(settings: dict[str, Any], before: bytes) -> bytes:
     """In the file's own indentation, line ends and byte order mark."""
     indent = re.search(rb'\n([ \t]+)"', before)
-    text = json.dumps(settings, indent=indent[1].decode() if indent else 2, ensure_ascii=False) + "\n"
+    text = jsontext.dumps_indented(settings, indent[1].decode() if indent else "  ") + "\n"
     if b"\r\n" in before:
         text = text.replace("\n", "\r\n")
     return text.encode("utf-8-sig" if before.startswith(b"\xef\xbb\xbf") else "utf-8", "backslashreplace")
@@ -145,15 +138,7 @@ def _dump(settings: dict[str, Any], before: bytes) -> bytes:
 
 def _replace(path: str, data: bytes) -> None:
     os.makedirs(os.path.dirname(path), exist_ok=True)
-    descriptor, temporary = tempfile.mkstemp(dir=os.path.dirname(path), prefix=".tapehead-")
-    try:
-        with open(descriptor, "wb") as file:
-            if os.path.exists(path):
-                os.fchmod(descriptor, os.stat(path).st_mode & 0o777)
-            file.write(data)
-            file.flush()
-            os.fsync(descriptor)
-        os.replace(temporary, path)
-    except BaseException:
-        os.unlink(temporary)
-        raise
+    with replacing(path) as name, open(name, "wb") as file:
+        if os.path.isfile(path):
+            os.chmod(name, os.stat(path).st_mode & 0o777)
+        file.write(data)

@@ -137,4 +137,4 @@ def embedding_health(memory: Memory) -> str:
     if found.stale:
         use(vectors.drop_stale)
     told = f"{found.missing:,} missing, {found.stale:,} stale, {found.foreign:,} from another model"
-    return f"{chosen or embedder.DEFAULT_MODEL}: {told}" + ("; mended" if any(found) else "")
+    return f"{chosen or embedder.DEFAULT_MODEL}: {told}" + ("; all renewed" if any(found) else "")

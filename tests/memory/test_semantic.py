@@ -57,7 +57,7 @@ def test_archived_memories_stay_out(memory):
     assert memory.recall(QUERY) == []
 
 
-def test_stale_and_foreign_vectors_are_mended(memory, snapshot, tmp_path):
+def test_stale_and_foreign_vectors_are_renewed(memory, snapshot, tmp_path):
     tape = Path(memory.keep(claude("s1", user("Feed the walrus"))))
     health(memory)
     tape.unlink()
@@ -66,7 +66,7 @@ def test_stale_and_foreign_vectors_are_mended(memory, snapshot, tmp_path):
     (folder / "model.onnx").symlink_to(snapshot / "onnx" / "model.onnx")
     (folder / "tokenizer.json").write_bytes((snapshot / "tokenizer.json").read_bytes() + b"\n")
     memory.set_model(folder)
-    assert health(memory) == f"{folder}: 0 missing, 1 stale, 3 from another model; mended"
+    assert health(memory) == f"{folder}: 0 missing, 1 stale, 3 from another model; all renewed"
     assert health(memory) == f"{folder}: 0 missing, 0 stale, 0 from another model"
     assert texts(memory.recall(QUERY)) == NOTES[:1]
 

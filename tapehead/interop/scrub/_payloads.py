@@ -66,7 +66,7 @@ class Cleaner:
         return b"".join([*parts, data[position:]])
 
     def _edits(self, data: bytes, kind: str, found: list[Found]) -> Iterator[Edit]:
-        is_json = _is_json(data)
+        is_json = jsontext.is_json(data)
         if not is_json and not kind.startswith("import.") and _is_binary(data):
             return self._same_length(data, found)
         layer = Layer(data)
@@ -120,14 +120,6 @@ def _is_name(data: bytes, start: int, end: int) -> bool:
     if not _NAME.fullmatch(data, start, end):
         return False
     return bool(_AFTER_KEY.match(data, end) or _BEFORE_TAG.search(data, max(0, start - 12), start))
-
-
-def _is_json(data: bytes) -> bool:
-    try:
-        jsontext.loads(data)
-    except ValueError:
-        return False
-    return True
 
 
 def _is_binary(data: bytes) -> bool:

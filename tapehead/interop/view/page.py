@@ -7,10 +7,12 @@ import os
 from importlib.resources import files
 from string import Template
 
-import msgspec.json
+import msgspec
 
 from tapehead import Reader
 from tapehead.engine.reader import OnDamage
+from tapehead.format import jsontext
+from tapehead.interop.paths import is_url
 from tapehead.interop.view.entries import collect, shown
 
 
@@ -23,7 +25,7 @@ def render(
     """
     numbers = range(len(tape))[start:stop]
     entries, left_out = collect(tape, numbers, raw, on_damage)
-    name = shown(os.path.basename(tape.path.partition("?")[0] if "://" in tape.path else tape.path))
+    name = shown(os.path.basename(tape.path.partition("?")[0] if is_url(tape.path) else tape.path))
     data = {
         "name": name,
         "id": tape.label.id,
@@ -42,7 +44,7 @@ def render(
         script=script,
         script_hash=_hash(script),
         # With no "<" in it, nothing from the tape can end its element.
-        data=msgspec.json.encode(data).decode().replace("<", "\\u003c"),
+        data=jsontext.dumps(msgspec.to_builtins(data)).decode().replace("<", "\\u003c"),
     )
     return page.encode()
 
