@@ -49,6 +49,8 @@ def describe(error: BaseException, path: str | None = None) -> str:
     """One line for an error. `path` is the file to name if the error names none."""
     if isinstance(error, click.ClickException):
         return error.format_message()
+    if isinstance(error, tapehead.TapeLockedError):
+        return str(error).replace("pass lock_timeout", "pass --wait SECONDS")
     if isinstance(error, tapehead.TapeError) or not isinstance(error, OSError):
         return str(error)
     code = error.errno or _CODE_OF_CLASS.get(type(error), 0)  # remote file systems set no number

@@ -48,8 +48,18 @@ def command(
     found = find_sources(sources, outcome.report)
     if not found:
         raise errors.Failure(f"{', '.join(sources)}: no .jsonl, .ndjson, .json or .traj files. Check the path.")
-    run = partial(transcripts.import_into, store=tapehead.Store(str(into)), format=format, lock_timeout=wait)
+    run = partial(transcripts.import_into, store=_store(str(into)), format=format, lock_timeout=wait)
     return _import_all(found, run, outcome, as_json)
+
+
+def _store(folder: str) -> tapehead.Store:
+    """A project's memory store must be out of git's sight before it holds a transcript."""
+    from tapehead.memory import home
+
+    store = tapehead.Store(folder)
+    if store.root.name == home.IN_REPOSITORY:
+        home.prepare(str(store.root))
+    return store
 
 
 def _import_all(
@@ -97,6 +107,11 @@ def _report(result: transcripts.Imported, as_json: bool) -> None:
             output.warn(f"{result.tape}: {errors.describe_repair(tape[result.repair])}.")
     if result.bad_lines > max(2, result.lines // 2):
         output.warn(f'{result.source}: most lines are bad. If it is indented JSON, pass it through "jq -c ." first.')
+    if result.looks_like:
+        output.warn(
+            f"{result.source}: looks like {result.looks_like}, and as {result.format} it may show no messages. "
+            "Import it to a new tape without --format."
+        )
     if result.dropped:
         output.warn(
             f"{result.source}: was rewritten, and lacks {output.plural(result.dropped, 'line')} imported before. "

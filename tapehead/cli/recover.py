@@ -6,8 +6,9 @@ from tapehead.cli import errors, options, output, reports
 
 @click.command("recover")
 @options.tape
+@options.wait
 @options.as_json
-def command(path: str, as_json: bool) -> int:
+def command(path: str, wait: float, as_json: bool) -> int:
     """Close a torn tail by appending a repair. Opening a tape to write does the same.
 
     No byte is changed or removed. Damage cannot be repaired: see salvage.
@@ -17,7 +18,7 @@ def command(path: str, as_json: bool) -> int:
       tapehead recover run.tape
     """
     with output.progress("Recovering", None):
-        report = tapehead.recover(path)
+        report = tapehead.recover(path, lock_timeout=wait)
     if report.repaired:
         with tapehead.open(path) as tape:
             repair = next(iter(tape.replay(kinds="tape.repair", reverse=True, on_damage=lambda error: None)))

@@ -8,7 +8,7 @@ from contextlib import suppress
 MEMORIES = "memory/memories.tape"  # in a folder, where no key of a Store can name it
 INDEX = "index"
 SESSION_VARIABLES = ("TAPEHEAD_SESSION", "CLAUDE_CODE_SESSION_ID", "CODEX_SESSION_ID", "CODEX_THREAD_ID")
-_IN_REPOSITORY = ".tapehead"
+IN_REPOSITORY = ".tapehead"
 
 
 def session_id(given: str | None = None) -> str | None:
@@ -20,7 +20,7 @@ def find_home(cwd: str | None = None) -> str:
     if named := os.environ.get("TAPEHEAD_HOME"):
         return os.path.abspath(os.path.expanduser(named))
     if worktree := find_worktree(cwd or os.getcwd()):
-        return os.path.join(_main_worktree(worktree), _IN_REPOSITORY)
+        return os.path.join(_main_worktree(worktree), IN_REPOSITORY)
     data = os.environ.get("XDG_DATA_HOME", "")
     if not os.path.isabs(data):
         usual = "~/Library/Application Support" if sys.platform == "darwin" else "~/.local/share"
@@ -54,7 +54,7 @@ def _read_line(folder: str, name: str) -> str:
 def prepare(home: str) -> None:
     """Make the store. Transcripts are private, so git and other users are kept out."""
     os.makedirs(home, mode=0o700, exist_ok=True)
-    if os.path.basename(home) == _IN_REPOSITORY:
+    if os.path.basename(home) == IN_REPOSITORY:
         ignore = os.path.join(home, ".gitignore")
         if not os.path.exists(ignore) or not os.path.getsize(ignore):
             with open(ignore, "w") as file:

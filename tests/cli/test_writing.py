@@ -45,6 +45,26 @@ def test_import_says_that_a_source_was_rewritten(cli):
     assert (done.status, "rewritten, and lacks 2 lines" in done.err) == (0, True)
 
 
+def test_import_warns_of_a_format_that_does_not_fit(cli):
+    Path("in.jsonl").write_bytes(samples.jsonl(samples.PI))
+    done = cli("import", "in.jsonl", "-o", "t.tape", "--format", "codex")
+    assert (done.status, "looks like pi, and as codex" in done.err) == (0, True)
+
+
+@pytest.mark.parametrize(("store", "ignored"), [(".tapehead/", True), ("history", False)])
+def test_a_projects_store_is_ignored_by_git_from_its_first_import(cli, store, ignored):
+    Path("in.jsonl").write_bytes(samples.jsonl(samples.PI))
+    assert cli("import", "in.jsonl", "--into", store).status == 0
+    assert Path(store, ".gitignore").exists() == ignored
+
+
+@pytest.mark.parametrize("command", [["append"], ["recover"], ["scrub", "--detect"], ["import", os.devnull, "-o"]])
+def test_a_locked_tape_names_an_option_that_the_command_has(cli, command):
+    with tapehead.open("t.tape", "a"):
+        done = cli(*command, "t.tape", "--wait", 0.01)
+    assert (done.status, "pass --wait SECONDS" in done.err) == (1, True)
+
+
 def test_import_a_folder(cli):
     files = {
         "one/s1.jsonl": samples.jsonl(samples.CLAUDE),

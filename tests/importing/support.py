@@ -1,5 +1,6 @@
 import tapehead
-from tapehead.interop.transcripts import MARKER, export, import_file
+from tapehead.interop.transcripts import export, import_file
+from tapehead.interop.transcripts.scrubbed import MARKER
 from tapehead.session import Session
 
 

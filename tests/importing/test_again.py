@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tapehead
-from tapehead.interop.transcripts import MARKER, shelf
+from tapehead.interop.transcripts import shelf
+from tapehead.interop.transcripts.scrubbed import MARKER
 from tests.importing import samples
 from tests.importing.samples import claude, jsonl, talk
 from tests.importing.support import Desk

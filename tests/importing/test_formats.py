@@ -81,6 +81,31 @@ def test_a_named_format_wins_and_lasts(desk):
     assert (again.format, again.added) == ("jsonl", len(samples.CLAUDE) - 3)
 
 
+@pytest.mark.parametrize("saved", ["crlf", "jq -s"])
+@pytest.mark.parametrize("named", [*DIALECTS, "jsonl"])
+@pytest.mark.parametrize("format", DIALECTS)
+def test_a_named_format_that_does_not_fit_is_told(desk, format, named, saved):
+    data = SAVED[saved](jsonl(samples.RECORDS[format]), samples.RECORDS[format])
+    expected = None if named in (format, "jsonl") else format
+    assert desk.load(data, format=named).looks_like == expected
+    if named != "jsonl":
+        assert desk.load(data).looks_like == expected
+
+
+def test_a_named_format_fits_if_any_record_is_in_it(desk):
+    others = [{"n": n} for n in range(30)]
+    assert desk.load(b"", format="pi").looks_like is None
+    assert desk.load(jsonl(others), format="pi").looks_like == "jsonl"
+    assert desk.load(jsonl(others + samples.PI[:1]), format="pi").looks_like is None
+
+
+@pytest.mark.parametrize("data", [b'{"a":1}\r{"a":2}\r', b"1\r[2]", b'Starting\r{"a":1}\r', b'{"a":1}\r{"a\n'])
+def test_lines_that_end_in_a_carriage_return_alone_are_named(desk, data):
+    assert desk.load(data).added == 1
+    assert "end in CR alone" in desk.bad[1]
+    assert desk.export() == data
+
+
 def test_another_programs_transcript_needs_another_tape(desk):
     desk.load(jsonl(samples.CLAUDE))
     with pytest.raises(SourceError, match="imported as claude-code"):

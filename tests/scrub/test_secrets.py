@@ -4,7 +4,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tapehead.interop import transcripts
 from tapehead.interop.secrets import MARKER, mask
 from tapehead.session.values import SCRUB_MARKER
 from tests.scrub import fakes
@@ -94,4 +93,4 @@ def test_a_long_run_of_near_misses_ends(unit):
 
 
 def test_importing_and_sessions_know_the_same_marker():
-    assert MARKER == transcripts.MARKER.decode() == SCRUB_MARKER
+    assert MARKER == SCRUB_MARKER

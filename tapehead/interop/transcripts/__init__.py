@@ -3,8 +3,7 @@
 from tapehead.interop.transcripts.errors import SourceError
 from tapehead.interop.transcripts.exporting import export
 from tapehead.interop.transcripts.importing import Imported, import_file
-from tapehead.interop.transcripts.scrubbed import MARKER
 from tapehead.interop.transcripts.stores import import_into
 from tapehead.session.sources.frames import FORMATS
 
-__all__ = ["FORMATS", "MARKER", "Imported", "SourceError", "export", "import_file", "import_into"]
+__all__ = ["FORMATS", "Imported", "SourceError", "export", "import_file", "import_into"]

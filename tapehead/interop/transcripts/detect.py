@@ -38,6 +38,12 @@ def format_of(found: Iterable[Json]) -> str:
     return CHAT if is_chat and not any(map(chat.is_foreign, listed)) else PLAIN
 
 
+def formats_without(found: list[Json]) -> set[str]:
+    """The transcript formats in which none of these records means anything; none if there is no record."""
+    known = _AGENTS | {CHAT: chat.recognises}
+    return {name for name, knows in known.items() if found and not any(map(knows, found))}
+
+
 def sample(stream: Stream, *, expect_chat: bool = False) -> Sample:
     size = BLOCK_SIZE
     while True:
@@ -60,7 +66,7 @@ def _is_spread(head: bytes, lines: list[bytes], *, single: bool) -> bool:
     lines = list(dropwhile(lambda line: line.lstrip(BLANK)[:1] not in (b"[", b"{"), lines))
     if not lines:
         return False
-    if _is_json(lines[0]):
+    if jsontext.is_json(lines[0]):
         return not single and not head[head.index(lines[0]) + len(lines[0]) :].strip(BLANK)
     return lines[0].strip(BLANK) in (b"[", b"{") or sum(bool(records(line)) for line in lines) * 2 < len(lines)
 
@@ -77,11 +83,3 @@ def _first_lines(head: bytes, whole: bool) -> list[bytes]:
         if line.strip(BLANK):
             lines.append(line)
     return lines
-
-
-def _is_json(line: bytes) -> bool:
-    try:
-        jsontext.loads(line)
-    except (ValueError, RecursionError):
-        return False
-    return True

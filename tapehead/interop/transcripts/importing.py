@@ -40,6 +40,7 @@ class Imported:
     dropped: int = 0  # lines that a rewritten source has lost. They stay on the tape
     scrubbed_dropped: int = 0  # of those, the scrubbed ones. A changed copy may have come back
     repair: int | None = None  # the number of the repair frame, if a torn tail was closed first
+    looks_like: str | None = None  # the format that would be detected, if the one that was named does not fit
 
 
 class Source:
@@ -50,12 +51,20 @@ class Source:
         if stream.head(len(MAGIC))[0].startswith(MAGIC):
             raise stream.error('is a tape already. "tapehead export" turns a tape into JSONL')
         sample = detect.sample(stream, expect_chat=format == detect.CHAT)
-        self.document = self._document(format) if sample.document and format != PLAIN else None
-        found = self.document.format if self.document else sample.format
-        self.origin = Origin(path, format or found, stream.encoding, format is None)
+        document = self._document() if sample.document and format != PLAIN else None
+        self._found = document.format if document else sample.format
+        self._unfit = detect.formats_without(sample.records)
+        self.document = document if format in (None, self._found) else None
+        self.origin = Origin(path, format or self._found, stream.encoding, format is None)
         self.first_time = next(filter(None, map(stamps.time_of, sample.records)), None)
 
-    def _document(self, format: str | None) -> Document | None:
+    def other_format(self, named: str) -> str | None:
+        """The detected format, if it speaks against the named one. Detecting too little is no proof."""
+        if named in (PLAIN, self._found) or (self._found == PLAIN and named not in self._unfit):
+            return None
+        return self._found
+
+    def _document(self) -> Document | None:
         data, whole = self.stream.head(FRAME_SIZE_MAX)
         if not whole:
             raise self.stream.error(
@@ -63,7 +72,7 @@ class Source:
                 'Save it as JSONL (jq -c ".[]"), or keep it as plain lines with --format jsonl'
             )
         document = Document(data)
-        return document if document.format != PLAIN and format in (None, document.format) else None
+        return document if document.format != PLAIN else None
 
 
 @contextmanager
@@ -111,6 +120,7 @@ def record(source: Source, writer: Writer, on_bad_line: OnBadLine, *, may_rewrit
         now = source.origin._replace(format=_format_for(source, tape, before), detected=detected)
         repair = len(tape) - 1 if writer.repaired else None
         result = Imported(source.stream.name, os.fspath(writer.path), now.format, repair=repair)
+        result.looks_like = None if detected else source.other_format(now.format)
 
         def on_fault(line: int, fault: str) -> None:
             result.bad_lines += 1
@@ -154,7 +164,7 @@ def _format_for(source: Source, tape: Reader, before: Origin | None) -> str:
             raise SourceError("holds frames that were not imported. Import to a new tape.", tape.path)
         return now.format
     if now.detected and (now.format == PLAIN or not before.detected):
-        if before.format == PLAIN:
+        if before.format != now.format:
             source.document = None
         return before.format
     if before.format not in (PLAIN, now.format):

@@ -15,6 +15,8 @@ from tapehead.session.sources.records import rescue
 _TIME_KEYS = ("timestamp", "time", "ts", "created_at")
 _ABSENT = msgspec.Raw()
 _UNFINISHED = "is not JSON and has no newline, so it may still be being written"
+_BARE_RETURNS = r"holds lines that end in CR alone, and only LF ends a frame (tr '\r' '\n' converts them)"
+_RETURNS_TRIED = 8
 _EARLIEST, _LATEST = 1e8, 1e10  # 1973 to 2286: a number outside is a duration or a count
 _TYPES_WITH_ROLES = (*claude_code.TYPES_WITH_ROLES, *codex.TYPES_WITH_ROLES, *pi.TYPES_WITH_ROLES)
 _ROLE_OF = {"claude-code": claude_code.role, "codex": codex.role, "pi": pi.role}
@@ -104,13 +106,22 @@ def _read(data: bytes, end: bytes, format: str) -> tuple[list[Json], str | None]
 
 def _read_bad(data: bytes, end: bytes) -> tuple[list[Json], str]:
     found, clean = rescue(data)
-    if not clean and not end:
+    unfinished = not clean and not end
+    if _has_bare_returns(data):
+        return [] if unfinished else found, _BARE_RETURNS
+    if unfinished:
         return [], _UNFINISHED
     if len(found) > 1 and clean:
         return found, f"holds {len(found)} objects with no newline between them"
     if b"\0" in data:
         return found, "holds NUL bytes"
     return found, "is not JSON"
+
+
+def _has_bare_returns(data: bytes) -> bool:
+    """Whether this is several lines of JSON that each end in a carriage return. A banner may come first."""
+    lines = data.strip(BLANK).split(b"\r", _RETURNS_TRIED)[:_RETURNS_TRIED]
+    return len(lines) > 1 and any(map(jsontext.is_json, lines))
 
 
 def _is_utf8(data: bytes) -> bool:
