@@ -11,42 +11,18 @@ import json
 import os
 import random
 import shutil
-import subprocess
 import sys
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import zstandard
 
+from bench import common
+from bench.common import AGENTS, Run
 from tapehead.interop.transcripts import import_file
 
-AGENTS = ("claude-code", "codex", "pi")
-# A child's peak as the kernel reports it starts at its parent's size, so each command reads its own.
-MEASURED = """
-import resource, sys
-from tapehead.cli import main
-status = main(sys.argv[1:])
-try:
-    peak = next(int(line.split()[1]) for line in open("/proc/self/status") if "VmHWM" in line) * 1024
-except OSError:
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-print(peak, file=sys.stderr)
-sys.exit(status)
-"""
-
-
-class Run(NamedTuple):
-    seconds: float
-    peak: int
-
-
-def run(*args: object) -> Run:
-    start = time.perf_counter()
-    command = [sys.executable, "-c", MEASURED, *map(str, args)]
-    done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True)
-    return Run(time.perf_counter() - start, int(done.stderr.split()[-1]))
+run = partial(common.run, quiet=True)
 
 
 def sizes(transcripts: Path, scratch: Path) -> None:

@@ -6,23 +6,20 @@ from the start of the process, with the files in the page cache. Rivals take tur
 
 import argparse
 import importlib.util
-import json
 import math
 import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 import zstandard
 
 import tapehead
-from bench.importing import AGENTS, MEASURED
+from bench.common import AGENTS, MEASURED, Run, run
 from tapehead.interop.transcripts import import_file
 from tests.many.servers import dask_cluster, s3_bucket
 
@@ -42,20 +39,6 @@ def main(args):
         print(json.dumps({"type": type, "n": n}))
 """,
 )
-
-
-class Run(NamedTuple):
-    seconds: float
-    peak: int
-    rows: list[dict]
-
-
-def run(*args: object, program: str = MEASURED) -> Run:
-    start = time.perf_counter()
-    done = subprocess.run([sys.executable, "-c", program, *map(str, args)], capture_output=True, check=True)
-    seconds = time.perf_counter() - start
-    rows = [json.loads(line) for line in done.stdout.splitlines() if line.startswith(b"{")]
-    return Run(seconds, int(done.stderr.split()[-1]), rows)
 
 
 def median(runs: list[Run]) -> Run:

@@ -22,6 +22,7 @@ from functools import partial
 from itertools import accumulate
 from pathlib import Path
 
+from bench.common import keep_bytecode, seconds
 from tapehead.memory import Memory, frames
 from tapehead.memory.injection import program
 from tapehead.memory.item import KINDS
@@ -75,18 +76,6 @@ def queries(words: list[str]) -> dict[str, str]:
         "function words alone": "the of and to",
         "a 40-word prompt": "how is the " + " ".join(common[rank * rank // 2 + rank] for rank in range(37)),
     }
-
-
-def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
-
-
-def keep_bytecode(scratch: Path) -> None:
-    """An installed package is compiled once, so the commands may cache theirs even where that is turned off."""
-    if os.environ.pop("PYTHONDONTWRITEBYTECODE", None):
-        os.environ["PYTHONPYCACHEPREFIX"] = str(scratch / "bytecode")
 
 
 def run(command: list[str], root: str, event: dict[str, str] | None, expected: bytes) -> None:

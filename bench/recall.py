@@ -20,11 +20,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from timeit import timeit
 from typing import NamedTuple
 
 import tapehead
-from bench.memory import keep_bytecode
+from bench.common import AGENTS, keep_bytecode, seconds
 from tapehead.extras import MissingExtraError
 from tapehead.interop.transcripts import import_into
 from tapehead.memory import Memory
@@ -35,7 +34,6 @@ from tapehead.session import Session
 
 LIMIT = 10
 QUESTIONS = Path(__file__).with_name("recall_questions.tsv")
-FOLDERS = ("claude-code", "codex", "pi")
 
 Place = tuple[str, int]  # a tape and a frame
 
@@ -48,7 +46,7 @@ class Question(NamedTuple):
 
 def transcripts(folder: Path, root: Path) -> Iterator[tuple[Path, list[Question]]]:
     store = tapehead.Store(root)
-    files = sorted(path for name in FOLDERS for path in (folder / name).rglob("*.jsonl"))
+    files = sorted(path for name in AGENTS for path in (folder / name).rglob("*.jsonl"))
     tapes = {path.relative_to(folder).as_posix(): import_into(path, store).tape for path in files}
     with QUESTIONS.open(encoding="utf-8") as file:
         rows = list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
@@ -123,7 +121,7 @@ def command_seconds(root: Path, *options: str) -> tuple[float, float]:
     """The median times of `tapehead recall` and of `python -c pass`, taking turns."""
     commands = [*program(), "recall", "why did the build fail", *options], [sys.executable, "-c", "pass"]
     run = partial(subprocess.run, env=os.environ | {"TAPEHEAD_HOME": str(root)}, capture_output=True, check=True)
-    turns = [[timeit(partial(run, command), number=1) for command in commands] for _ in range(5)]
+    turns = [[seconds(partial(run, command)) for command in commands] for _ in range(5)]
     recall, bare = map(statistics.median, zip(*turns, strict=True))
     return recall, bare
 
@@ -155,8 +153,8 @@ def main() -> None:
     for name, hits in found.items():
         print(f"| {name} |", " | ".join(f"{sum(hits[group]) / len(hits[group]):.2f}" for group in groups), "|")
     print("\n| `tapehead recall`, start-up included | time | against `python -c pass` |\n| --- | ---: | ---: |")
-    for name, (seconds, bare) in times.items():
-        print(f"| with {name} | {seconds * 1000:.0f} ms | {seconds / bare:.1f} |")
+    for name, (taken, bare) in times.items():
+        print(f"| with {name} | {taken * 1000:.0f} ms | {taken / bare:.1f} |")
 
 
 if __name__ == "__main__":
