@@ -110,7 +110,8 @@ def reenter(call):
 ZSTD = codec.window_starter(1, 200)
 WATCHED = [DATA, KIND, TIME, LONG, BUFFER, OTHER, MOMENT, CAUSE, TOO_LARGE, RAW, KINDS, KINDS[0], FRAME, RUNS]
 WATCHED += [ZSTD, nothing, Frame, Frames, Appender, Null, Stream, jsontext._loads_slowly]
-COUNTED_BEFORE_3_12 = [None, True, False, NotImplemented]
+# Later they are immortal: a module built on 3.11 still adds to their counts, and nothing takes away.
+COUNTED_BEFORE_3_12 = [None, True, False, NotImplemented] if sys.version_info < (3, 12) else []
 FAILED = tapehead.WriterFailedError
 
 # For each entry point: calls that succeed, and (error, call) pairs.
