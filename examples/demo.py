@@ -56,7 +56,8 @@ def main(path: str) -> None:
 
     start = time.perf_counter()
     report = tapehead.recover(path)
-    print(f"recover  {report.status}, with {report.repairs} repair appended; checked {rate(report.frames, start)}")
+    took = (time.perf_counter() - start) * 1000
+    print(f"recover  {report.status}, with {report.repairs} repair appended, in {took:,.0f} ms: it reads only the tail")
 
     start = time.perf_counter()
     with tapehead.open(path) as tape:

@@ -23,6 +23,9 @@ def command(path: str, wait: float, as_json: bool) -> int:
         with tapehead.open(path) as tape:
             repair = next(iter(tape.replay(kinds="tape.repair", reverse=True, on_damage=lambda error: None)))
         output.warn(f"{path}: {errors.describe_repair(repair)}.")
+    if report.checked_from:
+        checked = output.size(report.size - report.checked_from)
+        output.warn(f'{path}: only the last {checked} were checked. Run "tapehead verify" to check it all.')
     if as_json:
         output.json_line(report.to_json())
     else:

@@ -1,5 +1,6 @@
-"""Checks a whole tape from the front."""
+"""Checks a tape from the front, and recovers one from its end."""
 
+from contextlib import closing
 from typing import Any, Literal
 
 import msgspec
@@ -16,6 +17,8 @@ from tapehead.engine.selection import Selection
 from tapehead.engine.writer import Writer
 from tapehead.errors import DamagedTapeError
 from tapehead.format.seal import Place
+
+_END_SIZE = 1024 * 1024
 
 
 class Report(msgspec.Struct, frozen=True):
@@ -34,6 +37,8 @@ class Report(msgspec.Struct, frozen=True):
     size: int
     repaired: bool = False
     """Whether `recover` closed a torn tail."""
+    checked_from: int = 0
+    """`recover` checks only a long tape's end. Then `status`, `damage` and `repairs` tell of the bytes from here on."""
 
     def to_json(self) -> dict[str, Any]:
         return as_json(self)
@@ -54,21 +59,24 @@ def as_json(result: msgspec.Struct) -> dict[str, Any]:
 
 def verify(path: StrPath) -> Report:
     """Check every byte of a tape, and decode every frame. It only reads."""
-    file = open_source(path)
-    try:
-        return _verify(file)
-    finally:
-        file.close()
+    with closing(open_source(path)) as file:
+        return _verify(file, whole=True)
 
 
 def recover(path: StrPath, *, lock_timeout: float = 0) -> Report:
-    """Close a torn tail by appending a repair, as any writer does on opening, and verify the result."""
+    """Close a torn tail by appending a repair, as any writer does on opening, and check the tape's last MiB."""
     with Writer(path, "r+", lock_timeout=lock_timeout) as writer:
         repaired = writer.repaired
-    return msgspec.structs.replace(verify(path), repaired=repaired)
+    with closing(open_source(path)) as file:
+        return msgspec.structs.replace(_verify(file, whole=False), repaired=repaired)
 
 
-def _verify(file: Source) -> Report:
+def _near_end(file: Source, salt: int, origin: int, size: int) -> Place | None:
+    seals = headers.clear_seals(file, salt, origin, size)
+    return next((seal.place for seal in seals if seal.offset <= size - _END_SIZE and seal.first), None)
+
+
+def _verify(file: Source, whole: bool) -> Report:
     writing = file.is_locked()
     size = file.size()
     try:
@@ -76,7 +84,8 @@ def _verify(file: Source) -> Report:
         salt, origin = label.salt, label.size
     except DamagedTapeError:
         salt, origin = headers.infer_salt(file, size) or 0, 0
-    parser = Parser(file, salt, Place(origin, 0), size)
+    start = None if whole or size <= _END_SIZE else _near_end(file, salt, origin, size)
+    parser = Parser(file, salt, start or Place(origin, 0), size)
     damage: list[Damage] = []
     last: Decoded | None = None
     for piece in merge_damage(decode(parser.scan())):
@@ -90,6 +99,5 @@ def _verify(file: Source) -> Report:
         damage, torn = [Damage(0, size, range(0))], None
     status: Literal["intact", "torn", "damaged"] = "damaged" if damage else "torn" if torn else "intact"
     last_time = next(Frames(last.runs, last.sources, Selection(last.stop - 1), False)).time if last else None
-    return Report(
-        file.path, status, cursor.number, damage, torn, cursor.repairs, bool(cursor.closed), writing, last_time, size
-    )
+    counts = cursor.number, damage, torn, cursor.repairs, bool(cursor.closed)
+    return Report(file.path, status, *counts, writing, last_time, size, checked_from=start.offset if start else 0)

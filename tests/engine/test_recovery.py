@@ -7,7 +7,7 @@ import tapehead
 from tapehead.engine.headers import Header
 from tapehead.engine.judge import Evidence, Verdict, decide
 from tapehead.format.seal import Place
-from tests.engine.helpers import flip, numbered, payloads
+from tests.engine.helpers import count_reads, flip, numbered, payloads
 
 
 def header(type, first, synced):
@@ -69,6 +69,22 @@ def test_whole_chunks_after_an_unsynced_hole_are_voided_and_can_be_salvaged(path
     result = tapehead.salvage(path, path.with_name("new.tape"), voids=True)
     assert payloads(result.voids_path) == [b"stray 1", b"stray 2"]
     assert payloads(result.path, internal=True) == payloads(path, internal=True)
+
+
+def test_recover_reads_only_a_long_tape_s_end_and_says_so(record, path, monkeypatch):
+    record(numbered(12_000, 2000), compression=None, durability="buffered")
+    size = record([b"cut short"]).stat().st_size
+    os.truncate(path, size - 45)
+    flip(path, 5000)
+    reads = count_reads(monkeypatch)
+    monkeypatch.setattr("tapehead.engine.parser.scan_ahead", None)  # its reads would go uncounted
+    report = tapehead.recover(path)
+    assert sum(reads) < size / 4
+    assert (report.repaired, report.status, report.frames, report.repairs) == (True, "intact", 12_001, 1)
+    assert size - 2**21 < report.checked_from < size - 2**20 + 1000
+    monkeypatch.undo()
+    whole = tapehead.verify(path)
+    assert (whole.status, whole.checked_from) == ("damaged", 0)
 
 
 def test_recover_makes_no_tape(path):
