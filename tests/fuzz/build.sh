@@ -15,9 +15,9 @@ trap 'rm -rf "$work"' EXIT
 sanitizers=(-g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer -fno-wrapv)
 export PYTHONPATH=$work:$tools UBSAN_OPTIONS=print_stacktrace=1:abort_on_error=1
 
+# Not the environment's own copy, which may be too old: a new venv on 3.11 has setuptools 65.
 need() {
-    "$python" -c 'import importlib.util, sys; sys.exit(not importlib.util.find_spec(sys.argv[1]))' "$1" ||
-        "$python" -m pip install --quiet --target "$tools" "$1"
+    [[ -d $tools/$1 || -f $tools/$1.py ]] || "$python" -m pip install --quiet --target "$tools" "$1"
 }
 
 copy_sources() {
