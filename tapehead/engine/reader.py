@@ -1,9 +1,9 @@
 """Reading a tape."""
 
 import operator
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from itertools import chain
-from typing import NamedTuple, Self, overload
+from typing import NamedTuple, Self, TypeVar, overload
 
 from tapehead._native import Frame, Frames
 from tapehead.engine import tail
@@ -20,6 +20,7 @@ from tapehead.engine.tail import Tail
 from tapehead.errors import DamagedTapeError
 from tapehead.format.label import Label
 
+T = TypeVar("T")
 OnDamage = Callable[[DamagedTapeError], object]
 
 
@@ -164,8 +165,7 @@ class Reader:
     ) -> Iterator[bytes]:
         """`replay`, giving each frame's bytes alone."""
         wanted, batches = self._read(select(kinds, since, until, internal), start, stop, reverse, on_damage)
-        parts = (Frames(batch.runs, batch.sources, wanted, True) for batch in batches)
-        return chain.from_iterable((reversed(list(part)) for part in parts) if reverse else parts)
+        return _joined((Frames(batch.runs, batch.sources, wanted, True) for batch in batches), reverse)
 
     def columns(
         self,
@@ -218,8 +218,11 @@ class Reader:
 
     def _extent(self) -> Extent:
         if self.closed:
-            raise ValueError(f"{self.path}: the tape is closed. Open it again.")
+            raise self._closed_error()
         return self._tail.extent
+
+    def _closed_error(self) -> ValueError:
+        return ValueError(f"{self.path}: the tape is closed. Open it again.")
 
     def _poll(self, wanted: Selection, start: int, on_damage: OnDamage | None) -> Poll:
         position = start if operator.index(start) >= 0 else max(0, self.refresh() + start)
@@ -243,8 +246,7 @@ class Reader:
         self, wanted: Selection, start: int, stop: int | None, reverse: bool, on_damage: OnDamage | None
     ) -> Iterator[Frame]:
         wanted, batches = self._read(wanted, start, stop, reverse, on_damage)
-        parts = (Frames(batch.runs, batch.sources, wanted, False) for batch in batches)
-        return chain.from_iterable((reversed(list(part)) for part in parts) if reverse else parts)
+        return _joined((Frames(batch.runs, batch.sources, wanted, False) for batch in batches), reverse)
 
     def _read(
         self, wanted: Selection, start: int, stop: int | None, reverse: bool, on_damage: OnDamage | None
@@ -279,3 +281,8 @@ class Reader:
             batches = self._sift(pieces, wanted, None)
             batch = self._recent = next(batch for batch in batches if number < batch.stop)
         return next(Frames(batch.runs, batch.sources, wanted, False))
+
+
+def _joined(parts: Iterable[Iterator[T]], reverse: bool) -> Iterator[T]:
+    """A batch holds its frames in file order, whichever way the batches come."""
+    return chain.from_iterable((reversed(list(part)) for part in parts) if reverse else parts)

@@ -182,7 +182,7 @@ class Writer(Appender, Reader):
         if self._forked:
             return WriterFailedError("this writer belongs to the parent process. Open the tape again.", self.path)
         if cause is None:
-            return ValueError(f"{self.path}: the tape is closed. Open it again.")
+            return self._closed_error()
         self._file.unlock()
         full = cause.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         error = WriterFailedError(

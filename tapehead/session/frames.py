@@ -1,7 +1,7 @@
 """The frames that a Session writes, and the events that any frame gives. spec/sessions.md fixes the bytes."""
 
-from collections.abc import Callable, Iterator, Sequence, Set
-from typing import Any, TypeAlias
+from collections.abc import Iterator, Sequence, Set
+from typing import Any
 
 import msgspec
 
@@ -11,6 +11,7 @@ from tapehead.session import events as ev
 from tapehead.session import sources
 from tapehead.session.dialects.base import check_content
 from tapehead.session.events import CallKey, CallState, Event, Json
+from tapehead.session.sources.frames import OnDamage as OnDamage
 
 CONFIG = "session.config"
 MESSAGE = "session.message"
@@ -28,8 +29,6 @@ KINDS = OWN_KINDS | {LOST} | sources.KINDS
 REWIND_KINDS = sources.REWIND_KINDS | {REWIND}
 COMPACTION_KINDS = sources.COMPACTION_KINDS | {COMPACT}
 SETUP_KINDS = sources.SETUP_KINDS | {CONFIG}
-
-OnDamage: TypeAlias = Callable[[DamagedTapeError], object] | None
 
 
 class _OwnMessage(ev.Message, gc=False):

@@ -4,10 +4,10 @@ import sys
 
 import pytest
 
-from tapehead.cli import main
 from tapehead.memory import Memory
 from tapehead.memory.home import SESSION_VARIABLES
 from tests.cli.conftest import Done
+from tests.cli.conftest import cli as cli
 
 
 @pytest.fixture(autouse=True)
@@ -34,16 +34,6 @@ def memory(warnings):
 @pytest.fixture
 def store(tmp_path):
     return tmp_path / "store"
-
-
-@pytest.fixture
-def cli(capfdbinary):
-    def run(*args):
-        status = main([str(arg) for arg in args])
-        out, err = capfdbinary.readouterr()
-        return Done(status, out, err.decode())
-
-    return run
 
 
 def spawn_hook(event, *args, **options):
