@@ -1,10 +1,10 @@
 import shutil
-from dataclasses import asdict
+from collections.abc import Iterable
 
 import click
 
 from tapehead.cli import errors, options, output
-from tapehead.cli.sessions import open_session
+from tapehead.cli.sessions import call_json, open_session
 from tapehead.session import Call
 from tapehead.session.values import json_text
 
@@ -26,24 +26,29 @@ def command(path: str, only_open: bool, as_json: bool) -> int:
     """
     outcome = errors.Outcome()
     with open_session(path, outcome) as session:
-        calls = session.calls(open=only_open)
+        calls = session.iter_calls(open=only_open)
         if as_json:
             for call in calls:
-                output.json_line(asdict(call))
-        elif calls:
-            _print_table(calls)
-        else:
+                output.json_line(call_json(call))
+        elif not _print_table(calls):
             output.note("No open calls." if only_open else "No calls.")
         outcome.add(errors.report_torn(session.tape))
     return outcome.status
 
 
-def _print_table(calls: list[Call]) -> None:
-    rows = [(call.seq, call.result_seq, call.state + " (error)" * call.error, call.id, call.name) for call in calls]
+def _print_table(calls: Iterable[Call]) -> bool:
+    """Returns whether there was a call to print."""
     room = _ARGUMENTS_WIDTH
+    columns = shutil.get_terminal_size().columns
+    rows, texts = [], []
+    for call in calls:
+        rows.append((call.seq, call.result_seq, call.state + " (error)" * call.error, call.id, call.name))
+        texts.append(json_text(call.arguments)[: max(room, columns) + 1])
+    if not rows:
+        return False
     if output.is_terminal():
         taken = sum(max(len(str(cell)) for cell in column) + 2 for column in zip(_HEADERS, *rows, strict=True))
-        room = max(_ARGUMENTS_WIDTH_MIN, shutil.get_terminal_size().columns - taken)
-    texts = (json_text(call.arguments) for call in calls)
+        room = max(_ARGUMENTS_WIDTH_MIN, columns - taken)
     cells = (text if len(text) <= room else text[: room - 1] + "…" for text in texts)
     output.table((*_HEADERS, "arguments"), [(*row, cell) for row, cell in zip(rows, cells, strict=True)])
+    return True

@@ -1,10 +1,9 @@
 from collections.abc import Iterator
-from dataclasses import asdict
 
 import click
 
 from tapehead.cli import errors, options, output, showing
-from tapehead.cli.sessions import open_session
+from tapehead.cli.sessions import call_json, open_session
 from tapehead.session import Context
 from tapehead.session.dialects.base import text_of, tool_name
 from tapehead.session.items import describe_message
@@ -27,7 +26,7 @@ def command(path: str, at: int | None, max_lines: int | None, as_json: bool) -> 
         context = session.context(at)
         if as_json:
             fields = {name: getattr(context, name) for name in ("dialect", "system", "tools", "messages", "seqs")}
-            output.json_line(fields | {"pending": [asdict(call) for call in context.pending]})
+            output.json_line(fields | {"pending": [call_json(call) for call in context.pending]})
         else:
             _show(context, max_lines)
         outcome.add(errors.report_torn(session.tape))

@@ -10,8 +10,8 @@ from typing import Any, Self
 
 import tapehead
 from tapehead import Reader, TapeError
+from tapehead.session import calls, forking, frames, intake
 from tapehead.session import events as ev
-from tapehead.session import forking, frames, intake, loading
 from tapehead.session.dialects import DIALECTS
 from tapehead.session.dialects.base import Malformed
 from tapehead.session.errors import CallStateError, SessionError, UnknownCallError
@@ -56,7 +56,7 @@ class Session:
 
     def _begin(self, dialect: str | None) -> None:
         journal = self._journal
-        found = journal.current().dialect
+        found = journal.check()
         if found is not None and found not in DIALECTS:
             raise journal.error(f"this version does not know its dialect, {found!r}. Upgrade tapehead.")
         if found is not None and dialect not in (None, found):
@@ -97,14 +97,18 @@ class Session:
         """The request for the model: now, or as it was just after the frame `at`."""
         with self._lock, self._journal as journal:
             state = journal.current() if at is None else journal.state_at(at)
-            return state.context(loading.strays(self.tape, state.ledger, journal.on_damage))
+            return state.context(calls.strays(self.tape, state.ledger, journal.on_damage))
 
     def calls(self, open: bool = False) -> list[Call]:
         """Every call on the tape, or with `open` those that have no real result. It reads the whole tape."""
+        return list(self.iter_calls(open))
+
+    def iter_calls(self, open: bool = False) -> Iterator[Call]:
+        """`calls`, with one call's arguments in memory at a time."""
         with self._lock, self._journal as journal:
-            live = journal.current().ledger
-            listed = loading.every_call(self.tape, journal.seen, live, journal.on_damage).calls.values()
-            return [call.snapshot() for call in listed if not (open and call.state == "returned")]
+            listed = calls.every_call(self.tape, journal.count(), journal.on_damage).calls.values()
+        wanted = (call for call in listed if not (open and call.state == "returned"))
+        return (call.snapshot() for call in calls.with_arguments(self.tape, wanted, journal.on_damage))
 
     def cuts(self) -> list[int]:
         """The frames at which the context may start, for `compact`."""
@@ -114,7 +118,6 @@ class Session:
     def meta(self, seq: int) -> Json | None:
         """What was stored beside a frame's message, such as usage and the stop reason."""
         with self._lock, self._journal as journal:
-            journal.current()
             frame = self.tape[journal.frame_number(seq)]
             events = frames.events_of(self.tape, frame)
             metas = [event.meta for event in events if isinstance(event, ev.Message | ev.Configure)]
@@ -123,19 +126,19 @@ class Session:
     def listen(self, start: int | None = None) -> Listener:
         """Deltas and frames as they come, after the frames from `start` on."""
         with self._lock, self._journal as journal:
-            journal.current()
+            count = journal.count()
             if start is None:
-                start = journal.seen
-            return journal.audience.join(max(0, start + journal.seen) if start < 0 else start)
+                start = count
+            return journal.audience.join(max(0, start + count) if start < 0 else start)
 
     def fork(self, path: str | os.PathLike[str], at: int | None = None) -> Path:
         """Copy the frames up to and including `at` to a new tape, under the same numbers."""
         with self._lock, self._journal as journal:
-            journal.current()
-            at = journal.seen - 1 if at is None and journal.seen else journal.frame_number(at or 0)
+            count = journal.count()
+            at = count - 1 if at is None and count else journal.frame_number(at or 0)
             # The fork can dispatch a call from outside its context too, and will not see what came later.
-            then = loading.every_call(self.tape, at + 1, journal.state_at(at).ledger, journal.on_damage)
-            states = loading.states_on_return(self.tape, at, journal.seen, then, journal.on_damage)
+            then = calls.every_call(self.tape, at + 1, journal.on_damage)
+            states = calls.states_on_return(then, journal.events_after(at))
             forking.fork(self.tape, path, at, states, journal.on_damage)
             return Path(path)
 
@@ -238,7 +241,7 @@ class Session:
             then = journal.state_at(seq)
             still_there = then.ledger.calls.keys() | then.ledger.strays.keys()
             states = {k: closed(state) for k, state in now.ledger.pending().items() if k not in still_there}
-            states |= loading.states_on_return(self.tape, seq, journal.seen, then.ledger, journal.on_damage)
+            states |= calls.states_on_return(then.ledger, journal.events_after(seq))
             payload = {"dialect": dialect.name, "to": seq, "states": encode_states(states)}
             return journal.write(frames.REWIND, payload, then)
 

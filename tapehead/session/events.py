@@ -102,5 +102,7 @@ class Aborted:
 class Lost:
     """Frames are missing here, and any of them may have been a dispatch."""
 
+    frames: range
+
 
 Event: TypeAlias = Message | Configure | Restart | Compaction | Rewind | Replace | Change | Aborted | Lost

@@ -1,6 +1,8 @@
 """The frames that a Session writes, and the events that any frame gives. spec/sessions.md fixes the bytes."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence, Set
+from itertools import takewhile
 from typing import Any
 
 import msgspec
@@ -29,6 +31,9 @@ KINDS = OWN_KINDS | {LOST} | sources.KINDS
 REWIND_KINDS = sources.REWIND_KINDS | {REWIND}
 COMPACTION_KINDS = sources.COMPACTION_KINDS | {COMPACT}
 SETUP_KINDS = sources.SETUP_KINDS | {CONFIG}
+
+# Starting a read costs a whole window, so up to this many unwanted frames are read and passed over.
+_GAP_MAX = 1000
 
 
 class _OwnMessage(ev.Message, gc=False):
@@ -84,25 +89,58 @@ def events_of(tape: Reader, frame: Frame) -> Sequence[Event]:
         try:
             return decode(kind, frame.seq, frame.json())
         except (ValueError, TypeError, msgspec.ValidationError):
-            return (ev.Lost(),)
+            return (ev.Lost(range(frame.seq, frame.seq + 1)),)
     if kind == LOST:
-        return (ev.Lost(),)
+        return (ev.Lost(range(frame.seq, frame.seq + 1)),)
     return sources.read(tape, frame) if kind in sources.KINDS else ()
 
 
-def forward(tape: Reader, start: int, stop: int | None, on_damage: OnDamage) -> Iterator[tuple[int, Event]]:
-    """Every event in a range of frames, with Lost where `on_damage` let damage pass."""
-    lost: list[int] = []
+def within(tape: Reader, spans: Sequence[range], on_damage: OnDamage) -> Iterator[Frame | range]:
+    """A session's frames in some ascending spans, and the numbers of those that `on_damage` let pass as lost."""
+    for group in _close_together(spans):
+        yield from _read_through(tape, group, on_damage)
+
+
+def _close_together(spans: Sequence[range]) -> list[deque[range]]:
+    groups: list[deque[range]] = []
+    for span in filter(None, spans):
+        if not groups or span.start - groups[-1][-1].stop > _GAP_MAX:
+            groups.append(deque())
+        groups[-1].append(span)
+    return groups
+
+
+def _read_through(tape: Reader, spans: deque[range], on_damage: OnDamage) -> Iterator[Frame | range]:
+    lost: list[range] = []
 
     def report(error: DamagedTapeError) -> None:
-        if on_damage is None:
-            raise error
-        on_damage(error)
-        lost.append(error.lost.start)
+        reached = takewhile(lambda span: span.start < error.lost.stop, spans)
+        parts = [range(max(span.start, error.lost.start), min(span.stop, error.lost.stop)) for span in reached]
+        if any(parts):
+            if on_damage is None:
+                raise error
+            on_damage(error)
+            lost.extend(filter(None, parts))
 
-    for frame in tape.replay(start, stop, kinds=list(KINDS), on_damage=report):
-        while lost:
-            yield lost.pop(0), ev.Lost()
+    span = spans[0]
+    for frame in tape.replay(span.start, spans[-1].stop, kinds=list(KINDS), on_damage=report):
+        if lost:
+            yield from lost
+            lost.clear()
+        while frame.seq >= span.stop:
+            spans.popleft()
+            span = spans[0]
+        if frame.seq >= span.start:
+            yield frame
+    yield from lost
+
+
+def forward(tape: Reader, spans: Sequence[range], on_damage: OnDamage) -> Iterator[tuple[int, Event]]:
+    """Every event in some ascending spans of frames, with Lost where `on_damage` let damage pass."""
+    for frame in within(tape, spans, on_damage):
+        if isinstance(frame, range):
+            yield frame.start, ev.Lost(frame)
+            continue
         if frame.kind == MESSAGE:
             try:  # most frames, so straight from the bytes
                 message = _decode_message(frame.data)
@@ -113,13 +151,27 @@ def forward(tape: Reader, start: int, stop: int | None, on_damage: OnDamage) -> 
                 continue
         for event in events_of(tape, frame):
             yield frame.seq, event
-    for seq in lost:
-        yield seq, ev.Lost()
 
 
-def backward(
-    tape: Reader, start: int, stop: int, kinds: Set[str], on_damage: OnDamage
-) -> Iterator[tuple[int, Sequence[Event]]]:
-    """The events of each frame of these kinds, newest frame first."""
-    for frame in tape.replay(start, stop, kinds=list(kinds), reverse=True, on_damage=on_damage):
-        yield frame.seq, events_of(tape, frame)
+def backward(tape: Reader, start: int, stop: int, kinds: Set[str], on_damage: OnDamage) -> Iterator[tuple[int, Event]]:
+    """The events of rewinds and of frames of these kinds, newest first, less those that the rewinds undid."""
+
+    def report(error: DamagedTapeError) -> None:
+        if error.lost.start < stop:
+            if on_damage is None:
+                raise error
+            on_damage(error)
+
+    while start < stop:
+        for frame in tape.replay(start, stop, kinds=[*kinds, *REWIND_KINDS], reverse=True, on_damage=report):
+            if frame.seq >= stop:
+                continue
+            stop = frame.seq
+            for event in reversed(events_of(tape, frame)):
+                yield frame.seq, event
+                if isinstance(event, ev.Rewind):
+                    stop = event.to + 1
+            if frame.seq - stop > _GAP_MAX:
+                break
+        else:
+            return

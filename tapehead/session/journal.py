@@ -1,14 +1,15 @@
 """A tape and the State that it adds up to, kept in step."""
 
+from collections.abc import Iterator
 from typing import Self
 
 from tapehead import Reader, Writer
 from tapehead.format import jsontext
-from tapehead.session import frames, intake, loading
+from tapehead.session import calls, frames, intake, loading
 from tapehead.session.dialects import DIALECTS
 from tapehead.session.dialects.base import Dialect, Malformed
 from tapehead.session.errors import CallStateError, MessageError, SessionError, UnknownCallError
-from tapehead.session.events import CallKey, CallState, Json
+from tapehead.session.events import CallKey, CallState, Event, Json
 from tapehead.session.frames import OnDamage
 from tapehead.session.ledger import RUNNABLE, Call, Request, encode_states
 from tapehead.session.live import Audience
@@ -26,6 +27,7 @@ class Journal:
         self.seen = -1  # the count of frames in `state`; -1 while that is in doubt
         self._readonly = not isinstance(tape, Writer)
         self._asked_dialect = dialect
+        self._found_dialect: str | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -37,13 +39,28 @@ class Journal:
 
     @property
     def dialect(self) -> str | None:
-        return self.state.dialect or self._asked_dialect
+        return self.state.dialect or self._found_dialect or self._asked_dialect
+
+    def check(self) -> str | None:
+        """Meet any damage in the live context, and return the tape's dialect. Only a writer loads the messages."""
+        if not self._readonly:
+            return self.current().dialect
+        self._found_dialect = loading.check(self.tape, self._refresh(), self.on_damage)
+        return self._found_dialect
+
+    def count(self) -> int:
+        """How many frames the tape has now. It loads no messages."""
+        if self.dialect is None:
+            self.check()
+        return self._refresh()
+
+    def _refresh(self) -> int:
+        if self.tape.closed:
+            raise self.error("the session is closed. Open it again.")
+        return self.tape.refresh() if self._readonly else len(self.tape)
 
     def current(self) -> State:
-        tape = self.tape
-        if tape.closed:
-            raise self.error("the session is closed. Open it again.")
-        count = tape.refresh() if self._readonly else len(tape)
+        tape, count = self.tape, self._refresh()
         if count != self.seen:
             seen, self.seen = self.seen, -1
             if seen < 0:
@@ -54,12 +71,20 @@ class Journal:
         return self.state
 
     def state_at(self, seq: int) -> State:
-        self.current()
-        return loading.load(self.tape, self.frame_number(seq) + 1, self.on_damage)
+        self.frame_number(seq)
+        earlier = self.current().back_at(seq) if self.seen >= 0 else None
+        return earlier or loading.load(self.tape, seq + 1, self.on_damage)
+
+    def events_after(self, seq: int) -> Iterator[tuple[int, Event]]:
+        """The events of every later frame, rewound ones too."""
+        known = self.current().events_after(seq) if self.seen >= 0 else None
+        spans = [range(seq + 1, len(self.tape))]
+        yield from frames.forward(self.tape, spans, self.on_damage) if known is None else known
 
     def frame_number(self, seq: int) -> int:
-        if type(seq) is not int or not 0 <= seq < self.seen:
-            has = f"Its frames are 0 to {self.seen - 1}." if self.seen else "It is empty."
+        count = self.count()
+        if type(seq) is not int or not 0 <= seq < count:
+            has = f"Its frames are 0 to {count - 1}." if count else "It is empty."
             raise self.error(f"there is no frame {seq!r}. {has}")
         return seq
 
@@ -75,11 +100,10 @@ class Journal:
 
     def call(self, which: str | Call) -> Request:
         """The call that an id or a Call names. Only one that has left the context makes it read the tape."""
-        live = self.state.ledger
-        call = live.find(which)
+        call = self.state.ledger.find(which)
         if call is None or (call.state == "returned" and isinstance(which, str)):
-            older = loading.every_call(self.tape, self.seen, live, self.on_damage).find(which)
-            call = older or call
+            older = calls.every_call(self.tape, len(self.tape), self.on_damage).find(which)
+            call = next(calls.with_arguments(self.tape, [older], self.on_damage)) if older else call
         if call is None:
             name = which.id if isinstance(which, Call) else which
             raise UnknownCallError(f"no call has the id {name!r}. calls() lists them.", self.tape.path)

@@ -47,6 +47,9 @@ class Request(msgspec.Struct, eq=False, gc=False):
     def key(self) -> CallKey:
         return CallKey(self.seq, self.id, self.nth)
 
+    def take_state(self, other: "Request") -> None:
+        self.state, self.result_seq, self.error = other.state, other.result_seq, other.error
+
     def arguments(self) -> Any:
         if not self.encoded:
             return clean(self.raw)

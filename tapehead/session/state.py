@@ -1,7 +1,9 @@
 """The live context: what a tape's events add up to, and the request that it makes. No I/O."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -49,6 +51,9 @@ class State:
         self.ledger = Ledger()
         self._response: str | None = None
         self._encodable = True  # no entry has a lone surrogate
+        # The events that add up to this state, so that going back reads nothing. They reach back to `_floor`.
+        self._log: list[tuple[int, Event]] = []
+        self._floor = 0
 
     def setting(self, name: str) -> Any:
         return self.settings[name][1] if name in self.settings else None
@@ -57,7 +62,8 @@ class State:
         """Take in one event. A Rewind undoes nothing here: it chooses the frames that a State is shown."""
         if isinstance(event, ev.Message):
             self.add(seq, event)
-        elif isinstance(event, ev.Change):
+            return
+        if isinstance(event, ev.Change):
             self.ledger.change(event.state, event.calls)
         elif isinstance(event, ev.Configure):
             self.dialect = self.dialect or event.dialect
@@ -67,6 +73,7 @@ class State:
         elif isinstance(event, ev.Restart):
             self.dialect, self.settings = event.dialect, {}
             self._keep(None)
+            self._shorten_log(seq, seq, ())
         elif isinstance(event, ev.Replace):
             if event.message is None:
                 self.replacements.pop(event.target, None)
@@ -76,9 +83,11 @@ class State:
             self.dialect = self.dialect or event.dialect
         elif isinstance(event, ev.Lost):
             self.ledger.distrust()
+        self._log.append((seq, event))
 
     def add(self, seq: int, event: ev.Message, found: Found | None = None) -> None:
         """Take in a message. `found` is what its dialect finds in it, where that is known already."""
+        self._log.append((seq, event))
         if event.dialect != self.dialect:
             if self.dialect is not None or (found or parse(event.dialect, event.message)) is None:
                 return
@@ -109,6 +118,16 @@ class State:
                 self.apply(seq, ev.Message(event.dialect, message))
             elif (found := parse(self.dialect, message)) is not None and not any(found):
                 self.summary.append(Entry(seq, message))
+        self._shorten_log(seq if event.keep_from is None else event.keep_from, seq, event.setup or ())
+
+    def _shorten_log(self, first: int, now: int, setup: Sequence[int]) -> None:
+        settings = {*setup, *(seq for seq, _ in self.settings.values())}
+        self._log = [
+            (seq, event)
+            for seq, event in self._log
+            if first <= seq < now or (seq in settings and isinstance(event, ev.Configure | ev.Lost))
+        ]
+        self._floor = now
 
     def _keep(self, first: int | None) -> None:
         self.summary, self._response = [], None
@@ -118,6 +137,34 @@ class State:
             self.entries = [entry for entry in self.entries if entry.seq >= first]
             self.replacements = {seq: new for seq, new in self.replacements.items() if seq >= first}
             self.ledger.forget(first)
+
+    def drop_messages(self) -> None:
+        """For a reader that wants only the ledger."""
+        self.summary, self.entries, self.replacements, self._log = [], [], {}, []
+
+    def _log_index(self, seq: int) -> int | None:
+        """Where the log goes on after a frame; None if it does not reach that frame, or a rewind undid it."""
+        index = bisect_right(self._log, seq, key=itemgetter(0))
+        following = self._log[index][1] if index < len(self._log) else None
+        undone = isinstance(following, ev.Rewind) and following.to < seq
+        return None if undone or not index or seq < self._floor else index
+
+    def back_at(self, seq: int) -> "State | None":
+        """A new state as it was just after a frame, or None if that takes reading the tape."""
+        if (index := self._log_index(seq)) is None:
+            return None
+        earlier = State()
+        earlier.dialect = self.dialect
+        for logged in self._log[:index]:
+            earlier.apply(*logged)
+        return earlier
+
+    def events_after(self, seq: int) -> list[tuple[int, Event]] | None:
+        """The events of every later frame, or None if that takes reading the tape."""
+        if (index := self._log_index(seq)) is None:
+            return None
+        later = self._log[index:]
+        return None if any(isinstance(event, ev.Rewind) for _, event in later) else later
 
     def at(self, seq: int) -> list[Entry]:
         return [entry for entry in (*self.summary, *self.entries) if entry.seq == seq]

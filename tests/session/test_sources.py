@@ -57,7 +57,7 @@ def test_real_transcripts_open_as_they_read_from_the_front_and_go_on(transcripts
         import_file(source, path := tmp_path / f"{index}.tape")
         with Session(path) as s:
             front = State()
-            for seq, event in frames.forward(s.tape, 0, None, None):
+            for seq, event in frames.forward(s.tape, [range(len(s.tape))], None):
                 front.apply(seq, event)
             assert front.context([]) == s.context()
             for at in range(0, len(s.tape), len(s.tape) // 5):

@@ -10,7 +10,9 @@ import msgspec
 
 from tapehead import DamagedTapeError, Frame, Reader, TapeError
 from tapehead.engine.reader import OnDamage
-from tapehead.session import Call, Item, Session, history
+from tapehead.session import Item, history
+from tapehead.session.calls import every_call
+from tapehead.session.ledger import Ledger
 from tapehead.session.values import json_text
 
 TEXT_SIZE_MAX = 1_000_000
@@ -55,7 +57,7 @@ def collect(tape: Reader, numbers: range, raw: bool, on_damage: OnDamage | None)
     """The entries, and the count of a session's frames that hold nothing to show."""
     items = iter(()) if raw else history(tape, numbers.start, numbers.stop, _met_already)
     frames = _Frames(tape, numbers, raw, on_damage)
-    conversation = _Conversation(tape.path)
+    conversation = _Conversation(tape)
     merged: Iterable[Item | Entry] = heapq.merge(frames, items, key=attrgetter("seq"))
     for found in merged:
         conversation.add(found)
@@ -122,11 +124,11 @@ def _frame_entry(frame: Frame) -> Entry:
 class _Conversation:
     """Gathers entries, and moves each result and change of state to its call."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, tape: Reader) -> None:
         self.frames_used = 0
-        self._path = path
+        self._tape = tape
         self._entries: list[Entry] = []
-        self._calls: defaultdict[tuple[int | None, str], list[Entry]] = defaultdict(list)
+        self._calls: defaultdict[tuple[int, str], list[Entry]] = defaultdict(list)
         self._unpaired: dict[tuple[int | None, str], Entry] = {}
         self._size, self._last_seq = 0, -1
 
@@ -144,13 +146,13 @@ class _Conversation:
         if self._size > PAGE_SIZE_MAX:
             raise PageTooLargeError(
                 f"too much for one page, which is full at frame {found.seq}. Show a part with --start and --stop.",
-                self._path,
+                self._tape.path,
             )
 
     def _absorb(self, item: Item, entry: Entry) -> bool:
         """Make the entry a part of an earlier one, if it belongs there."""
         call_id = item.call_id or ""
-        calls = self._calls.get((item.call_seq, call_id), [])
+        calls = [] if item.call_seq is None else self._calls.get((item.call_seq, call_id), [])
         call = next((call for call in calls if call.result is None), None)
         last = self._entries[-1] if self._entries else None
         if item.type == "call":
@@ -170,18 +172,18 @@ class _Conversation:
 
     def finish(self) -> list[Entry]:
         if self._calls:
-            with Session(self._path, readonly=True, on_damage=_met_already) as session:
-                self._settle({(call.seq, call.id, call.nth): call for call in session.calls()})
+            ids = {call_id for _, call_id in self._calls}
+            self._settle(every_call(self._tape, len(self._tape), _met_already, ids))
         paired = {id(entry.result) for entry in self._entries}
         entries = [entry for entry in self._entries if id(entry) not in paired]
         _mark_rewound(entries)
         return entries
 
-    def _settle(self, known: dict[tuple[int | None, str, int], Call]) -> None:
+    def _settle(self, known: Ledger) -> None:
         """Give each call its last state, and a result that came before it."""
         for (seq, call_id), entries in self._calls.items():
             for nth, entry in enumerate(entries):
-                if (call := known.get((seq, call_id, nth))) is None:
+                if (call := known.calls.get((seq, call_id, nth))) is None:
                     entry.state = "returned" if entry.result else "unknown"
                     continue
                 entry.state, entry.target = call.state, call.result_seq

@@ -183,11 +183,16 @@ def check_content(content: Any, foreign: frozenset[str]) -> None:
 
 def text_of(content: Any) -> str:
     """Content for people: its text, and the type of each block that has none."""
-    if isinstance(content, list):
-        return "\n".join(filter(None, map(text_of, content)))
-    if not isinstance(content, dict):
-        return "" if content is None else str(content)
-    if "stdout" in content:
-        return text_of([content["stdout"], content.get("stderr")])
-    text = content.get("text", content.get("refusal"))
-    return text if isinstance(text, str) else f"[{content.get('type', 'data')}]"
+    texts, todo = [], [content]  # not recursive, since a transcript may nest as deep as JSON can be parsed
+    while todo:
+        part = todo.pop()
+        if isinstance(part, list):
+            todo += reversed(part)
+        elif not isinstance(part, dict):
+            texts.append("" if part is None else str(part))
+        elif "stdout" in part:
+            todo += [part.get("stderr"), part["stdout"]]
+        else:
+            text = part.get("text", part.get("refusal"))
+            texts.append(text if isinstance(text, str) else f"[{part.get('type', 'data')}]")
+    return "\n".join(filter(None, texts))

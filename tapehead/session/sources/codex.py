@@ -74,5 +74,7 @@ def _compaction(payload: Json) -> Compaction:
 
 def _is_first_meta(tape: Reader, seq: int) -> bool:
     """A fork copies its parent's `session_meta` after its own."""
+    if frames.follows_whole_cut(tape, seq):  # spares a pass over every earlier cut
+        return True
     earlier = (line for _, line in frames.newest(tape, seq, frames.skip_damage))
     return not any(role(record) == "setup" for line in earlier for record in records(line.data))
