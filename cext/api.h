@@ -71,6 +71,7 @@ bool th_find_any_header(const uint8_t *buffer, size_t size, uint64_t base, th_he
 bool th_find_clear_seal(const uint8_t *buffer, size_t size, uint64_t base, uint64_t salt, th_vouch *vouch,
                         th_header *found);
 bool th_read_chunk(const uint8_t *buffer, size_t size, uint64_t base, uint64_t salt, th_header *found);
+size_t th_find_displaced_header(const uint8_t *buffer, size_t size, uint64_t meant, uint64_t salt);
 
 int th_scan(th_cursor *cursor, const uint8_t *buffer, size_t size, th_batch *batch);
 void th_gather(const th_run *runs, size_t count, const uint8_t *buffer, uint64_t base, uint8_t *out, uint64_t *extents);

@@ -93,6 +93,18 @@ bool th_find_header(const uint8_t *buffer, size_t size, uint64_t base, uint64_t 
     return false;
 }
 
+/* The place in `buffer` of a header that was made for the file offset `meant`, or `size` if there is none. */
+size_t th_find_displaced_header(const uint8_t *buffer, size_t size, uint64_t meant, uint64_t salt) {
+    th_header header;
+    for (size_t end = END; end < size; end++) {
+        const uint8_t *hit = memchr(buffer + end, TH_END_BYTE, size - end);
+        if (hit == NULL) break;
+        end = (size_t)(hit - buffer);
+        if (th_header_parse(hit - END, meant, salt, &header)) return end - END;
+    }
+    return size;
+}
+
 enum { STRIDE = 64 };
 
 /* Written so that compilers vectorise it: macOS has no memrchr. */

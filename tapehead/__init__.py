@@ -2,7 +2,8 @@
 
 from tapehead._native import Frame
 from tapehead.engine.batch import Batch
-from tapehead.engine.findings import Damage, Torn
+from tapehead.engine.bookmark import Bookmark
+from tapehead.engine.findings import Damage, Torn, Void
 from tapehead.engine.index import Segment
 from tapehead.engine.opening import open
 from tapehead.engine.reader import Reader
@@ -17,7 +18,9 @@ from tapehead.errors import (
     TapeError,
     TapeLockedError,
     TapeRewoundError,
+    TapeWarning,
     UnsupportedVersionError,
+    VoidedFramesWarning,
     WriterFailedError,
 )
 from tapehead.format.label import Label
@@ -26,6 +29,7 @@ __version__ = "1.0.0"
 
 __all__ = [
     "Batch",
+    "Bookmark",
     "Damage",
     "DamagedTapeError",
     "Frame",
@@ -40,8 +44,11 @@ __all__ = [
     "TapeError",
     "TapeLockedError",
     "TapeRewoundError",
+    "TapeWarning",
     "Torn",
     "UnsupportedVersionError",
+    "Void",
+    "VoidedFramesWarning",
     "Writer",
     "WriterFailedError",
     "open",

@@ -40,3 +40,11 @@ class FrameTooLargeError(TapeError, ValueError):
 
 class WriterFailedError(TapeError):
     """A write or a sync failed, which ends the writer. Opening the tape again recovers it."""
+
+
+class TapeWarning(UserWarning):
+    """Frames are missing from an answer, though the work could go on."""
+
+
+class VoidedFramesWarning(TapeWarning):
+    """Opening a tape to write has voided whole frames, or a second tape, that lay in its torn tail."""

@@ -1,14 +1,6 @@
 /* The Appender type and its methods. */
 #include "appender.h"
 
-#include <time.h>
-
-static inline int64_t now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_REALTIME, &time);
-    return (int64_t)time.tv_sec * 1000000 + time.tv_nsec / 1000;
-}
-
 static inline int check_open(Appender *self) {
     return TH_LIKELY(self->state == OPEN && !self->busy) ? 0 : appender_refuse(self);
 }
@@ -44,8 +36,15 @@ static inline bool sync_is_due(Appender *self, int64_t time) {
     return old || self->written.offset + self->formed + self->pending - self->synced.offset >= UNSYNCED_SIZE_MAX;
 }
 
+/* A check costs more than a small append, so a burst of appends shares one. Frames that are still in memory put it
+ * off: a failed writer would drop them, whereas written they can be salvaged. */
+static inline bool check_is_due(Appender *self, int64_t time) {
+    return (uint64_t)(time - self->checked_at) >= (uint64_t)self->check_interval && !self->pending && !self->formed;
+}
+
 /* Makes room for `size` more bytes of frames. Nothing can fail between this and their being packed. */
 static inline int prepare(Appender *self, size_t size, int64_t time) {
+    if (TH_UNLIKELY(check_is_due(self, time)) && (appender_check(self, false) < 0 || check_open(self) < 0)) return -1;
     if (TH_UNLIKELY(sync_is_due(self, time)) &&
         (appender_commit(self) < 0 || appender_sync(self, self->frames_end) < 0 || check_open(self) < 0))
         return -1;
@@ -219,14 +218,17 @@ static PyObject *append_repair(Appender *self, PyObject *args) {
     return result < 0 ? NULL : NONE();
 }
 
-/* Flushes, and gives the place after the last chunk and the last seal's offset. */
+/* Flushes, and gives the place after the last chunk, the last seal's offset, and the last header with frames. */
 static PyObject *flush_to_end(Appender *self, PyObject *Py_UNUSED(unused)) {
     if (enter(self) < 0) return NULL;
     int result = appender_commit(self);
     unsigned long long offset = self->written.offset, number = self->written.number;
     unsigned long long seal = self->segment.ordinal ? self->segment.links[0].offset : 0;
+    th_written_header last = self->last_written;
     th_lock_release(&self->lock);
-    return result < 0 ? NULL : Py_BuildValue("KKK", offset, number, seal);
+    if (result < 0) return NULL;
+    return Py_BuildValue("KKK(Ky#)", offset, number, seal, (unsigned long long)last.offset, last.bytes,
+                         (Py_ssize_t)TH_HEADER_SIZE);
 }
 
 static PyObject *flush(Appender *self, PyObject *Py_UNUSED(unused)) {

@@ -9,6 +9,8 @@
 #include "../segment.h"
 #include "lock.h"
 
+#include <time.h>
+
 enum { BUFFERED, FLUSH, SYNC };
 enum { CLOSED, OPEN, FAILED, FORKED };
 
@@ -21,6 +23,12 @@ enum { CLOSED, OPEN, FAILED, FORKED };
 /* The system is asked to start on the disk each time this much is written, so that a sync finds less to do. */
 #define WRITEBACK_SIZE (2u << 20)
 #define UNSYNCED_SIZE_MAX (64u << 20)
+
+/* A chunk's header as it was written, by which the writer knows the file for its own. */
+typedef struct {
+    uint64_t offset;
+    uint8_t bytes[TH_HEADER_SIZE];
+} th_written_header;
 
 typedef struct {
     PyObject_HEAD
@@ -50,6 +58,8 @@ typedef struct {
     bool ends_closed;
     unsigned long long count;
     th_place written, synced;
+    th_written_header last_formed, last_written; /* of chunks with frames */
+    int64_t check_interval, checked_at;          /* microseconds */
     uint64_t writeback_offset;
     uint64_t frames_end; /* the end of the last chunk that is no mark */
     uint64_t vouched;    /* frames that some header vouches for */
@@ -57,9 +67,15 @@ typedef struct {
     th_segment segment;
 } Appender;
 
+static inline int64_t now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_REALTIME, &time);
+    return (int64_t)time.tv_sec * 1000000 + time.tv_nsec / 1000;
+}
+
 static inline uint8_t *pending_bytes(Appender *self) { return self->bytes + self->formed + TH_HEADER_SIZE; }
 
-/* Each returns 0, or -1 with an exception. All but `appender_sync` need the lock. */
+/* Each returns 0, or -1 with an exception. All but `appender_sync` and `appender_check` need the lock. */
 int appender_refuse(Appender *self);
 int appender_grow(Appender *self, size_t size);
 int appender_form(Appender *self);
@@ -67,6 +83,7 @@ int appender_commit(Appender *self);
 int appender_commit_repair(Appender *self, uint64_t void_offset);
 int appender_mark(Appender *self, bool closing);
 int appender_sync(Appender *self, uint64_t offset);
+int appender_check(Appender *self, bool for_sync);
 void appender_end_window(Appender *self);
 
 /* A frame to append, with the references that keep its bytes alive. */

@@ -18,11 +18,16 @@ int appender_refuse(Appender *self) {
     return raise_made(error);
 }
 
-/* An OSError ends the writer, and is kept as the cause. Anything else, such as Ctrl-C, is left raised. */
+/* An OSError ends the writer, and is kept as the cause. Anything else, such as Ctrl-C, is left raised. So is a
+ * signal handler's TimeoutError: it has a traceback, which one that comes straight from a system call lacks. */
 static bool ends_writer(Appender *self) {
     if (!PyErr_ExceptionMatches(PyExc_OSError)) return false;
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
+    if (traceback && PyErr_GivenExceptionMatches(type, PyExc_TimeoutError)) {
+        PyErr_Restore(type, value, traceback);
+        return false;
+    }
     PyErr_NormalizeException(&type, &value, &traceback);
     if (self->state == OPEN) {
         self->state = FAILED;
@@ -82,7 +87,7 @@ static int take_size(PyObject *result, uint64_t least, uint64_t most, uint64_t *
     *size = result == Py_None ? UINT64_MAX : PyLong_AsUnsignedLongLong(result);
     Py_DECREF(result);
     if (*size >= least && *size <= most) return 0;
-    PyErr_SetString(PyExc_OSError, "the file did not grow by what was written");
+    PyErr_SetString(PyExc_OSError, "another program has changed the file's length");
     return -1;
 }
 
@@ -103,6 +108,7 @@ static int drain(Appender *self) {
         self->sent += (size_t)size;
     }
     self->written = (th_place){start + self->formed, self->count};
+    self->last_written = self->last_formed;
     self->formed = self->formed_raw = self->sent = 0;
     if (self->capacity > 4 * WRITE_SIZE) { /* one huge frame must not hold its memory for good */
         Py_CLEAR(self->buffer);
@@ -177,7 +183,8 @@ static th_header next_header(Appender *self, uint8_t type) {
 }
 
 static void form(Appender *self, const th_header *header) {
-    self->formed += th_chunk_finish(self->bytes + self->formed, header);
+    uint8_t *chunk = self->bytes + self->formed;
+    self->formed += th_chunk_finish(chunk, header);
     self->formed_raw += header->raw + TH_CHUNK_OVERHEAD;
     self->pending = self->pending_count = 0;
     self->ends_closed = header->flags & TH_CLOSING;
@@ -188,6 +195,8 @@ static void form(Appender *self, const th_header *header) {
     }
     self->frames_end = self->written.offset + self->formed;
     if (header->type == TH_SEAL) return;
+    self->last_formed.offset = header->offset;
+    memcpy(self->last_formed.bytes, chunk, TH_HEADER_SIZE);
     bool entry = (header->flags & TH_CODEC_BITS) == TH_PLAIN || (header->flags & TH_STARTS_WINDOW);
     th_segment_add_chunk(&self->segment, (th_place){header->offset, header->first}, header->raw, entry);
 }
@@ -241,13 +250,26 @@ static int call_plainly(PyObject *callable) {
     return result ? 0 : -1;
 }
 
-/* Syncs all that has been written, for every thread. Fails only if it was interrupted. */
+/* Has `check` confirm that the last chunk lies where it was meant to, and compares the size that it gives. Another
+ * thread may be writing meanwhile, so the size has a range. */
+static int check_file(Appender *self, bool for_sync) {
+    uint64_t least = self->written.offset, size;
+    th_written_header last = self->last_written;
+    self->checked_at = now();
+    PyObject *result = PyObject_CallFunction(self->check, "Ky#O", (unsigned long long)last.offset, last.bytes,
+                                             (Py_ssize_t)TH_HEADER_SIZE, for_sync ? Py_True : Py_False);
+    return take_size(result, least, self->written.offset + self->formed, &size);
+}
+
+int appender_check(Appender *self, bool for_sync) { return check_file(self, for_sync) < 0 ? fail(self) : 0; }
+
+/* Checks and syncs all that has been written, for every thread. Fails only if it was interrupted. */
 static int lead_sync(Appender *self) {
     th_place covered = self->written;
     int64_t since = self->unsynced_since;
     if (covered.number == self->count) self->unsynced_since = 0;
     th_turn_take(&self->sync_turn);
-    int result = call_plainly(self->sync);
+    int result = check_file(self, true) < 0 ? -1 : call_plainly(self->sync);
     if (result == 0) {
         self->synced = covered;
     } else {
@@ -258,22 +280,16 @@ static int lead_sync(Appender *self) {
     return result;
 }
 
-/* Returns once the file is synced up to `offset`, which has been written. Whoever leads a sync first checks that
- * the path still names the file, and that serves the threads that were waiting too. */
+/* Returns once the file is synced up to `offset`, which has been written, and has been checked. */
 int appender_sync(Appender *self, uint64_t offset) {
-    bool checked = false, waited = false;
-    while (self->state == OPEN) {
-        bool done = self->synced.offset >= offset;
-        if (done && (checked || waited)) break;
-        if (!done && self->sync_turn.taken) {
-            if (self->sync_turn.taker == PyThread_get_thread_ident()) return appender_refuse(self);
+    if (self->state == OPEN && self->synced.offset >= offset && appender_check(self, true) < 0) return -1;
+    while (self->state == OPEN && self->synced.offset < offset) {
+        if (!self->sync_turn.taken) {
+            if (lead_sync(self) < 0) return -1;
+        } else if (self->sync_turn.taker == PyThread_get_thread_ident()) {
+            return appender_refuse(self);
+        } else {
             th_turn_await(&self->sync_turn);
-            waited = true;
-        } else if (!checked) {
-            if (call_plainly(self->check) < 0) return fail(self);
-            checked = true;
-        } else if (lead_sync(self) < 0) {
-            return -1;
         }
     }
     return self->synced.offset >= offset && self->state != FAILED && self->state != FORKED ? 0 : appender_refuse(self);

@@ -19,18 +19,27 @@ static int take_links(th_segment *segment, PyObject *links, uint64_t ordinal) {
 PyObject *appender_start(Appender *self, PyObject *args, PyObject *keywords) {
     static char *names[] = {"write", "sync", "check", "size", "start_writeback", "start_window", "flush_mode", "durability",
                             "segment_size", "sync_interval", "salt", "end", "epoch", "closed", "ordinal", "seal",
-                            "links", NULL};
+                            "links", "last_header", "check_interval", NULL};
     PyObject *callables[7], *links;
-    unsigned long long segment_size, salt, offset, number, ordinal, seal_offset, seal_number;
-    long long sync_interval;
+    unsigned long long segment_size, salt, offset, number, ordinal, seal_offset, seal_number, last_offset;
+    long long sync_interval, check_interval;
+    const char *last_bytes;
+    Py_ssize_t last_size;
     int closed;
     if (self->write) return PyErr_Format(PyExc_RuntimeError, "a Writer is opened once");
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "OOOOOOOiKLK(KK)BpK(KK)O!", names, &callables[0], &callables[1],
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "OOOOOOOiKLK(KK)BpK(KK)O!(Ky#)L", names, &callables[0], &callables[1],
                                      &callables[2], &callables[3], &callables[4], &callables[5], &callables[6],
                                      &self->durability, &segment_size, &sync_interval, &salt, &offset, &number, &self->epoch, &closed,
-                                     &ordinal, &seal_offset, &seal_number, &PyTuple_Type, &links) ||
+                                     &ordinal, &seal_offset, &seal_number, &PyTuple_Type, &links, &last_offset, &last_bytes,
+                                     &last_size, &check_interval) ||
         take_links(&self->segment, links, ordinal) < 0)
         return NULL;
+    if (last_size != TH_HEADER_SIZE) return PyErr_Format(PyExc_ValueError, "last_header is not a header's size");
+    self->last_formed.offset = last_offset;
+    memcpy(self->last_formed.bytes, last_bytes, TH_HEADER_SIZE);
+    self->last_written = self->last_formed;
+    self->check_interval = check_interval;
+    self->checked_at = now();
     PyObject **slots[] = {&self->write, &self->sync, &self->check, &self->size,
                           &self->start_writeback, &self->start_window, &self->flush_mode};
     for (size_t i = 0; i < 7; i++) *slots[i] = Py_NewRef(callables[i]);

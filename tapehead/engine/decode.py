@@ -9,7 +9,7 @@ from typing import Any
 from tapehead._scan import ffi, lib
 from tapehead.engine import jobs
 from tapehead.engine.buffers import BYTES, RUN_SIZE, Decoded, Scanned, allocate, keep_heap_warm
-from tapehead.engine.findings import Damage, Void
+from tapehead.engine.findings import Damage, Voided
 from tapehead.engine.headers import CHUNK_OVERHEAD
 from tapehead.engine.parser import BUDGET_MAX, Event
 from tapehead.format import codec
@@ -18,7 +18,7 @@ _AHEAD_DEPTH = 4
 _EXTENTS = ffi.typeof("uint64_t[]")
 
 
-Piece = Decoded | Damage | Void
+Piece = Decoded | Damage | Voided
 
 
 class _Gathered:

@@ -22,13 +22,17 @@ StrPath = str | os.PathLike[str]
 _FOLIO_SIZE_MAX = 2 * 1024 * 1024
 
 
-class Source(Protocol):
-    """What reading needs of a file. Threads may share it."""
+class Readable(Protocol):
+    """What parsing needs of a file. Threads may share it."""
 
     path: str
 
     def read(self, offset: int, size: int) -> bytes:
         """`size` bytes, or fewer where the file ends."""
+
+
+class Source(Readable, Protocol):
+    """What a Reader needs of a file."""
 
     def size(self) -> int: ...
 

@@ -29,8 +29,19 @@ class Torn(msgspec.Struct, frozen=True):
     frames: int
 
 
-class Void(NamedTuple):
-    """A torn tail that a repair has closed."""
+class Void(msgspec.Struct, frozen=True):
+    """A torn tail that a repair has closed, and what `salvage` can still get out of it."""
+
+    offset: int
+    end: int
+    frames: int
+    """How many whole frames of this tape lie in it."""
+    other_tapes: list[int]
+    """The offset of each other tape that starts in it, as after `cat a.tape b.tape`."""
+
+
+class Voided(NamedTuple):
+    """The bytes of a void, as the parser passes over them."""
 
     offset: int
     end: int

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from tapehead._scan import ffi, lib
-from tapehead.engine.disk import Source
+from tapehead.engine.disk import Readable
 from tapehead.format.seal import Place
 
 HEADER_SIZE: int = lib.TH_HEADER_SIZE
@@ -42,31 +42,50 @@ def _header(h: Any) -> Header:
     return Header(h.offset, end, h.type, h.epoch, h.first, h.synced, h.checksum, h.salt)
 
 
-def forwards(file: Source, salt: int | None, offset: int, end: int) -> Iterator[Header]:
-    """Each valid header within [offset, end), found byte by byte. With no salt, any salt will do."""
-    found = ffi.new("th_header *")
-    read_size = 1024  # the next header is usually near
-    while end - offset >= HEADER_SIZE:
+def blocks(file: Readable, offset: int, end: int, width: int) -> Iterator[tuple[int, bytes]]:
+    """[offset, end) as offsets and bytes, overlapping so that any `width` bytes lie whole in exactly one block."""
+    read_size = 1024  # what is sought is usually near
+    while end - offset >= width:
         data = file.read(offset, min(read_size, end - offset))
-        if len(data) < HEADER_SIZE:
+        if len(data) < width:
             return
-        buffer, at = ffi.from_buffer("uint8_t[]", data), 0
-        while (
-            lib.th_find_any_header(buffer + at, len(data) - at, offset + at, found)
-            if salt is None
-            else lib.th_find_header(buffer + at, len(data) - at, offset + at, salt, found)
-        ):
-            at = found.offset - offset + 1
-            yield _header(found)
-        offset += len(data) - HEADER_SIZE + 1
+        yield offset, data
+        offset += len(data) - width + 1
         read_size = min(read_size * 4, _READ_SIZE_MAX)
 
 
-def at(file: Source, salt: int, offset: int) -> Header | None:
-    return next(forwards(file, salt, offset, offset + HEADER_SIZE), None)
+def forwards(file: Readable, salt: int | None, offset: int, end: int) -> Iterator[Header]:
+    """Each valid header within [offset, end), found byte by byte. With no salt, any salt will do."""
+    found = ffi.new("th_header *")
+    for base, data in blocks(file, offset, end, HEADER_SIZE):
+        buffer, at = ffi.from_buffer("uint8_t[]", data), 0
+        while (
+            lib.th_find_any_header(buffer + at, len(data) - at, base + at, found)
+            if salt is None
+            else lib.th_find_header(buffer + at, len(data) - at, base + at, salt, found)
+        ):
+            at = found.offset - base + 1
+            yield _header(found)
 
 
-def clear_seals(file: Source, salt: int, offset: int, end: int) -> Iterator[Header]:
+def displacement(file: Readable, salt: int, offset: int, end: int) -> int | None:
+    """How far behind `offset` lies the header that was made for that place, if it lies before `end`."""
+    for base, data in blocks(file, offset, end, HEADER_SIZE):
+        if (found := lib.th_find_displaced_header(data, len(data), offset, salt)) < len(data):
+            return int(base + found - offset)
+    return None
+
+
+def parse(data: bytes, salt: int, offset: int) -> Header | None:
+    found = ffi.new("th_header *")
+    return _header(found) if lib.th_find_header(data, len(data), offset, salt, found) else None
+
+
+def at(file: Readable, salt: int, offset: int) -> Header | None:
+    return parse(file.read(offset, HEADER_SIZE), salt, offset)
+
+
+def clear_seals(file: Readable, salt: int, offset: int, end: int) -> Iterator[Header]:
     """The headers of seals that are clear of every void, from `end` back to `offset`."""
     found, vouch = ffi.new("th_header *"), ffi.new("th_vouch *", {"epoch": -1})
     read_size = 64 * 1024
@@ -81,7 +100,7 @@ def clear_seals(file: Source, salt: int, offset: int, end: int) -> Iterator[Head
         read_size = min(read_size * 2, _READ_SIZE_MAX)
 
 
-def seal_body(file: Source, salt: int, offset: int) -> tuple[Place, bytes] | None:
+def seal_body(file: Readable, salt: int, offset: int) -> tuple[Place, bytes] | None:
     """The body of the seal at `offset`, if that chunk is whole."""
     found = ffi.new("th_header *")
     data = file.read(offset, 1024)
@@ -94,7 +113,7 @@ def seal_body(file: Source, salt: int, offset: int) -> tuple[Place, bytes] | Non
     return (Place(offset, found.first), data[HEADER_SIZE : HEADER_SIZE + found.stored]) if whole else None
 
 
-def infer_salt(file: Source, end: int) -> int | None:
+def infer_salt(file: Readable, end: int) -> int | None:
     """The salt that most neighbouring headers agree on, for a tape whose label is lost.
 
     A tape inside a payload gets no votes, since its headers lie at the wrong offsets. A stale block of

@@ -5,7 +5,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from tapehead.engine import headers
-from tapehead.engine.disk import Source
+from tapehead.engine.disk import Readable
 from tapehead.engine.headers import Header
 from tapehead.format.seal import Place
 
@@ -47,7 +47,7 @@ class Search:
     It remembers what it has seen, so that many faults cost one pass between them, in either direction.
     """
 
-    def __init__(self, file: Source, salt: int, size: int) -> None:
+    def __init__(self, file: Readable, salt: int, size: int) -> None:
         self._file, self._salt, self._size = file, salt, size
         self._start = 0  # the headers from here up to `_last` share an epoch
         self._last: Header | None = None

@@ -6,8 +6,8 @@ from typing import Any
 from tapehead._scan import ffi, lib
 from tapehead.engine import judge
 from tapehead.engine.buffers import RUN_SIZE, RUNS, Decoded, Scanned, allocate, keep_heap_warm
-from tapehead.engine.disk import File, Source
-from tapehead.engine.findings import Damage, Void
+from tapehead.engine.disk import File, Readable
+from tapehead.engine.findings import Damage, Voided
 from tapehead.engine.headers import CHUNK_OVERHEAD, HEADER_SIZE, Header
 from tapehead.engine.judge import Verdict
 from tapehead.engine.scan_ahead import STRETCH_SIZE, scan_ahead
@@ -23,7 +23,7 @@ BUDGET_MAX = 1024 * 1024
 _BLOCK_SIZE_FIRST = 320 * 1024
 _BLOCK_SIZE_MAX = 1024 * 1024
 
-Event = Scanned | Decoded | Damage | Void
+Event = Scanned | Decoded | Damage | Voided
 
 
 class Parser:
@@ -34,7 +34,7 @@ class Parser:
 
     def __init__(
         self,
-        file: Source,
+        file: Readable,
         salt: int,
         place: Place,
         size: int,
@@ -50,9 +50,9 @@ class Parser:
         self._base, self._block, self._block_size = 0, b"", _BLOCK_SIZE_FIRST
         self._ahead_from, self._ahead_gap = place.offset, STRETCH_SIZE
 
-    def skim(self) -> list[Damage | Void]:
+    def skim(self) -> list[Damage | Voided]:
         """Check the chunks and leave their frames alone."""
-        return [event for event in self._walk(0, NUMBER_MAX, 0) if isinstance(event, Damage | Void)]
+        return [event for event in self._walk(0, NUMBER_MAX, 0) if isinstance(event, Damage | Voided)]
 
     def scan(self, start: int = 0, stop: int = NUMBER_MAX, budget: int | None = None) -> Iterator[Event]:
         """The chunks that frames `start` to `stop` need, in batches of about `budget` raw bytes."""
@@ -124,7 +124,7 @@ class Parser:
             self._search = judge.Search(self._file, self._salt, self._size)
         return self._search
 
-    def _pass_fault(self) -> Iterator[Damage | Void]:
+    def _pass_fault(self) -> Iterator[Damage | Voided]:
         cursor = self.cursor
         fault = Place(cursor.offset, cursor.number)
         evidence = self._searcher().evidence(fault.offset)
@@ -138,7 +138,7 @@ class Parser:
             cursor.number = max(fault.number, header.first)  # no number is given out twice
         cursor.offset = evidence.clear.offset if evidence.clear else evidence.synced
         if verdict is Verdict.VOID:
-            yield Void(fault.offset, cursor.offset)
+            yield Voided(fault.offset, cursor.offset)
         else:
             yield Damage(fault.offset, cursor.offset, range(fault.number, cursor.number))
 
@@ -152,7 +152,7 @@ def _copy_of(runs: Any, count: int) -> Any:
 class StrayParser(Parser):
     """Walks every whole chunk in a void or a torn tail, whatever their numbers."""
 
-    def __init__(self, file: Source, salt: int, offset: int, end: int) -> None:
+    def __init__(self, file: Readable, salt: int, offset: int, end: int) -> None:
         super().__init__(file, salt, Place(offset, NUMBER_MAX - 1), end)
         self._counted, self._first = 0, NUMBER_MAX - 1
 
@@ -160,7 +160,7 @@ class StrayParser(Parser):
         self.skim()
         return int(self._counted + self.cursor.number - self._first)
 
-    def _pass_fault(self) -> Iterator[Damage | Void]:
+    def _pass_fault(self) -> Iterator[Damage | Voided]:
         cursor = self.cursor
         header: Header | None = self._searcher().first_header(cursor.offset)
         if header and header.place == (cursor.offset, cursor.number) and header.epoch == cursor.epoch:

@@ -6,14 +6,16 @@ from itertools import chain
 from typing import NamedTuple, Self, TypeVar, overload
 
 from tapehead._native import Frame, Frames
-from tapehead.engine import tail
+from tapehead.engine import bookmark, disk, tail, voids
+from tapehead.engine.bookmark import Bookmark
 from tapehead.engine.buffers import Decoded
 from tapehead.engine.decode import Piece
 from tapehead.engine.disk import Source, StrPath
-from tapehead.engine.findings import Damage, Torn
+from tapehead.engine.findings import Damage, Torn, Void, Voided
 from tapehead.engine.follow import Poll, afollow, follow
+from tapehead.engine.headers import Header
 from tapehead.engine.index import Extent, Index, Segment
-from tapehead.engine.labels import open_source, read_label
+from tapehead.engine.labels import is_url, open_source, read_label
 from tapehead.engine.replay import Replay
 from tapehead.engine.selection import Kinds, Selection, Time, select
 from tapehead.engine.tail import Tail
@@ -42,6 +44,8 @@ class Reader:
     """
 
     path: str
+    absolute_path: str
+    """`path` in a form that a change of the working folder leaves true."""
     label: Label
     closed: bool
     """Whether this object is closed."""
@@ -58,6 +62,7 @@ class Reader:
 
     def _attach(self, file: Source, label: Label) -> None:
         self._file, self.path, self.label, self.closed = file, file.path, label, False
+        self.absolute_path = file.path if is_url(file.path) else disk.absolute(file.path)
         self._index, self._salt = Index(file, label), label.salt
         self._recent: Decoded | None = None
 
@@ -124,6 +129,36 @@ class Reader:
         if extent.end.offset == extent.size:
             return None
         return tail.torn_tail(self._file, self._salt, extent.end.offset, extent.size, self.writing)
+
+    def voids(self, *, torn: bool = False) -> list[Void]:
+        """Each void in order, found through the seals. With `torn`, the torn tail is listed as the void it will be."""
+        extent = self._extent()
+        wanted = select(voids.REPAIR_KIND, None, None, True).within(0, None, extent.end.number)
+        pieces = Replay(self._file, self._salt, self._index, extent, wanted).forwards()
+        found = [piece for piece in pieces if isinstance(piece, Voided)]
+        if torn and (last := self.torn):
+            found.append(Voided(last.offset, last.end))
+        return [voids.examine(self._file, self._salt, *each) for each in found]
+
+    def may_have_lost(self, repair: Frame | None = None) -> bool:
+        """Whether a repair's void, or else the torn tail, is more than one unfinished chunk.
+
+        A chunk that never got its last byte was never acknowledged. Anything more may have held frames that were.
+        """
+        end, _, size = self._extent()
+        if repair is not None:
+            return voids.repair_may_have_lost(self._file, self._salt, repair)
+        return voids.may_have_lost(self._file, self._salt, end.offset, size)
+
+    def bookmark(self) -> Bookmark:
+        """The tape as this object sees it. Keep it beside anything that is worked out from the frames."""
+        extent, held = self._held()
+        return bookmark.make(self._file, self.label, extent.end.number, extent.size, held)
+
+    def holds(self, earlier: Bookmark) -> bool:
+        """Whether the tape has only grown since: it has not been replaced or cut, nor diverged, nor lost to a void."""
+        frames = self._extent().end.number
+        return self._file.is_named() and bookmark.holds(self._file, self.label, frames, self._file.size(), earlier)
 
     def refresh(self) -> int:
         """Take in what has been appended since, and return the new length."""
@@ -220,6 +255,11 @@ class Reader:
         if self.closed:
             raise self._closed_error()
         return self._tail.extent
+
+    def _held(self) -> tuple[Extent, Header | None]:
+        self._extent()
+        last = self._tail
+        return last.extent, last.held
 
     def _closed_error(self) -> ValueError:
         return ValueError(f"{self.path}: the tape is closed. Open it again.")

@@ -3,12 +3,8 @@
 import contextlib
 
 from tapehead.engine import disk, tail
-from tapehead.engine.parser import StrayParser
 from tapehead.engine.tail import Tail
-from tapehead.format import jsontext
 from tapehead.format.label import Label
-
-REPAIR_KIND = "tape.repair"
 
 
 def settle(file: disk.File, label: Label) -> Tail:
@@ -21,8 +17,3 @@ def settle(file: disk.File, label: Label) -> Tail:
     # A failed sync leaves clean pages that the disk lacks, and the sync above reports success for them.
     file.drop_cache(cached.synced)
     return tail.locate(file, label)
-
-
-def repair_payload(file: disk.File, label: Label, offset: int, end: int) -> bytes:
-    frames = StrayParser(file, label.salt, offset, end).count_frames()
-    return jsontext.dumps({"offset": offset, "end": end, "frames": frames})

@@ -2,19 +2,21 @@
 
 import errno
 import os
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
 from tapehead._native import Frame, Frames
 from tapehead.engine import claim, disk, headers, tail
+from tapehead.engine import voids as contents
 from tapehead.engine.buffers import Decoded
 from tapehead.engine.create import building
 from tapehead.engine.decode import decode, merge_damage
 from tapehead.engine.disk import Source, StrPath
-from tapehead.engine.findings import Damage, Torn, Void
+from tapehead.engine.findings import Damage, Torn, Voided
 from tapehead.engine.labels import open_source, read_label
-from tapehead.engine.parser import Parser, StrayParser
+from tapehead.engine.parser import Parser
 from tapehead.engine.selection import Selection
 from tapehead.engine.verify import as_json
 from tapehead.engine.writer import Writer
@@ -37,6 +39,10 @@ class Salvaged(msgspec.Struct, frozen=True):
     torn: Torn | None
     voids_path: str | None = None
     void_frames: int = 0
+    voided: int = 0
+    """How many whole frames lie in the original's voids, whether or not they were copied."""
+    other_tapes: list[int] = msgspec.field(default_factory=list)
+    """The offset of each other tape that starts in a void or in the torn tail."""
 
     def to_json(self) -> dict[str, Any]:
         return as_json(self)
@@ -65,7 +71,7 @@ class _Forgiving:
 def salvage(path: StrPath, new: StrPath, *, voids: bool = False) -> Salvaged:
     """Copy every readable frame to the tape `new` under its old number, with a `tape.lost` for each of the rest.
 
-    With `voids`, whole frames inside voids and a torn tail go to a second tape beside it, `*.voids.tape`.
+    With `voids`, whole frames inside voids and a torn tail, other tapes' too, go to `*.voids.tape` beside it.
     """
     new = claim.local_name(new)
     voids_path = new.removesuffix(".tape") + ".voids.tape" if voids else None
@@ -78,14 +84,20 @@ def salvage(path: StrPath, new: StrPath, *, voids: bool = False) -> Salvaged:
         parser = Parser(file, salt, Place(origin, 0), size)
         with building(new, meta=meta) as writer:
             lost, stretches = _copy(parser, writer, file)
+            # These were acknowledged, and no repair has given their numbers to other frames.
+            for frame in contents.displaced_frames(file, salt, origin, parser.cursor.offset, size):
+                if frame.seq == len(writer):
+                    writer.copy_frame(frame)
             copied = len(writer) - sum(map(len, lost))
         torn = tail.torn_tail(file, salt, parser.cursor.offset, size, file.is_locked())
-        if voids_path is None:
-            return Salvaged(new, copied, lost, torn)
-        stretches += [Void(torn.offset, torn.end)] if torn else []
-        with building(voids_path) as writer:
-            found = sum(_copy_strays(file, salt, void, writer) for void in stretches)
-        return Salvaged(new, copied, lost, torn, voids_path, found)
+        voided = sum(contents.count_frames(file, salt, *void) for void in stretches)
+        stretches += [Voided(torn.offset, torn.end)] if torn else []
+        others = [offset for void in stretches for offset in contents.other_tapes(file, *void)]
+        found = 0
+        if voids_path is not None:
+            with building(voids_path) as writer:
+                found = sum(_copy_void(contents.frames(file, salt, origin, *void), void, writer) for void in stretches)
+        return Salvaged(new, copied, lost, torn, voids_path, found, voided, others)
     finally:
         file.close()
 
@@ -105,7 +117,7 @@ def _identify(file: Source, size: int) -> tuple[int, int, dict[str, Any]]:
     return label.salt, label.size, label.meta
 
 
-def _copy(parser: Parser, writer: Writer, file: Source) -> tuple[list[range], list[Void]]:
+def _copy(parser: Parser, writer: Writer, file: Source) -> tuple[list[range], list[Voided]]:
     lost, voids, time = [], [], 0.0
     allowance = _LOST_MAX + _LOST_PER_BYTE_MAX * file.size()
     for piece in merge_damage(decode(parser.scan())):
@@ -113,7 +125,7 @@ def _copy(parser: Parser, writer: Writer, file: Source) -> tuple[list[range], li
             for frame in Frames(piece.runs, piece.sources, Selection(), False):
                 writer.copy_frame(frame)
             time = frame.time
-        elif isinstance(piece, Void):
+        elif isinstance(piece, Voided):
             voids.append(piece)
         elif piece.lost:
             if (allowance := allowance - len(piece.lost)) < 0:
@@ -139,14 +151,12 @@ def _lost_payload(damage: Damage) -> bytes:
     return jsontext.dumps({"offset": damage.offset, "start": damage.lost.start, "stop": damage.lost.stop})
 
 
-def _copy_strays(file: Source, salt: int, void: Void, writer: Writer) -> int:
+def _copy_void(frames: Iterator[Frame], void: Voided, writer: Writer) -> int:
     found, expected = 0, -1
-    for piece in decode(StrayParser(file, salt, *void).scan()):
-        if isinstance(piece, Decoded):
-            for frame in Frames(piece.runs, piece.sources, Selection(), False):
-                if frame.seq != expected:
-                    note = jsontext.dumps({"offset": void.offset, "end": void.end, "first": frame.seq})
-                    writer.copy_frame(Frame(0, frame.time, VOID_KIND, note))
-                writer.copy_frame(frame)
-                found, expected = found + 1, frame.seq + 1
+    for frame in frames:
+        if frame.seq != expected:
+            note = jsontext.dumps({"offset": void.offset, "end": void.end, "first": frame.seq})
+            writer.copy_frame(Frame(0, frame.time, VOID_KIND, note))
+        writer.copy_frame(frame)
+        found, expected = found + 1, frame.seq + 1
     return found

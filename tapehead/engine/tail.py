@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from tapehead.engine import headers
+from tapehead.engine import bookmark, headers, voids
 from tapehead.engine.disk import Source
 from tapehead.engine.findings import Torn
 from tapehead.engine.headers import HEADER_SIZE, Header
 from tapehead.engine.index import Extent, read_seal
-from tapehead.engine.parser import Parser, StrayParser
+from tapehead.engine.parser import Parser
 from tapehead.errors import TapeRewoundError
 from tapehead.format.label import Label
 from tapehead.format.seal import Place
@@ -55,20 +55,8 @@ def check_held(file: Source, label: Label, tail: Tail, size: int) -> None:
         raise _rewound(file)
     if (held.is_repair or tail.synced <= held.offset) and headers.at(file, label.salt, held.offset) != held:
         raise _rewound(file)  # the repair that voids it may be gone too, and may leave the epoch the same
-    for header in headers.forwards(file, label.salt, held.offset, size):
-        if header == held:
-            continue
-        follows = header.epoch == held.next_epoch and header.first >= tail.extent.end.number
-        if not follows and header.offset + HEADER_SIZE > tail.extent.size:
-            raise _rewound(file)  # a repair has come and been destroyed, and its void may have held anything
-        if header.is_repair:
-            if header.synced <= held.offset and header.first < tail.extent.end.number:
-                raise _rewound(file)
-            return
-        if header.offset < held.end:
-            raise _rewound(file)  # the file was cut short of it, and has grown again
-        if header.synced > held.offset:
-            return
+    if bookmark.is_voided(file, held, tail.extent.end.number, tail.extent.size, held.offset, size):
+        raise _rewound(file)
 
 
 def torn_tail(file: Source, salt: int, end: int, size: int, writing: bool) -> Torn | None:
@@ -79,7 +67,7 @@ def torn_tail(file: Source, salt: int, end: int, size: int, writing: bool) -> To
         header = headers.at(file, salt, end)
         if size - end < HEADER_SIZE or (header is not None and header.end > size):
             return None
-    return Torn(end, size, StrayParser(file, salt, end, size).count_frames())
+    return Torn(end, size, voids.count_frames(file, salt, end, size))
 
 
 def _parse_on(file: Source, label: Label, size: int, anchor: Header | None, seal: int) -> Tail:

@@ -6,13 +6,14 @@ from typing import Any, Literal
 import msgspec
 
 from tapehead._native import Frames
-from tapehead.engine import headers, tail
+from tapehead.engine import headers, tail, voids
 from tapehead.engine.buffers import Decoded
 from tapehead.engine.decode import decode, merge_damage
 from tapehead.engine.disk import Source, StrPath
-from tapehead.engine.findings import Damage, Torn
+from tapehead.engine.findings import Damage, Torn, Voided
 from tapehead.engine.labels import open_source, read_label
 from tapehead.engine.parser import Parser
+from tapehead.engine.reader import Reader
 from tapehead.engine.selection import Selection
 from tapehead.engine.writer import Writer
 from tapehead.errors import DamagedTapeError
@@ -39,6 +40,10 @@ class Report(msgspec.Struct, frozen=True):
     """Whether `recover` closed a torn tail."""
     checked_from: int = 0
     """`recover` checks only a long tape's end. Then `status`, `damage` and `repairs` tell of the bytes from here on."""
+    voided: int = 0
+    """How many whole frames lie in voids, anywhere on the tape."""
+    other_tapes: list[int] = msgspec.field(default_factory=list)
+    """The offset of each other tape that starts in a void or in the torn tail."""
 
     def to_json(self) -> dict[str, Any]:
         return as_json(self)
@@ -71,9 +76,9 @@ def recover(path: StrPath, *, lock_timeout: float = 0) -> Report:
         return msgspec.structs.replace(_verify(file, whole=False), repaired=repaired)
 
 
-def _near_end(file: Source, salt: int, origin: int, size: int) -> Place | None:
+def _near_end(file: Source, salt: int, origin: int, size: int) -> headers.Header | None:
     seals = headers.clear_seals(file, salt, origin, size)
-    return next((seal.place for seal in seals if seal.offset <= size - _END_SIZE and seal.first), None)
+    return next((seal for seal in seals if seal.offset <= size - _END_SIZE and seal.first), None)
 
 
 def _verify(file: Source, whole: bool) -> Report:
@@ -85,14 +90,17 @@ def _verify(file: Source, whole: bool) -> Report:
     except DamagedTapeError:
         salt, origin = headers.infer_salt(file, size) or 0, 0
     start = None if whole or size <= _END_SIZE else _near_end(file, salt, origin, size)
-    parser = Parser(file, salt, start or Place(origin, 0), size)
+    parser = Parser(file, salt, start.place if start else Place(origin, 0), size)
     damage: list[Damage] = []
+    voided: list[Voided] = []
     last: Decoded | None = None
     for piece in merge_damage(decode(parser.scan())):
         if isinstance(piece, Decoded):
             last = piece
         elif isinstance(piece, Damage):
             damage.append(piece)
+        else:
+            voided.append(piece)
     cursor = parser.cursor
     torn = tail.torn_tail(file, salt, cursor.offset, size, writing or file.is_locked())
     if cursor.offset == 0:  # no header is left to vouch for the label, yet a label is always synced
@@ -100,4 +108,15 @@ def _verify(file: Source, whole: bool) -> Report:
     status: Literal["intact", "torn", "damaged"] = "damaged" if damage else "torn" if torn else "intact"
     last_time = next(Frames(last.runs, last.sources, Selection(last.stop - 1), False)).time if last else None
     counts = cursor.number, damage, torn, cursor.repairs, bool(cursor.closed)
-    return Report(file.path, status, *counts, writing, last_time, size, checked_from=start.offset if start else 0)
+    if start and start.epoch:  # there are repairs before the part that was checked
+        with Reader(file.path) as tape:
+            found = tape.voids()
+    else:
+        found = [voids.examine(file, salt, *each) for each in voided]
+    others = [offset for void in found for offset in void.other_tapes]
+    return Report(
+        *(file.path, status, *counts, writing, last_time, size),
+        checked_from=start.offset if start else 0,
+        voided=sum(void.frames for void in found),
+        other_tapes=others + (voids.other_tapes(file, torn.offset, torn.end) if torn else []),
+    )

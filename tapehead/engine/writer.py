@@ -5,15 +5,15 @@ import errno
 import os
 import warnings
 import weakref
-from functools import partial
 from typing import Literal, Unpack
 
 from tapehead._native import Appender, Frame, Frames
-from tapehead.engine import claim, disk, recovery, selection
+from tapehead.engine import claim, disk, headers, recovery, selection, voids, watch
 from tapehead.engine.batch import Batch
 from tapehead.engine.buffers import Decoded
 from tapehead.engine.decode import decode
 from tapehead.engine.findings import Damage
+from tapehead.engine.headers import HEADER_SIZE, Header
 from tapehead.engine.index import Extent, read_seal
 from tapehead.engine.labels import read_label
 from tapehead.engine.options import DURABILITIES, Options, WriterOptions, checked
@@ -21,7 +21,7 @@ from tapehead.engine.parser import Parser
 from tapehead.engine.reader import Reader
 from tapehead.engine.selection import Selection, Time
 from tapehead.engine.tail import Tail
-from tapehead.errors import DamagedTapeError, FrameTooLargeError, WriterFailedError
+from tapehead.errors import DamagedTapeError, FrameTooLargeError, VoidedFramesWarning, WriterFailedError
 from tapehead.format import codec, jsontext
 from tapehead.format.limits import FRAME_SIZE_MAX
 from tapehead.format.seal import Place
@@ -105,8 +105,12 @@ class Writer(Appender, Reader):
         return self._is_open
 
     def _extent(self) -> Extent:
-        offset, number, seal = self._flush_to_end()
+        offset, number, seal, _ = self._flush_to_end()
         return Extent(Place(offset, number), seal, offset)
+
+    def _held(self) -> tuple[Extent, Header | None]:
+        offset, number, seal, (held, header) = self._flush_to_end()
+        return Extent(Place(offset, number), seal, offset), headers.parse(header, self._salt, held)
 
     def _check_rewound(self, size: int) -> None:
         """Nothing can void a frame while this writer holds the lock."""
@@ -124,10 +128,12 @@ class Writer(Appender, Reader):
             raise DamagedTapeError(message, self.path, offset=end.offset)
         seal = read_seal(file, self._salt, seal_offset) if seal_offset else None
         interval = settings.sync_interval
+        last = self._tail.held.offset if self._tail.held else 0  # the label stands in on a tape without frames
+        last_header = last, file.read(last, HEADER_SIZE)
         self._start(
             write=file.write,
             sync=file.sync,
-            check=partial(_check_named, file),
+            check=watch.Watch(file, last_header),
             size=file.size,
             start_writeback=file.start_writeback,
             start_window=codec.window_starter(settings.level, settings.segment_size) if settings.compression else None,
@@ -142,13 +148,21 @@ class Writer(Appender, Reader):
             ordinal=seal.ordinal if seal else 0,
             seal=seal.place if seal else (0, 0),
             links=seal.links if seal else (),
+            last_header=last_header,
+            check_interval=watch.CHECK_INTERVAL,
         )
         self._note_segment(seal.place if seal else self._index.origin)
         if end.offset < size:
-            payload = recovery.repair_payload(file, self.label, end.offset, size)
-            self._append_repair((payload, recovery.REPAIR_KIND, disk.now()), end.offset)
-            self.sync()
-            self.repaired = True
+            self._repair(end.offset, size)
+
+    def _repair(self, offset: int, end: int) -> None:
+        void = voids.examine(self._file, self._salt, offset, end)
+        self._append_repair((voids.repair_payload(self._file, self._salt, void), voids.REPAIR_KIND, disk.now()), offset)
+        self.sync()
+        self.repaired = True
+        if held := voids.describe([void]):
+            message = f'{self.path}: closing a torn tail has voided {held}. "tapehead salvage --voids" copies them out.'
+            warnings.warn(message, VoidedFramesWarning, stacklevel=5)
 
     def _note_segment(self, start: Place) -> None:
         """Tell the append path what the open segment holds, since its seal must cover that too."""
@@ -209,11 +223,6 @@ def _claim(path: str, mode: str, settings: Options) -> tuple[disk.File, bool]:
         except FileExistsError:
             if mode == "x":
                 raise
-
-
-def _check_named(file: disk.File) -> None:
-    if not file.is_named():
-        raise OSError(errno.ESTALE, "the file was removed or replaced", file.path)
 
 
 _open_writers: weakref.WeakSet[Writer] = weakref.WeakSet()

@@ -18,6 +18,7 @@ ID_SIZE = 16
 _LEAD = struct.Struct("<8sIH")
 _FIELDS = struct.Struct("<8sIHHH16sq")
 _CHECKSUM_SIZE = 8
+LEAD_SIZE = _LEAD.size
 
 
 class BadLabelError(ValueError):

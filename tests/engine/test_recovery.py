@@ -94,7 +94,7 @@ def test_recover_makes_no_tape(path):
 
 
 def test_an_unfinished_chunk_is_torn_only_once_its_writer_is_gone(path):
-    with tapehead.open(path, "x") as tape:
+    with pytest.raises(tapehead.WriterFailedError), tapehead.open(path, "x") as tape:
         tape.append(b"a" * 100)
         os.truncate(path, tape.size - 3)
         live, cut = tapehead.verify(path), path.read_bytes()

@@ -1,0 +1,180 @@
+"""What a void or a torn tail holds: whole chunks in their places, displaced chunks, and other tapes.
+
+A chunk is displaced when another program appends to the file under a live writer. The writer's later chunks then lie
+behind the offsets that their headers were made for.
+"""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from tapehead._native import Frame, Frames
+from tapehead.engine import headers
+from tapehead.engine.buffers import Decoded
+from tapehead.engine.decode import decode
+from tapehead.engine.disk import Readable
+from tapehead.engine.findings import Void
+from tapehead.engine.headers import CHUNK_OVERHEAD
+from tapehead.engine.parser import Event, Parser, StrayParser
+from tapehead.engine.selection import Selection
+from tapehead.format import jsontext
+from tapehead.format import label as labels
+from tapehead.format.seal import Place
+
+REPAIR_KIND = "tape.repair"
+# In a repair's payload, for copies of the tape, which have the repair's frame and not the void's bytes.
+_MAY_HAVE_LOST = "may_have_lost"
+
+
+class _Without:
+    """A file as it would be without some stretches of its bytes."""
+
+    def __init__(self, file: Readable) -> None:
+        self.path, self._file = file.path, file
+        self._starts, self._shifts = [0], [0]
+
+    @property
+    def left_out(self) -> int:
+        return self._shifts[-1]
+
+    def leave_out(self, offset: int, size: int) -> None:
+        """`offset` is in this view, and at or after the last one given."""
+        self._starts.append(offset)
+        self._shifts.append(self.left_out + size)
+
+    def read(self, offset: int, size: int) -> bytes:
+        parts, end = [], offset + size
+        while offset < end:
+            after = bisect_right(self._starts, offset)
+            stop = min(end, self._starts[after]) if after < len(self._starts) else end
+            parts.append(self._file.read(offset + self._shifts[after - 1], stop - offset))
+            offset = stop
+        return b"".join(parts)
+
+
+class _Stretch(NamedTuple):
+    """Chunks from `offset` to `end`, in a view of the file in which they have the places that they were made for."""
+
+    view: Readable
+    salt: int
+    offset: int
+    end: int
+
+
+def examine(file: Readable, salt: int, offset: int, end: int) -> Void:
+    return Void(offset, end, count_frames(file, salt, offset, end), other_tapes(file, offset, end))
+
+
+def other_tapes(file: Readable, offset: int, end: int) -> list[int]:
+    return [start for start, _ in _other_tapes(file, offset, end)]
+
+
+def count_frames(file: Readable, salt: int, offset: int, end: int) -> int:
+    displaced = _displaced(file, salt, offset, end)
+    count = StrayParser(file, salt, offset, end).count_frames()
+    return count + (StrayParser(*displaced).count_frames() if displaced else 0)
+
+
+def may_have_lost(file: Readable, salt: int, offset: int, end: int) -> bool:
+    """Whether the bytes are more than one unfinished chunk, and so may once have held frames that were acknowledged."""
+    if end - offset <= CHUNK_OVERHEAD:  # too short for a chunk with a frame
+        return False
+    header = headers.at(file, salt, offset)
+    return header is None or header.end <= end
+
+
+def repair_payload(file: Readable, salt: int, void: Void) -> bytes:
+    payload = {"offset": void.offset, "end": void.end, "frames": void.frames}
+    if not void.frames and may_have_lost(file, salt, void.offset, void.end):
+        payload[_MAY_HAVE_LOST] = True
+    return jsontext.dumps(payload)
+
+
+def repair_may_have_lost(file: Readable, salt: int, repair: Frame) -> bool:
+    """`may_have_lost` for a repair's void: from its bytes if this file has them, or else from what the frame says."""
+    try:
+        told = repair.json()
+        offset, end, lost = told["offset"], told["end"], bool(told["frames"] or told.get(_MAY_HAVE_LOST))
+        header = headers.at(file, salt, end) if 0 <= end < 2**48 else None
+    except (ValueError, TypeError, KeyError):
+        return True
+    if header and header.is_repair and (header.synced, header.first) == (offset, repair.seq):
+        return lost or may_have_lost(file, salt, offset, end)
+    return lost
+
+
+def describe(voids: list[Void]) -> str:
+    """What they hold, such as "3 whole frames and a second tape at byte 512", or "" if that is nothing."""
+    frames = sum(void.frames for void in voids)
+    return describe_contents(frames, [start for void in voids for start in void.other_tapes])
+
+
+def describe_contents(frames: int, other_tapes: list[int]) -> str:
+    parts = [f"{frames:,} whole frame{'' if frames == 1 else 's'}"] if frames else []
+    if len(other_tapes) == 1:
+        parts.append(f"a second tape at byte {other_tapes[0]}")
+    elif other_tapes:
+        parts.append(f"{len(other_tapes):,} other tapes from byte {other_tapes[0]} on")
+    return " and ".join(parts)
+
+
+def frames(file: Readable, salt: int, origin: int, offset: int, end: int) -> Iterator[Frame]:
+    """Every frame that can be decoded, under the number that it was given. `origin` is the label's end."""
+    yield from _frames(StrayParser(file, salt, offset, end).scan())
+    yield from displaced_frames(file, salt, origin, offset, end)
+    for _, tape in _other_tapes(file, offset, end):
+        yield from _frames(StrayParser(*tape).scan())
+
+
+def displaced_frames(file: Readable, salt: int, origin: int, offset: int, end: int) -> Iterator[Frame]:
+    displaced = _displaced(file, salt, offset, end)
+    if displaced and (header := headers.at(displaced.view, salt, offset)):
+        # The first of them may continue a window that starts before the void.
+        seal = next((seal.place for seal in headers.clear_seals(file, salt, origin, offset) if seal.first), None)
+        parser = Parser(displaced.view, salt, seal or Place(origin, 0), displaced.end)
+        yield from _frames(parser.scan(header.first), header.first)
+
+
+def _frames(events: Iterable[Event], start: int = 0) -> Iterator[Frame]:
+    for piece in decode(events):
+        if isinstance(piece, Decoded):
+            yield from Frames(piece.runs, piece.sources, Selection(start), False)
+
+
+def _displaced(file: Readable, salt: int, offset: int, end: int) -> _Stretch | None:
+    view, position = _Without(file), offset
+    while size := headers.displacement(view, salt, position, end - view.left_out):
+        view.leave_out(position, size)
+        position = _hop(view, salt, position, end - view.left_out)
+    return _Stretch(view, salt, offset, position) if view.left_out else None
+
+
+def _hop(file: Readable, salt: int, offset: int, end: int) -> int:
+    """Where the chunks from `offset` on stop following each other, going by their headers alone."""
+    while (header := headers.at(file, salt, offset)) and header.end <= end:
+        offset = header.end
+    return offset
+
+
+def _other_tapes(file: Readable, offset: int, end: int) -> Iterator[tuple[int, _Stretch]]:
+    found = _next_label(file, offset, end)
+    while found:
+        start, label = found
+        view = _Without(file)
+        view.leave_out(0, start)
+        # Hop over its chunks, so that a tape inside one of its payloads is not taken for the next.
+        found = _next_label(file, start + _hop(view, label.salt, label.size, end - start), end)
+        yield start, _Stretch(view, label.salt, label.size, (found[0] if found else end) - start)
+
+
+def _next_label(file: Readable, offset: int, end: int) -> tuple[int, labels.Label] | None:
+    for base, data in headers.blocks(file, offset, end, len(labels.MAGIC)):
+        at = -1
+        while (at := data.find(labels.MAGIC, at + 1)) >= 0:
+            start = base + at
+            try:
+                size = min(labels.declared_size(file.read(start, labels.LEAD_SIZE)), end - start)
+                return start, labels.decode(file.read(start, size))
+            except (labels.BadLabelError, labels.NewerLabelError):
+                pass
+    return None
