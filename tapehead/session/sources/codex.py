@@ -1,14 +1,19 @@
 """Codex's rollouts. They wrap Responses API items; the earliest releases wrote the items bare."""
 
+from weakref import WeakKeyDictionary
+
 from tapehead import Reader
 from tapehead.session.events import Compaction, Configure, Event, Json, Message
 from tapehead.session.sources import frames, shapes
-from tapehead.session.sources.records import as_dict, as_text, records
+from tapehead.session.sources.records import as_dict, as_text
 
 DIALECT = "responses"
 _WRAPPERS = ("session_meta", "response_item", "event_msg", "turn_context", "compacted", "world_state")
 _ROLES = {"session_meta": "setup", "compacted": "compact"}
 TYPES_WITH_ROLES = tuple(_ROLES)
+_META_KINDS = [kind for kind, part in frames.PARTS.items() if (part.format, part.role) == ("codex", "setup")]
+# For each open tape, how many frames were read and what was found. A Reader's frames never change.
+_firsts_of: WeakKeyDictionary[Reader, tuple[int, set[int]]] = WeakKeyDictionary()
 
 
 def recognises(record: Json) -> bool:
@@ -74,7 +79,26 @@ def _compaction(payload: Json) -> Compaction:
 
 def _is_first_meta(tape: Reader, seq: int) -> bool:
     """A fork copies its parent's `session_meta` after its own."""
-    if frames.follows_whole_cut(tape, seq):  # spares a pass over every earlier cut
+    if seq == 0:
         return True
-    earlier = (line for _, line in frames.newest(tape, seq, frames.skip_damage))
-    return not any(role(record) == "setup" for line in earlier for record in records(line.data))
+    read, firsts = _firsts_of.get(tape, (0, set()))
+    if seq >= read:
+        read = len(tape)
+        firsts = _first_metas(tape, read)
+        _firsts_of[tape] = read, firsts
+    return seq in firsts
+
+
+def _first_metas(tape: Reader, stop: int) -> set[int]:
+    """The places of the `session_meta` lines that had no other before them in their version of the source."""
+    metas, firsts, standing = set(), set(), None
+    kinds = (*_META_KINDS, frames.AGAIN, frames.CUT, frames.TRIM)
+    for frame in tape.replay(stop=stop, kinds=kinds, on_damage=frames.skip_damage):
+        if frame.kind in (frames.CUT, frames.TRIM):
+            if standing is not None and (start := frames.number_in(frame, "from")) is not None and start <= standing:
+                standing = None
+        elif frame.kind != frames.AGAIN or frames.number_in(frame, "frame") in metas:
+            metas.add(frame.seq)
+            if standing is None:
+                firsts.add(standing := frame.seq)
+    return firsts

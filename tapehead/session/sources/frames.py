@@ -73,14 +73,6 @@ def dropped(tape: Reader, stop: int | None = None, on_damage: OnDamage = None) -
     return stretches
 
 
-def follows_whole_cut(tape: Reader, seq: int) -> bool:
-    """Whether the frame before this one says that the source has lost all its lines."""
-    try:
-        return seq > 0 and (before := tape[seq - 1]).kind == CUT and number_in(before, "from") == 0
-    except DamagedTapeError:
-        return False
-
-
 def line_of(tape: Reader, frame: Frame, on_damage: OnDamage = None) -> Frame | None:
     """The frame that holds the line for which an AGAIN frame stands, with the line end that it has there."""
     seq = number_in(frame, "frame")
