@@ -142,9 +142,10 @@ static void adopt(th_cursor *cursor, const th_cursor *found) {
     if (!found->seal) cursor->seal = before.seal;
 }
 
-/* Moves the cursor past the next stretch that has runs. False means that the parser must go on by itself. */
+/* Moves the cursor past the next stretch that has runs. False means that the parser must go on by itself.
+ * This and `th_ahead_stop` take NULL for a read-ahead that never started. */
 bool th_ahead_take(th_ahead *a, th_cursor *cursor, th_stretch *taken) {
-    while (offset_of(a, a->taken) < a->wanted.limit && cursor->number < a->wanted.stop) {
+    while (a && offset_of(a, a->taken) < a->wanted.limit && cursor->number < a->wanted.stop) {
         job j = take_oldest(a);
         bool fits = j.outcome == CLEAN && j.first.offset == cursor->offset && j.first.first == cursor->number &&
                     j.first.epoch == cursor->epoch;
@@ -160,6 +161,7 @@ bool th_ahead_take(th_ahead *a, th_cursor *cursor, th_stretch *taken) {
 }
 
 void th_ahead_stop(th_ahead *a) {
+    if (!a) return;
     pthread_mutex_lock(&a->mutex);
     a->stopping = true;
     pthread_cond_signal(&a->freed);

@@ -4,6 +4,7 @@ import shlex
 
 from tapehead import Damage, Report
 from tapehead.cli import errors, output
+from tapehead.engine import voids
 
 STATUS = {"intact": errors.FINE, "torn": errors.TORN, "damaged": errors.DAMAGED}
 _DAMAGE_SHOWN = 5
@@ -17,6 +18,12 @@ def _damage_text(damage: Damage) -> str:
     return f"damage at byte {damage.offset}, {frames_text(damage.lost) if damage.lost else 'no frames'} lost"
 
 
+def hidden_text(voided: int, other_tapes: list[int]) -> str:
+    """What the file holds that no replay gives, or "" if there is nothing."""
+    frames, others = voids.describe_contents(voided, []), voids.describe_contents(0, other_tapes)
+    return "; ".join(filter(None, [frames and f"{frames} in voids", others]))
+
+
 def report_line(path: str, report: Report) -> str:
     state = "being written" if report.writing else "closed" if report.closed else "not closed"
     facts = [report.status, output.plural(report.frames, "frame"), state]
@@ -27,8 +34,11 @@ def report_line(path: str, report: Report) -> str:
         parts.append(f"damage in {output.plural(len(report.damage) - _DAMAGE_SHOWN, 'more place')}")
     if report.torn and report.status != "intact":
         parts.append(errors.describe_torn(report.torn))
-    line = f"{path}: {'; '.join(parts)}"
-    if report.damage:
+    hidden = hidden_text(report.voided, report.other_tapes)
+    line = f"{path}: {'; '.join([*parts, hidden] if hidden else parts)}"
+    if hidden or (report.torn and report.torn.frames):
+        line += f'. Run "tapehead salvage --voids {shlex.quote(path)} NEW.tape" to copy all that can be read.'
+    elif report.damage:
         line += f'. Run "tapehead salvage {shlex.quote(path)} NEW.tape" to copy the rest.'
     elif report.status == "torn":
         line += f". {errors.recover_hint(path)}"

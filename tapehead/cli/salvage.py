@@ -23,11 +23,15 @@ def command(path: str, new: str, voids: bool, as_json: bool) -> None:
     if result.torn is not None:
         hint = " --voids copies those." if result.torn.frames and not voids else ""
         output.warn(f"{path}: {errors.describe_torn(result.torn)}.{hint}")
+    if hidden := reports.hidden_text(result.voided, result.other_tapes):
+        output.warn(f"{path}: it holds {hidden}.{'' if voids else ' --voids copies those.'}")
     if as_json:
         output.json_line(result.to_json())
         return
-    lost = f"lost {', '.join(map(reports.frames_text, result.lost))}" if result.lost else "none lost"
-    output.line(f"{new}: {output.plural(result.frames, 'frame')}, {lost}")
+    missing = [f"lost {', '.join(map(reports.frames_text, result.lost))}"] if result.lost else []
+    if result.voided:
+        missing.append(f"{result.voided:,} more in voids")
+    output.line(f"{new}: {output.plural(result.frames, 'frame')}, {', '.join(missing) or 'none lost'}")
     if result.voids_path is not None:
         output.line(f"{result.voids_path}: {output.plural(result.void_frames, 'frame')} from voids")
     elif voids:

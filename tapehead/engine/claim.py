@@ -15,6 +15,8 @@ from tapehead.format import label as labels
 # A reader that asks whether the tape is being written holds the lock for an instant.
 _LOCK_WAIT_MIN = 0.05
 _LOCK_PAUSE_MAX = 0.01
+# Each further attempt means that another process has removed, replaced or made the file meanwhile.
+_ATTEMPTS_MAX = 100
 
 
 def local_name(path: disk.StrPath) -> str:
@@ -24,9 +26,27 @@ def local_name(path: disk.StrPath) -> str:
     return name
 
 
+def existing_or_new(path: str, lock_timeout: float, meta: dict[str, Any] | None) -> tuple[disk.File, bool]:
+    """The file, and whether it is new. An empty file, as `touch` and `mkstemp` leave, becomes a tape."""
+    for _ in range(_ATTEMPTS_MAX):
+        try:
+            file = existing(path, lock_timeout)
+        except FileNotFoundError:
+            with contextlib.suppress(FileExistsError):
+                return new(path, meta), True
+            continue
+        with contextlib.ExitStack() as cleanup:
+            cleanup.callback(file.close)
+            if file.size() == 0:
+                return new(path, meta, empty=file), True
+            cleanup.pop_all()
+        return file, False
+    raise _unsettled(path)
+
+
 def existing(path: str, lock_timeout: float) -> disk.File:
     deadline = time.monotonic() + max(lock_timeout, _LOCK_WAIT_MIN)
-    while True:
+    for _ in range(_ATTEMPTS_MAX):
         file = disk.open_to_append(path)
         try:
             _lock(file, deadline)
@@ -36,10 +56,14 @@ def existing(path: str, lock_timeout: float) -> disk.File:
             file.close()
             raise
         file.close()  # it was removed or replaced during the wait
+    raise _unsettled(path)
 
 
-def new(path: str, meta: dict[str, Any] | None) -> disk.File:
-    """A tape appears under its name whole, locked and on the disk, or not at all."""
+def new(path: str, meta: dict[str, Any] | None, empty: disk.File | None = None) -> disk.File:
+    """A tape appears under its name whole, locked and on the disk, or not at all.
+
+    It takes the place of `empty`, which the caller has locked. A label written into that could be torn by a crash.
+    """
     label = labels.encode(disk.random_bytes(labels.ID_SIZE), disk.now(), {} if meta is None else meta)
     with temporary_beside(path) as (temporary, target):
         file = disk.create(temporary)
@@ -48,8 +72,10 @@ def new(path: str, meta: dict[str, Any] | None) -> disk.File:
             _lock(file, 0)
             while label:
                 label = label[file.write(label) :]
+            if empty:
+                file.take_access_of(empty)
             file.sync()
-            disk.publish(temporary, target)
+            (disk.replace if empty else disk.publish)(temporary, target)
             disk.sync_name(target)
         except BaseException:
             file.close()
@@ -63,16 +89,24 @@ def temporary_beside(path: str) -> Iterator[tuple[str, str]]:
     if not os.path.basename(path):
         code = errno.EISDIR if path else errno.ENOENT
         raise OSError(code, os.strerror(code), path)
-    target = disk.resolve(path)
+    try:
+        target = disk.resolve(path)
+    except OSError as error:
+        error.filename = path if error.errno else None
+        raise
     temporary = os.path.join(os.path.dirname(target), f".tapehead-{disk.random_bytes(8).hex()}.tmp")
     try:
         yield temporary, target
     except BaseException as error:
-        with contextlib.suppress(OSError):
+        with disk.ignoring_errors():
             disk.remove(temporary)
         if isinstance(error, OSError) and error.errno and error.filename in (None, temporary):
             raise OSError(error.errno, error.strerror, path) from None
         raise
+
+
+def _unsettled(path: str) -> TapeError:
+    return TapeError("the file keeps being replaced while it is opened. Stop what replaces it, and try again.", path)
 
 
 def _lock(file: disk.File, deadline: float) -> None:
@@ -85,6 +119,8 @@ def _lock(file: disk.File, deadline: float) -> None:
                 )
             time.sleep(pause)
             pause = min(pause * 2, _LOCK_PAUSE_MAX)
+    except TimeoutError:
+        raise  # a signal handler's
     except OSError as error:
         raise TapeError(
             f"the file cannot be locked ({error.strerror}), so writing is unsafe. "

@@ -7,19 +7,43 @@ import io
 import os
 import stat
 import sys
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from operator import methodcaller
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from tapehead._scan import ffi, lib
 from tapehead.errors import NotATapeError
 
+T = TypeVar("T")
 StrPath = str | os.PathLike[str]
 
 # The page cache drops only whole folios, and none is larger than this.
 _FOLIO_SIZE_MAX = 2 * 1024 * 1024
+_LINKS_FOLLOWED_MAX = 40
+# How a file system says that it lacks a call. Android refuses links with EACCES, and FAT with EPERM.
+_UNSUPPORTED = (errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS, errno.EINVAL, errno.ENOTTY)
+_NO_LINKS = (*_UNSUPPORTED, errno.EPERM, errno.EACCES, errno.EMLINK, errno.EXDEV)
+
+# No file closes while a lock is probed: its number could become a writer's, and the probe would unlock that.
+_closing = threading.RLock()
+os.register_at_fork(after_in_child=lambda: globals().update(_closing=threading.RLock()))
+
+
+@contextlib.contextmanager
+def ignoring_errors() -> Iterator[None]:
+    """Pass over a system call's failure, but not over the TimeoutError of a signal handler."""
+    try:
+        yield
+    except OSError as error:
+        if isinstance(error, TimeoutError):
+            raise
+
+
+def closed_error(path: str) -> ValueError:
+    return ValueError(f"{path}: the tape is closed. Open it again.")
 
 
 class Readable(Protocol):
@@ -36,6 +60,9 @@ class Source(Readable, Protocol):
 
     def size(self) -> int: ...
 
+    def version(self) -> object:
+        """A value that changes when the file does, and costs no read."""
+
     def is_named(self) -> bool:
         """Whether the path still names this file."""
 
@@ -50,8 +77,8 @@ class File:
 
     # These run no bytecode, so a signal handler cannot come between one and the append path's record of it.
     write: Callable[[bytes], int | None]
-    sync: Callable[[], object]
     start_writeback: Callable[[], object]
+    _is_closing = False
 
     def __init__(self, path: str, flags: int) -> None:
         # Without O_NONBLOCK, opening a named pipe would wait for its other end.
@@ -67,31 +94,52 @@ class File:
         self.name_as(path)
         self.write = raw.write
         self.start_writeback = partial(lib.th_system_start_writeback, raw.fileno())
+        self._borrowers: list[Callable[[], None]] = []
+
+    def sync(self) -> None:
+        """The first sync finds the strongest call that the volume takes, which then stands in for this method."""
         if sys.platform == "darwin":
-            self.sync = partial(methodcaller("fcntl", raw, fcntl.F_FULLFSYNC), fcntl)
+            sync = partial(methodcaller("fcntl", self._raw, fcntl.F_FULLFSYNC), fcntl)
         else:
-            self.sync = partial(methodcaller("fdatasync", raw), os)
+            sync = partial(methodcaller("fdatasync", self._raw), os)
+        try:
+            sync()
+        except OSError as error:
+            if error.errno not in _UNSUPPORTED:
+                raise
+            sync = partial(methodcaller("fsync", self._raw), os)
+            sync()
+        vars(self)["sync"] = sync
 
     def name_as(self, path: str) -> None:
         self.path = path
         self._absolute = absolute(path)
 
     def read(self, offset: int, size: int) -> bytes:
-        try:
-            data = os.pread(self._raw.fileno(), size, offset)
-            while len(data) < size and (more := os.pread(self._raw.fileno(), size - len(data), offset + len(data))):
-                data += more
-        except OSError as error:
-            error.filename = self.path
-            raise
+        data = self._ask(os.pread, size, offset)
+        while len(data) < size and (more := self._ask(os.pread, size - len(data), offset + len(data))):
+            data += more
         return data
 
-    def native_read(self) -> tuple[Any, int]:
-        """A C function like pread, and its first argument, for a thread that runs without the GIL."""
-        return ffi.addressof(lib, "th_system_read"), self._raw.fileno()
+    @contextlib.contextmanager
+    def lend(self, take_back: Callable[[], None]) -> Iterator[tuple[Any, int]]:
+        """A C function like pread and its first argument, for a thread that runs without the GIL.
+
+        `take_back` must end their use. It is called before the file closes, and when the block ends.
+        """
+        self._borrowers.append(take_back)
+        try:
+            yield ffi.addressof(lib, "th_system_read"), self._ask(int)
+        finally:
+            take_back()
+            self._borrowers.remove(take_back)
 
     def size(self) -> int:
-        return os.fstat(self._raw.fileno()).st_size
+        return self._ask(os.fstat).st_size
+
+    def version(self) -> object:
+        status = self._ask(os.fstat)
+        return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
     def is_named(self) -> bool:
         try:
@@ -100,33 +148,57 @@ class File:
             return False
         return (status.st_dev, status.st_ino) == self._identity
 
+    def take_access_of(self, other: "File") -> None:
+        """Give this file the other's mode, and its owner where that is allowed."""
+        status = other._ask(os.fstat)
+        with ignoring_errors():
+            self._ask(os.fchown, status.st_uid, status.st_gid)
+        with ignoring_errors():
+            self._ask(os.fchmod, stat.S_IMODE(status.st_mode))
+
     def drop_cache(self, offset: int) -> None:
         """Have the next reads from `offset` on come from the disk, where the system allows."""
         if sys.platform != "darwin":
-            with contextlib.suppress(OSError):
+            with ignoring_errors():
                 os.posix_fadvise(self._raw.fileno(), offset - offset % _FOLIO_SIZE_MAX, 0, os.POSIX_FADV_DONTNEED)
 
     def try_lock(self) -> bool:
         return self._try_flock(fcntl.LOCK_EX)
 
     def unlock(self) -> None:
-        with contextlib.suppress(OSError, ValueError):
+        with ignoring_errors(), contextlib.suppress(ValueError):
             fcntl.flock(self._raw.fileno(), fcntl.LOCK_UN)
 
     def is_locked(self) -> bool:
-        try:
-            return not self._try_flock(fcntl.LOCK_SH)
-        except OSError:
-            return False  # where locking fails, no writer can have opened it
-        finally:
-            self.unlock()
+        with _closing, ignoring_errors():
+            try:
+                return not self._try_flock(fcntl.LOCK_SH)
+            finally:
+                self.unlock()
+        return False  # where locking fails, no writer can have opened it
 
     def close(self) -> None:
-        self._raw.close()
+        self._is_closing = True
+        for take_back in self._borrowers[:]:
+            take_back()
+        with _closing:
+            self._raw.close()
 
     def __del__(self) -> None:
         if hasattr(self, "_raw"):
             self._raw.close()
+
+    def _ask(self, call: Callable[..., T], *arguments: int) -> T:
+        try:
+            return call(self._raw.fileno(), *arguments)
+        except OSError as error:
+            if error.errno:
+                error.filename = self.path
+            raise
+        finally:
+            # Another thread may have closed the file during the call, and the number may be another file's by now.
+            if self._is_closing:
+                raise closed_error(self.path) from None
 
     def _try_flock(self, operation: int) -> bool:
         try:
@@ -153,7 +225,7 @@ def publish(temporary: str, path: str) -> None:
     try:
         os.link(temporary, path)
     except OSError as error:
-        if error.errno not in (errno.EPERM, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS):
+        if error.errno not in _NO_LINKS:
             raise
         _publish_without_links(temporary, path)
     else:
@@ -190,7 +262,14 @@ def absolute(path: str) -> str:
 
 
 def resolve(path: str) -> str:
-    return os.path.realpath(path)
+    """Where a file of this name is or would be made. Unlike realpath, it does not fold "missing/.." away."""
+    for _ in range(_LINKS_FOLLOWED_MAX):
+        folder, name = os.path.split(path)
+        folder = os.path.realpath(folder, strict=True)
+        if not os.path.islink(path := os.path.join(folder, name)):
+            return path
+        path = os.path.join(folder, os.readlink(path))
+    raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), path)
 
 
 def sync_name(path: str) -> None:
@@ -199,7 +278,7 @@ def sync_name(path: str) -> None:
     try:
         os.fsync(folder)
     except OSError as error:
-        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # some file systems cannot sync a folder
+        if error.errno not in _UNSUPPORTED:  # some file systems cannot sync a folder
             raise
     finally:
         os.close(folder)

@@ -6,7 +6,8 @@ from itertools import islice
 
 from tapehead._native import Frame
 
-_PAUSE_MIN, _PAUSE_MAX = 0.001, 0.05
+# The first and the longest pause, in seconds. Each poll of a URL is a request, and may be paid for.
+_LOCAL_PAUSES, _REMOTE_PAUSES = (0.001, 0.05), (0.1, 5.0)
 _STEP_FRAMES_MAX, _STEP_SIZE_MAX = 4096, 1024 * 1024
 
 Poll = Callable[[], Iterator[Frame] | None]
@@ -14,25 +15,26 @@ Poll = Callable[[], Iterator[Frame] | None]
 
 
 class _Patience:
-    def __init__(self, idle_timeout: float | None) -> None:
+    def __init__(self, idle_timeout: float | None, remote: bool) -> None:
+        self._first, self._longest = _REMOTE_PAUSES if remote else _LOCAL_PAUSES
         self._idle_timeout = idle_timeout
         self.reset()
 
     def reset(self) -> None:
-        self._since, self._pause = time.monotonic(), _PAUSE_MIN
+        self._since, self._pause = time.monotonic(), self._first
 
     def next_pause(self) -> float | None:
         """Seconds to wait before the next poll, or None to give up."""
-        pause, self._pause = self._pause, min(self._pause * 2, _PAUSE_MAX)
+        pause, self._pause = self._pause, min(self._pause * 2, self._longest)
         if self._idle_timeout is None:
             return pause
         left = self._since + self._idle_timeout - time.monotonic()
         return min(pause, left) if left > 0 else None
 
 
-def _steps(poll: Poll, idle_timeout: float | None) -> Iterator[Iterator[Frame] | float]:
+def _steps(poll: Poll, idle_timeout: float | None, remote: bool) -> Iterator[Iterator[Frame] | float]:
     """Frames to hand out, or seconds to wait."""
-    patience = _Patience(idle_timeout)
+    patience = _Patience(idle_timeout, remote)
     while True:
         try:
             frames = poll()
@@ -47,18 +49,18 @@ def _steps(poll: Poll, idle_timeout: float | None) -> Iterator[Iterator[Frame] |
             yield pause
 
 
-def follow(poll: Poll, idle_timeout: float | None) -> Iterator[Frame]:
-    for step in _steps(poll, idle_timeout):
+def follow(poll: Poll, idle_timeout: float | None, remote: bool) -> Iterator[Frame]:
+    for step in _steps(poll, idle_timeout, remote):
         if isinstance(step, float):
             time.sleep(step)
         else:
             yield from step
 
 
-async def afollow(poll: Poll, idle_timeout: float | None) -> AsyncIterator[Frame]:
+async def afollow(poll: Poll, idle_timeout: float | None, remote: bool) -> AsyncIterator[Frame]:
     import asyncio
 
-    steps = _steps(poll, idle_timeout)
+    steps = _steps(poll, idle_timeout, remote)
     while (step := await asyncio.to_thread(next, steps, None)) is not None:
         if isinstance(step, float):
             await asyncio.sleep(step)

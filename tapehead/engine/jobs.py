@@ -21,6 +21,7 @@ class _Job(Generic[T]):
     def __init__(self, work: Callable[[], T]) -> None:
         self._work = work
         self._results: list[T] = []
+        self._error: Exception | None = None
         self.claimed = threading.Lock()
         self.running = threading.Lock()
         self.running.acquire()
@@ -30,13 +31,15 @@ class _Job(Generic[T]):
             return False
         try:
             self._results.append(self._work())
-        except Exception:
-            pass  # `result` runs it again, and so raises on the caller's thread and in order
+        except Exception as error:
+            self._error = error  # `result` raises it, on the caller's thread and in order
         finally:
             self.running.release()
         return True
 
     def result(self) -> T:
+        if self._error is not None:
+            raise self._error
         return self._results.pop() if self._results else self._work()
 
 

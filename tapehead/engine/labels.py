@@ -41,5 +41,5 @@ def read_label(file: Source) -> Label:
     if labels.resembles(start) or headers.infer_salt(file, min(file.size(), _PROBE_SIZE)) is not None:
         raise DamagedTapeError('the label is damaged. Run "tapehead salvage" to copy the frames.', file.path)
     if not start:
-        raise NotATapeError("not a tape: the file is empty. Remove it to start a tape there.", file.path)
+        raise NotATapeError("not a tape: the file is empty. Appending to it makes it one.", file.path)
     raise NotATapeError('not a tape. If it is JSONL, "tapehead import" makes one from it.', file.path)

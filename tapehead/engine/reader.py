@@ -235,7 +235,8 @@ class Reader:
         on_damage: OnDamage | None = None,
     ) -> Iterator[Frame]:
         """`replay`, then each new frame, until none has come for `idle_timeout` seconds or this object is closed."""
-        return follow(self._poll(select(kinds, since, until, internal), start, on_damage), idle_timeout)
+        poll = self._poll(select(kinds, since, until, internal), start, on_damage)
+        return follow(poll, idle_timeout, is_url(self.path))
 
     def afollow(
         self,
@@ -249,20 +250,18 @@ class Reader:
         on_damage: OnDamage | None = None,
     ) -> AsyncIterator[Frame]:
         """`follow` for asyncio. The reading, and so `on_damage`, runs on the loop's executor."""
-        return afollow(self._poll(select(kinds, since, until, internal), start, on_damage), idle_timeout)
+        poll = self._poll(select(kinds, since, until, internal), start, on_damage)
+        return afollow(poll, idle_timeout, is_url(self.path))
 
     def _extent(self) -> Extent:
         if self.closed:
-            raise self._closed_error()
+            raise disk.closed_error(self.path)
         return self._tail.extent
 
     def _held(self) -> tuple[Extent, Header | None]:
         self._extent()
         last = self._tail
         return last.extent, last.held
-
-    def _closed_error(self) -> ValueError:
-        return ValueError(f"{self.path}: the tape is closed. Open it again.")
 
     def _poll(self, wanted: Selection, start: int, on_damage: OnDamage | None) -> Poll:
         position = start if operator.index(start) >= 0 else max(0, self.refresh() + start)
@@ -274,13 +273,23 @@ class Reader:
                 if count <= position:
                     return None
                 first, position = position, count
-                return self._frames(wanted, first, count, False, on_damage)
+                return self._until_closed(self._frames(wanted, first, count, False, on_damage))
             except ValueError:
                 if self.closed:
                     raise EOFError from None
                 raise
 
         return poll
+
+    def _until_closed(self, frames: Iterator[Frame]) -> Iterator[Frame]:
+        try:
+            for frame in frames:
+                if self.closed:
+                    return
+                yield frame
+        except ValueError:
+            if not self.closed:
+                raise
 
     def _frames(
         self, wanted: Selection, start: int, stop: int | None, reverse: bool, on_damage: OnDamage | None
@@ -299,6 +308,8 @@ class Reader:
     def _sift(self, pieces: Iterator[Piece], wanted: Selection, on_damage: OnDamage | None) -> Iterator[Decoded]:
         checked_at = -1
         for piece in pieces:
+            if self.closed:  # what was read ahead would otherwise come out, more of it in some runs than in others
+                raise disk.closed_error(self.path)
             if isinstance(piece, Decoded):
                 yield piece
                 continue

@@ -3,13 +3,18 @@
 import errno
 import os
 import threading
+import time
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
+from tapehead.engine import disk
 from tapehead.errors import TapeError, TapeRewoundError
 from tapehead.extras import MissingExtraError, require
+
+T = TypeVar("T")
 
 PAGE_SIZE = 64 * 1024
 CACHED_PAGES_MAX = 512
@@ -20,6 +25,11 @@ _GROWTH = 8
 _REACH_PAGES_MAX = 128
 # A tape's first bytes hold its random id, and never change.
 _IDENTITY_SIZE = 64
+
+# Seconds before each further try of a request that failed for a passing reason.
+_RETRY_PAUSES = (0.1, 0.3, 0.9, 2.7)
+_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
+_PASSING_ERRORS = {"ConnectionError", "ClientConnectionError", "ClientPayloadError", "FSTimeoutError"}
 
 _CODES: dict[type, int] = {
     FileNotFoundError: errno.ENOENT,
@@ -48,7 +58,28 @@ def requesting(url: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
+        if type(error) is TimeoutError:  # a signal handler's: fsspec has a class of its own
+            raise
         raise _as_os_error(error, url) from error
+
+
+def retrying(url: str, request: Callable[[], T]) -> T:
+    """The answer to a request that is safe to repeat."""
+    with requesting(url):
+        for pause in _RETRY_PAUSES:
+            try:
+                return request()
+            except Exception as error:
+                if not (_is_passing(error) or _is_passing(error.__cause__)):
+                    raise
+            time.sleep(pause)
+        return request()
+
+
+def _is_passing(error: BaseException | None) -> bool:
+    # By name, since the clients that define these are optional.
+    names = {kind.__name__ for kind in type(error).__mro__}
+    return getattr(error, "status", None) in _PASSING_STATUSES or not names.isdisjoint(_PASSING_ERRORS)
 
 
 def _as_os_error(error: BaseException, url: str) -> OSError:
@@ -80,7 +111,7 @@ class RemoteFile:
     def read(self, offset: int, size: int) -> bytes:
         with self._lock:
             if self._closed:
-                raise ValueError(f"{self.path}: the tape is closed. Open it again.")
+                raise disk.closed_error(self.path)
             end = min(offset + size, self._size)
             if end <= offset:
                 return b""
@@ -105,6 +136,10 @@ class RemoteFile:
             self._just_looked = False
             return self._size
 
+    def version(self) -> object:
+        """As of the last look, which `is_named` takes."""
+        return self._info
+
     def is_named(self) -> bool:
         with self._lock:
             identity = self._identity
@@ -128,9 +163,8 @@ class RemoteFile:
     def _look(self) -> bool:
         """Ask for the file's size, and say whether the file has changed."""
         self._just_looked = False
-        with requesting(self.path):
-            self._system.invalidate_cache(self._name)  # an old listing would hide the newest frames
-            info = self._system.info(self._name)
+        self._system.invalidate_cache(self._name)  # an old listing would hide the newest frames
+        info = retrying(self.path, partial(self._system.info, self._name))
         if info["type"] == "directory":
             raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), self.path)
         if info.get("size") is None:
@@ -175,8 +209,7 @@ class RemoteFile:
         return first, stop
 
     def _request(self, start: int, end: int) -> bytes:
-        with requesting(self.path):
-            data: bytes = self._system.cat_file(self._name, start=start, end=end)
+        data: bytes = retrying(self.path, partial(self._system.cat_file, self._name, start=start, end=end))
         if len(data) > end - start:
             raise TapeError("the server does not serve byte ranges. Download the tape first.", self.path)
         return data

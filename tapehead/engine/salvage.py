@@ -53,7 +53,8 @@ class _Forgiving:
 
     def __init__(self, file: Source) -> None:
         self.path, self._read = file.path, file.read
-        self.size, self.is_named, self.is_locked, self.close = (file.size, file.is_named, file.is_locked, file.close)
+        self.size, self.version, self.is_named = file.size, file.version, file.is_named
+        self.is_locked, self.close = file.is_locked, file.close
 
     def read(self, offset: int, size: int) -> bytes:
         try:

@@ -1,6 +1,7 @@
 """Drives cext/ahead.c, which reads and checks plain chunks on a second thread that never needs the GIL."""
 
 import os
+import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,15 +13,27 @@ STRETCH_SIZE: int = lib.TH_STRETCH_SIZE
 
 
 def scan_ahead(file: File, cursor: Any, end: int, start: int, stop: int) -> Iterator[Decoded]:
-    """Batches from `cursor` on, for as long as there are only whole plain chunks of ordinary size."""
-    process, taken, ahead = os.getpid(), ffi.new("th_stretch *"), None
-    try:
-        ahead = lib.th_ahead_start(*file.native_read(), cursor, ffi.new("th_batch *", (end, start, stop)))
-        # A forked child has no such thread.
-        while ahead and os.getpid() == process and lib.th_ahead_take(ahead, cursor, taken):
+    """Batches from `cursor` on, while there are only whole plain chunks of ordinary size and the file is open."""
+    process, lock = os.getpid(), threading.RLock()
+    taken, ahead, stopped = ffi.new("th_stretch *"), ffi.NULL, False
+
+    def end_thread() -> None:
+        nonlocal ahead, stopped
+        if os.getpid() == process:  # a forked child has no such thread
+            with lock:
+                running, ahead, stopped = ahead, ffi.NULL, True
+                lib.th_ahead_stop(running)
+
+    def take() -> bool:
+        with lock:
+            return bool(lib.th_ahead_take(ahead, cursor, taken))
+
+    with file.lend(end_thread) as (read, descriptor):
+        wanted = ffi.new("th_batch *", (end, start, stop))
+        with lock:
+            if not stopped:
+                ahead = lib.th_ahead_start(read, descriptor, cursor, wanted)
+        while not stopped and os.getpid() == process and take():
             memory = memoryview(ffi.buffer(ffi.gc(taken.memory, lib.free), taken.stop))
             runs = memory[: taken.run_count * RUN_SIZE]
             yield Decoded(taken.first, cursor.number, runs, (memory[taken.start :],))
-    finally:
-        if ahead and os.getpid() == process:
-            lib.th_ahead_stop(ahead)

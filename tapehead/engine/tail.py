@@ -24,27 +24,30 @@ class Tail(NamedTuple):
     held: Header | None = None
     """The last chunk with frames, or else the last seal. While it stands, so does everything before it."""
     held_seal: int = 0
+    version: object = None
+    """The file's, from before it was parsed."""
 
 
 def locate(file: Source, label: Label) -> Tail:
     """Parse on from the last seal that is clear of every void."""
-    size, salt = file.size(), label.salt
+    version, size, salt = file.version(), file.size(), label.salt
     seals = headers.clear_seals(file, salt, label.size, size)
-    return _parse_on(file, label, size, next((h for h in seals if read_seal(file, salt, h.offset)), None), 0)
+    anchor = next((h for h in seals if read_seal(file, salt, h.offset)), None)
+    return _parse_on(file, label, size, anchor, 0)._replace(version=version)
 
 
 def advance(file: Source, label: Label, old: Tail) -> Tail:
     """Take in what was appended since `old`."""
     if not file.is_named():
         raise TapeRewoundError("the file was removed or replaced while it was being read. Open it again.", file.path)
+    if (version := file.version()) == old.version:
+        return old
     size = file.size()
     check_held(file, label, old, size)
-    if size == old.extent.size and size == old.extent.end.offset:
-        return old
     new = _parse_on(file, label, size, old.held, old.held_seal)
     if new.extent.end.number < old.extent.end.number:
         raise _rewound(file)
-    return new
+    return new._replace(version=version)
 
 
 def check_held(file: Source, label: Label, tail: Tail, size: int) -> None:

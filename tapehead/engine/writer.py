@@ -45,7 +45,7 @@ class Writer(Appender, Reader):
     def __init__(
         self, path: disk.StrPath, mode: Literal["a", "x", "r+"] = "a", **options: Unpack[WriterOptions]
     ) -> None:
-        """Mode "a" makes the tape if it is absent, "x" only if it is, and "r+" never."""
+        """Mode "a" makes the tape if it is absent or empty, "x" only if absent, and "r+" never."""
         settings = checked(options)
         file, is_new = _claim(claim.local_name(path), mode, settings)
         try:
@@ -118,6 +118,8 @@ class Writer(Appender, Reader):
     def _settle(self) -> Tail:
         try:
             return recovery.settle(self._file, self.label)
+        except TimeoutError:
+            raise  # a signal handler's
         except OSError as error:
             raise self._refusal(error) from error
 
@@ -196,7 +198,7 @@ class Writer(Appender, Reader):
         if self._forked:
             return WriterFailedError("this writer belongs to the parent process. Open the tape again.", self.path)
         if cause is None:
-            return self._closed_error()
+            return disk.closed_error(self.path)
         self._file.unlock()
         full = cause.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         error = WriterFailedError(
@@ -211,18 +213,11 @@ class Writer(Appender, Reader):
 def _claim(path: str, mode: str, settings: Options) -> tuple[disk.File, bool]:
     if mode not in ("a", "x", "r+"):
         raise ValueError(f'a writer\'s mode is "a", "x" or "r+", not {mode!r}')
-    while True:
-        if mode != "x":
-            try:
-                return claim.existing(path, settings.lock_timeout), False
-            except FileNotFoundError:
-                if mode == "r+":
-                    raise
-        try:
-            return claim.new(path, settings.meta), True
-        except FileExistsError:
-            if mode == "x":
-                raise
+    if mode == "x":
+        return claim.new(path, settings.meta), True
+    if mode == "r+":
+        return claim.existing(path, settings.lock_timeout), False
+    return claim.existing_or_new(path, settings.lock_timeout, settings.meta)
 
 
 _open_writers: weakref.WeakSet[Writer] = weakref.WeakSet()

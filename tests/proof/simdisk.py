@@ -44,6 +44,9 @@ class File:
     def size(self):
         return self.disk.call("size", lambda: len(self.inode.cache))
 
+    def version(self):
+        return self.disk.call("version", lambda: (len(self.inode.cache), len(self.inode.rot)))
+
     def is_named(self):
         return self.disk.call("is_named", lambda: self.disk.names.get(self.path) is self.inode)
 
