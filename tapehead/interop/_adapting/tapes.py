@@ -53,8 +53,10 @@ class Tapes:
     @contextlib.contextmanager
     def writer(self, name: str) -> Iterator[Writer]:
         """Nobody else, in this process or another, appends until the block ends."""
-        with writers.slot(self.path(name)) as slot:
-            tape = slot.open(lambda: self.store.open(_key(name), "a", lock_timeout=self._lock_timeout))
+        with (
+            writers.slot(self.path(name)) as slot,
+            slot.open(lambda: self.store.open(_key(name), "a", lock_timeout=self._lock_timeout)) as tape,
+        ):
             yield tape
             if self._durability == "sync":
                 tape.sync()
@@ -81,7 +83,7 @@ class Tapes:
 
     def delete(self, name: str) -> None:
         with writers.slot(self.path(name)) as slot:
-            slot.close()
+            slot.discard()
             self.store.delete(_key(name), lock_timeout=self._lock_timeout)
 
     def release(self, name: str | None = None) -> None:

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from typing import ClassVar, TypeVar, cast
 
-from tapehead import Frame, Reader, Writer
+from tapehead import Bookmark, Frame, Reader, Writer
 
 WEIGHT_MAX = 256 * 1024 * 1024
 _ENTRY_WEIGHT = 16 * 1024  # which also bounds their number
@@ -18,7 +18,8 @@ class View:
     kinds: ClassVar[tuple[str, ...]]
 
     def __init__(self) -> None:
-        self.count = 0
+        self.bookmark: Bookmark | None = None
+        """The tape as it was when the last frame was folded in."""
         self.weight = 0
         """Roughly the bytes of memory that it takes."""
 
@@ -26,17 +27,17 @@ class View:
         raise NotImplementedError
 
     def catch_up(self, tape: Reader) -> None:
-        if self.count < len(tape):
-            for frame in tape.replay(self.count, kinds=self.kinds):
+        if (start := self.bookmark.frames if self.bookmark else 0) < len(tape):
+            for frame in tape.replay(start, kinds=self.kinds):
                 self.apply(frame)
-            self.count = len(tape)
+            self.bookmark = tape.bookmark()
 
     def commit(self, tape: Writer, frames: Sequence[tuple[str, bytes]]) -> None:
         """Append all of the frames or none, and fold them in without reading them back."""
         for seq, (kind, data) in zip(append_all(tape, frames), frames, strict=True):
             if kind in self.kinds:
                 self.apply(Frame(seq, 0.0, kind, data))
-        self.count = len(tape)
+        self.bookmark = tape.bookmark()
 
 
 def append_all(tape: Writer, frames: Sequence[tuple[str, bytes]]) -> range:
@@ -53,13 +54,11 @@ class Entry:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.view: View | None = None
-        self.tape_id = ""
         self.weight = 0
 
     def current(self, kind: type[V], tape: Reader) -> V:
-        # Deleting and scrubbing both leave another id under the name.
-        if self.view is None or self.tape_id != tape.label.id or self.view.count > len(tape):
-            self.view, self.tape_id = kind(), tape.label.id
+        if self.view is None or self.view.bookmark is None or not tape.holds(self.view.bookmark):
+            self.view = kind()
         self.view.catch_up(tape)
         return cast(V, self.view)
 

@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
-from tapehead import Writer, WriterFailedError
+from tapehead import Bookmark, Writer, WriterFailedError
 
 WRITERS_MAX = 32
 IDLE_SECONDS = 0.25
@@ -26,19 +26,37 @@ class Slot:
         self.used = 0.0
         self.writer: Writer | None = None
         self._opened = 0.0
-        self._identity: tuple[int, int] | None = None
+        self._bookmark: Bookmark | None = None
 
-    def open(self, opener: Callable[[], Writer]) -> Writer:
-        if self.writer is not None and self._identity != _identity(self.path):
-            with contextlib.suppress(WriterFailedError):  # someone removed the file, so start a new one
-                self.close()
+    @contextlib.contextmanager
+    def open(self, opener: Callable[[], Writer]) -> Iterator[Writer]:
+        # Nothing of this call is written yet, so it can go on from whatever the file now holds.
+        if self.writer is not None and not self._is_as_left(self.writer):
+            self.discard()
         if self.writer is not None and time.monotonic() - self._opened > HELD_SECONDS:
             self.close()
             time.sleep(_TURN_SECONDS)
         if self.writer is None:
             self.writer = opener()
-            self._opened, self._identity = time.monotonic(), _identity(self.path)
-        return self.writer
+            self._opened, self._bookmark = time.monotonic(), None
+        yield self.writer
+        self._bookmark = self.writer.bookmark()
+
+    def _is_as_left(self, writer: Writer) -> bool:
+        """A tape that has only grown holds the bookmark too, but a writer cannot go on after another's bytes."""
+        try:
+            return (
+                self._bookmark is not None
+                and writer.holds(self._bookmark)
+                and os.path.getsize(self.path) == writer.size
+            )
+        except FileNotFoundError:
+            return False
+
+    def discard(self) -> None:
+        """Close a writer that may have failed. The next use opens the tape again, which recovers it."""
+        with contextlib.suppress(WriterFailedError):
+            self.close()
 
     def close(self) -> None:
         writer, self.writer = self.writer, None
@@ -64,8 +82,7 @@ class Writers:
         try:
             yield slot
         except WriterFailedError:
-            with contextlib.suppress(WriterFailedError):  # the next use reopens, which recovers
-                slot.close()
+            slot.discard()
             raise
         finally:
             self._give_back(slot)
@@ -129,14 +146,6 @@ class Writers:
                 if not self._slots:
                     self._reaping = False
                     return
-
-
-def _identity(path: str) -> tuple[int, int] | None:
-    try:
-        status = os.stat(path)
-    except FileNotFoundError:
-        return None
-    return status.st_dev, status.st_ino
 
 
 writers = Writers()
