@@ -20,15 +20,23 @@ _SECRET_FILE_SIZE_MAX = 1024 * 1024
 )
 @click.option("--detect", is_flag=True, help="Also remove what looks like a key, a token or a password.")
 @click.option("--dry-run", is_flag=True, help="Only count.")
+@click.option("--drop-voids", is_flag=True, help="Drop voids and a torn tail even if they hold whole frames or a tape.")
 @options.wait
 @options.as_json
 def command(
-    paths: tuple[str, ...], file: BinaryIO | None, detect: bool, dry_run: bool, wait: float, as_json: bool
+    paths: tuple[str, ...],
+    file: BinaryIO | None,
+    detect: bool,
+    dry_run: bool,
+    drop_voids: bool,
+    wait: float,
+    as_json: bool,
 ) -> int:
     """Take secrets out of tapes, or out of every *.tape under a folder.
 
     Each tape is replaced by one with a new id, the same frame numbers, and a marker where a value was.
-    Voids and a torn tail are dropped. The report gives counts, never values.
+    Voids and a torn tail are dropped, unless they hold whole frames or a second tape, which stops the scrub.
+    The report gives counts, never values.
 
     \b
     Example:
@@ -42,7 +50,7 @@ def command(
     for path in options.find_tapes(paths):
         with outcome.reading(path, named=path in paths):
             try:
-                result = _scrub(path, list(given.values()), detect, dry_run, wait)
+                result = _scrub(path, list(given.values()), detect, dry_run, drop_voids, wait)
             except SecretError as error:
                 raise errors.Failure(f"line {lines[error.position]} of the secret file {error.reason}.") from None
             results.append(result)
@@ -76,14 +84,24 @@ def _read_secrets(file: BinaryIO) -> dict[int, bytes]:
     return given
 
 
-def _scrub(path: str, given: list[bytes], detect: bool, dry_run: bool, wait: float) -> Scrubbed:
+def _scrub(path: str, given: list[bytes], detect: bool, dry_run: bool, drop_voids: bool, wait: float) -> Scrubbed:
     links = os.stat(path).st_nlink if os.path.exists(path) else 1
     try:
         with output.progress(path, 1) as advance:
-            result = scrub(path, given, detect=detect, dry_run=dry_run, lock_timeout=wait, on_progress=advance)
+            result = scrub(
+                path,
+                given,
+                detect=detect,
+                dry_run=dry_run,
+                drop_voids=drop_voids,
+                lock_timeout=wait,
+                on_progress=advance,
+            )
     except tapehead.DamagedTapeError:
         output.warn(f"{path}: not scrubbed. Salvage it, scrub the copy, and remove {shlex.quote(path)}.")
         raise
+    if result.refusal:
+        output.warn(f"{path}: without --dry-run this is refused, because {result.refusal}")
     if result.rewritten and links > 1:
         output.warn(f"{path}: the old tape is still there under {output.plural(links - 1, 'other hard link')}.")
     return result
@@ -102,8 +120,10 @@ def _describe(result: Scrubbed, dry_run: bool, indexes: list[str]) -> None:
             output.plural(result.dropped_bytes, "byte"),
             output.plural(result.dropped_frames, "whole frame"),
         )
-        torn = f", with {frames} of a torn tail" if result.dropped_frames else ""
-        output.line(f"  {dropped} {size} of voids and torn writes{torn}")
+        held = f", with {frames}" if result.dropped_frames else ""
+        output.line(f"  {dropped} {size} of voids and torn writes{held}")
+    for offset in result.other_tapes:
+        output.line(f"  {dropped} another tape at byte {offset}")
     if result.spared:
         output.line(f"  left {result.spared:,} in signatures, ciphertext, images, field names or numbers")
     for folder in indexes:

@@ -9,15 +9,14 @@ from typing import Any
 
 import msgspec
 
-from tapehead import Frame, Reader
+from tapehead import Frame, Reader, TapeError
 from tapehead.engine import claim, disk
 from tapehead.engine.create import building
-from tapehead.engine.findings import Damage
-from tapehead.engine.parser import Parser
 from tapehead.format import jsontext
-from tapehead.format.seal import Place
+from tapehead.interop.scrub._dropped import Dropped, WouldDropError
 from tapehead.interop.scrub._finder import Finder
 from tapehead.interop.scrub._payloads import Cleaner, hidden_parts
+from tapehead.interop.touched import stamp_of
 
 _LABEL_KIND = "tape.label"
 _PROGRESS_FRAMES = 64
@@ -41,8 +40,12 @@ class Scrubbed(msgspec.Struct):
     dropped_bytes: int = 0
     """The size of voids and of a torn tail, which are dropped unread."""
     dropped_frames: int = 0
-    """The whole frames in a torn tail."""
+    """The whole frames in those bytes."""
     rewritten: bool = False
+    other_tapes: list[int] = []
+    """The offsets at which other tapes start in those bytes."""
+    refusal: str | None = None
+    """After a dry run, why the real one would raise WouldDropError."""
 
     def to_json(self) -> dict[str, Any]:
         return msgspec.structs.asdict(self)
@@ -54,12 +57,14 @@ def scrub(
     *,
     detect: bool = False,
     dry_run: bool = False,
+    drop_voids: bool = False,
     lock_timeout: float = 0,
     on_progress: Callable[[float], object] = lambda _: None,
 ) -> Scrubbed:
     """Replace a tape by one without the `secrets`, and with `detect`, without what looks like a credential.
 
     The new tape has a new id and the same frame numbers. A tape with nothing to remove is left alone.
+    Voids and a torn tail are dropped, but only with `drop_voids` if they hold whole frames or another tape.
     `on_progress` gets the share of the work that was done since its last call.
     """
     if isinstance(secrets, str | bytes):
@@ -71,31 +76,40 @@ def scrub(
     with contextlib.ExitStack() as stack:
         if not dry_run:
             stack.callback(claim.existing(name, lock_timeout).close)
-        job = _Job(stack.enter_context(Reader(name)), finder, detect, on_progress)
+        stamp, tape = stamp_of(name), stack.enter_context(Reader(name))
+        dropped = Dropped(tape)
+        refusal = None if drop_voids else dropped.refusal()
+        if refusal and not dry_run:
+            raise WouldDropError(refusal, tape.path)
+        job = _Job(tape, dropped, finder, detect, on_progress)
         if dry_run:
             for _ in job.cleaned():
                 pass
+            job.result.refusal = refusal
         elif job.has_work():
-            job.rewrite()
+            job.rewrite(stamp)
         return job.result
 
 
 class _Job:
-    def __init__(self, tape: Reader, finder: Finder, detect: bool, on_progress: Callable[[float], object]) -> None:
+    def __init__(
+        self, tape: Reader, dropped: Dropped, finder: Finder, detect: bool, on_progress: Callable[[float], object]
+    ) -> None:
         self._tape, self._finder, self._detect, self._on_progress = tape, finder, detect, on_progress
-        self._dropped = _unread_bytes(tape)
+        self._dropped = dropped
         self._label = jsontext.dumps(tape.label.meta)
         self._suspects = self._learn() if detect else set()
 
     def has_work(self) -> bool:
         # A void may be compressed, with its window lost, so nothing can show that it is clean.
-        return bool(self._dropped or any(new is not old for old, new in self.cleaned()) or self.result.removed)
+        return bool(self._dropped.size or any(new is not old for old, new in self.cleaned()) or self.result.removed)
 
     def cleaned(self) -> Iterator[tuple[Frame, Frame]]:
         """Each frame, and its cleaned copy or itself. `result` is complete once they are all out."""
-        cleaner, torn = Cleaner(self._finder), self._tape.torn
-        result = self.result = Scrubbed(self._tape.path, len(self._tape), dropped_bytes=self._dropped)
-        result.dropped_frames = torn.frames if torn else 0
+        cleaner = Cleaner(self._finder)
+        result = self.result = Scrubbed(self._tape.path, len(self._tape))
+        result.dropped_bytes, result.dropped_frames = self._dropped.size, self._dropped.frames
+        result.other_tapes = self._dropped.other_tapes
         cleaner.payload(self._label, _LABEL_KIND, detect=self._detect)
         clean_kind = cache(lambda kind: cleaner.binary(kind.encode(), detect=self._detect).decode())
         for frame in self._frames():
@@ -108,12 +122,18 @@ class _Job:
         result.removed, result.rules = cleaner.removed.total(), dict(cleaner.removed.most_common())
         result.spared, result.absent = cleaner.spared, self._finder.absent()
 
-    def rewrite(self) -> None:
+    def rewrite(self, stamp: str | None) -> None:
+        """`stamp` is the file's from before it was read."""
         path, old = self._tape.path, os.stat(self._tape.path)
         meta = jsontext.loads(Cleaner(self._finder).payload(self._label, _LABEL_KIND, detect=self._detect))
         with building(path, replace=True, meta=meta) as writer:
-            for _, frame in self.cleaned():
+            for frame in self._dropped.with_repairs(new for _, new in self.cleaned()):
                 writer.copy_frame(frame)
+            writer.sync()  # now, so that little time passes between the check and the swap
+            if stamp_of(path) != stamp:  # the lock does not stop cp, mv or >>
+                raise TapeError(
+                    "another program changed the file during the scrub. It was left alone; try again.", path
+                )
         self.result.rewritten = True
         with contextlib.suppress(OSError):  # only the owner's group, or root, may
             os.chown(path, old.st_uid, old.st_gid)
@@ -135,15 +155,3 @@ class _Job:
             yield frame
             if frame.seq % _PROGRESS_FRAMES == _PROGRESS_FRAMES - 1:
                 self._on_progress(share)
-
-
-def _unread_bytes(tape: Reader) -> int:
-    """The bytes that belong to no whole chunk. Raises if frames are damaged, since a copy would lose them."""
-    with contextlib.closing(disk.open_to_read(tape.path)) as file:
-        parser = Parser(file, tape.label.salt, Place(tape.label.size, 0), tape.size)
-        total = 0
-        for piece in parser.skim():
-            if isinstance(piece, Damage) and piece.lost:
-                raise piece.error(tape.path)
-            total += piece.end - piece.offset
-        return total + tape.size - int(parser.cursor.offset)
