@@ -9,12 +9,14 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import tapehead
 from tapehead.engine.disk import StrPath
 from tapehead.memory import database, frames, home, indexing, injection, rows, search
+from tapehead.memory.handover import Handover
 from tapehead.memory.injection import Piece
 from tapehead.memory.item import KINDS, Item, RefusedError, Source, frame_of, memory_id, storable
 
@@ -22,7 +24,6 @@ if TYPE_CHECKING:
     import threading
 
     from tapehead.memory.budget import Budget
-    from tapehead.memory.handover import Handover
     from tapehead.memory.worker import Round
 
 T = TypeVar("T")
@@ -39,7 +40,7 @@ class Memory:
     """A store of memories and transcripts; `root` defaults to the store that the commands use.
 
     It holds nothing open, and any number of threads and processes may use one store. A tape that cannot be
-    read costs only its own items, and is told to `on_warning`, by default `warnings.warn`.
+    read costs only its own items, and is told to `on_warning`, by default as a `TapeWarning`.
     """
 
     def __init__(
@@ -51,7 +52,7 @@ class Memory:
     ) -> None:
         self.root = home.find_home() if root is None else os.path.abspath(root)
         self.progress = progress
-        self._warn = on_warning or warnings.warn
+        self._warn = on_warning or partial(warnings.warn, category=tapehead.TapeWarning)
 
     def __repr__(self) -> str:
         return f"Memory({self.root!r})"
@@ -103,13 +104,15 @@ class Memory:
         if since is not None:
             if session is not None:
                 raise RefusedError("a handover is of a session or of a time, not both.")
-            return self._read(lambda db: gathering.of_window(db, self.root, since))
+            return self._read(lambda db: gathering.of_window(db, self.root, since), warnings_of=Handover.warnings)
         if (found := home.session_id(session)) is None:
             raise RefusedError(
                 f"there is no session id: none of {', '.join(home.SESSION_VARIABLES)} is set. "
                 "Give --session-id, or --since for every session's work in a window of time."
             )
-        return self._read(lambda db: gathering.of_session(db, self.root, storable(found)))
+        return self._read(
+            lambda db: gathering.of_session(db, self.root, storable(found)), warnings_of=Handover.warnings
+        )
 
     def budget(self, *, prompt: str | None = None, tape: StrPath | None = None, session: str | None = None) -> Budget:
         """What the hooks would inject. `prompt` defaults to the newest request or memory in the store."""
@@ -227,10 +230,14 @@ class Memory:
         *,
         only_memories: bool = False,
         quiet: bool = False,
+        warnings_of: Callable[[T], dict[str, str]] = lambda _: {},
     ) -> T:
-        """Run `work` on an index that has every memory, and the transcripts that `seconds` allow."""
+        """Run `work` on an index that has every memory, and the transcripts that `seconds` allow.
 
-        def synced(db: sqlite3.Connection) -> tuple[T, list[str]]:
+        A tape gets one warning: the one that `warnings_of` finds in the result, or else the index's own.
+        """
+
+        def synced(db: sqlite3.Connection) -> tuple[T, dict[str, str]]:
             indexing.sync_memories(db, self.root)
             if not only_memories:
                 indexing.sync(db, self.root, time.monotonic() + seconds, self.progress)
@@ -242,13 +249,19 @@ class Memory:
             result, problems = database.use(self.root, synced, renew=True)
         except database.UnusableError as error:
             result, problems = database.use_temporary(synced)
-            problems.append(f"{error} The tapes were read instead.")
-        for problem in () if quiet else problems:
+            problems[home.INDEX] = f"{error} The tapes were read instead."
+        for problem in () if quiet else (problems | warnings_of(result)).values():
             self._warn(problem)
         return result
 
     def _session_start(self, resumed: str | None) -> list[Piece]:
-        return self._read(lambda db: injection.session_start(db, self.root, resumed), _HOOK_SECONDS)
+        from tapehead.memory import gathering
+
+        def work(db: sqlite3.Connection) -> tuple[Handover, list[Piece]]:
+            handover = gathering.for_session_start(db, self.root, resumed)
+            return handover, injection.session_start(db, self.root, handover)
+
+        return self._read(work, _HOOK_SECONDS, warnings_of=lambda found: found[0].warnings())[1]
 
     def _prompt(self, text: str, session: str | None) -> list[Piece]:
         def work(db: sqlite3.Connection) -> list[Piece]:

@@ -25,14 +25,16 @@ WAIT_SECONDS = 30.0
 MEMORY_TAPE = 0  # its id in `tapes`
 
 _FILE = "search.db"
+_FILES = [_FILE + new + log for new in ("", ".new") for log in ("", "-journal", "-shm", "-wal")]
 _SCHEMA = """
 CREATE TABLE tapes (
     id INTEGER PRIMARY KEY, name BLOB UNIQUE NOT NULL,
     stamp TEXT,                                 -- of the file, when it was last read to its end
-    label TEXT, frames INTEGER, anchor INTEGER, -- its id, how far it is read, and a hash of the last frame
+    bookmark BLOB, size INTEGER,                -- of the tape, when it was last read
+    frames INTEGER,                             -- how far it is read
+    damaged TEXT, torn INTEGER,                 -- the frames left out: ranges as JSON, and a count
     key TEXT, session TEXT, child INTEGER, last_time REAL, compacted INTEGER, problem TEXT
 );
-CREATE INDEX tapes_by_problem ON tapes (name) WHERE problem IS NOT NULL;
 CREATE TABLE items (
     id INTEGER PRIMARY KEY, tape INTEGER, frame INTEGER, kind TEXT, time REAL, digest INTEGER, weight REAL,
     session TEXT, superseded_by INTEGER, archived TEXT, restored INTEGER  -- these four for memories alone
@@ -50,6 +52,7 @@ CREATE VIEW transcripts AS
     SELECT id, name, key, coalesce(links.session, tapes.session) AS session, child, last_time, compacted
     FROM tapes LEFT JOIN links ON links.tape = name WHERE id != 0;
 """
+_COLUMNS_SINCE_RELEASE_1 = {"bookmark": "BLOB", "size": "INTEGER", "damaged": "TEXT", "torn": "INTEGER"}
 # Another release may cut terms or mask secrets differently.
 _VERSION = xxhash.xxh32_intdigest(f"{_SCHEMA}{tapehead.__version__}{unicodedata.unidata_version}".encode()) >> 1
 _NOT_THE_FILES_FAULT = (
@@ -108,7 +111,19 @@ def purge(tape: str | os.PathLike[str]) -> list[Path]:
     for path in (os.path.abspath(tape), os.path.realpath(tape)):
         while path != (path := os.path.dirname(path)):
             folders[os.path.realpath(path)] = None
-    return [Path(folder, layout.INDEX) for folder in folders if exists(folder) and remove(folder)]
+    stores = [folder for folder in folders if exists(folder) and not _is_another_programs(folder)]
+    return [Path(store, layout.INDEX) for store in stores if remove(store)]
+
+
+def _is_another_programs(home: str) -> bool:
+    """Any folder above a tape may hold a database of this name. One that cannot be read may be a corrupt index."""
+    uri = Path(home, layout.INDEX, _FILE).as_uri() + "?immutable=1"  # takes no lock and makes no file
+    try:
+        with closing(sqlite3.connect(uri, uri=True)) as db:
+            tables = {name for (name,) in db.execute("SELECT name FROM sqlite_master")}
+    except (sqlite3.DatabaseError, UnicodeDecodeError):
+        return False
+    return bool(tables) and not {"tapes", "search"} <= tables
 
 
 def exists(home: str) -> bool:
@@ -159,14 +174,31 @@ def _connect(path: str, wait: float) -> sqlite3.Connection:
     os.stat(path)  # SQLite would make an empty one
     db = sqlite3.connect(path, timeout=wait, isolation_level=None)
     try:
-        if db.execute("PRAGMA user_version").fetchone()[0] != _VERSION:
-            raise sqlite3.DatabaseError("it is from another version")
         db.execute("PRAGMA synchronous = NORMAL")
         db.execute("PRAGMA secure_delete = ON")
+        if not _is_this_version(db):
+            _take_over(db)
     except BaseException:
         db.close()
         raise
     return db
+
+
+def _is_this_version(db: sqlite3.Connection) -> bool:
+    return bool(db.execute("PRAGMA user_version").fetchone()[0] == _VERSION)
+
+
+def _take_over(db: sqlite3.Connection) -> None:
+    """Have each tape of another version's index read again. Its items serve until then, and embeddings stay."""
+    with transaction(db, write=True):
+        if _is_this_version(db):  # another process was first
+            return
+        columns = {name for _, name, *_ in db.execute("PRAGMA table_info(tapes)")}
+        for name, type in _COLUMNS_SINCE_RELEASE_1.items():
+            if name not in columns:
+                db.execute(f"ALTER TABLE tapes ADD COLUMN {name} {type}")
+        db.execute("UPDATE tapes SET stamp = NULL, bookmark = NULL")
+        db.execute(f"PRAGMA user_version = {_VERSION}")
 
 
 def _create(home: str, path: str, wait: float) -> None:
@@ -185,7 +217,7 @@ def _create(home: str, path: str, wait: float) -> None:
 
 
 def _clear(folder: str) -> bool:
-    names = sorted(name for name in os.listdir(folder) if name.startswith(_FILE))
+    names = [name for name in _FILES if os.path.lexists(os.path.join(folder, name))]
     for name in names:
         with suppress(FileNotFoundError):
             os.unlink(os.path.join(folder, name))

@@ -2,21 +2,53 @@
 
 import os
 import sqlite3
-from typing import Any
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
 import tapehead
 from tapehead import Reader
-from tapehead.memory import indexing, rows
+from tapehead.memory import home as layout
+from tapehead.memory import indexing, losses, rows
+from tapehead.memory.database import MEMORY_TAPE
 from tapehead.memory.handover import Handover
 from tapehead.memory.item import Item, utc
+
+if TYPE_CHECKING:
+    from tapehead.memory.trail import Trail
 
 _QUICK_SIZE = 4 << 20  # stored bytes from a tape's end that the hook reads, about 20 MB of transcript
 _QUICK_HEAD_FRAMES = 100
 _QUICK_COUNT = 400  # more items than any hook can inject
-_TAPES = "SELECT id, name, session, child, last_time, key FROM transcripts WHERE last_time IS NOT NULL AND {}"
+_TAPES = "SELECT id, name, session, child, last_time, key FROM transcripts WHERE {}"
 
 
-def of_session(db: sqlite3.Connection, home: str, session: str, *, quick: bool = False) -> Handover:
+def of_session(db: sqlite3.Connection, home: str, session: str) -> Handover:
+    return _with_lost_memories(db, home, _of_session(db, home, session, quick=False))
+
+
+def of_window(db: sqlite3.Connection, home: str, since: float) -> Handover:
+    tapes = db.execute(_TAPES.format("last_time >= ?"), (since,)).fetchall()
+    found = _gather(db, home, f"All sessions since {utc(since)}", "time >= ?", since, tapes, since, False)
+    lost = []
+    # All that a tape had in the window may be lost. Only the file's own time is then left to tell.
+    for id, name, session, *_ in db.execute(
+        _TAPES.format("last_time IS NULL OR last_time < ? ORDER BY name"), (since,)
+    ):
+        with suppress(FileNotFoundError):
+            if os.path.getmtime(path := os.path.join(home, os.fsdecode(name))) >= since:
+                lost += _losses(db, id, path, session)
+    return _with_lost_memories(db, home, found._replace(rest=lost + found.rest))
+
+
+def for_session_start(db: sqlite3.Connection, home: str, resumed: str | None) -> Handover:
+    """The resumed session's own handover if it has one, and else that of the session that was last active."""
+    found = _of_session(db, home, resumed, quick=True) if resumed else Handover("", [], [], [])
+    if not any(found[1:4]) and (last := _last_active(db)):
+        found = _of_session(db, home, last, quick=True)
+    return _with_lost_memories(db, home, found)
+
+
+def _of_session(db: sqlite3.Connection, home: str, session: str, *, quick: bool) -> Handover:
     """With `quick`, the work is bounded: only the newest memories, and the two ends of a long tape."""
     tapes = db.execute(_TAPES.format("?1 IN (session, key)"), (session,)).fetchall()
     (remembered,) = db.execute("SELECT max(time) FROM items WHERE tape = 0 AND session = ?", (session,)).fetchone()
@@ -25,12 +57,20 @@ def of_session(db: sqlite3.Connection, home: str, session: str, *, quick: bool =
     return _gather(db, home, title, "items.session = ?", session, tapes, None, quick)
 
 
-def of_window(db: sqlite3.Connection, home: str, since: float) -> Handover:
-    tapes = db.execute(_TAPES.format("last_time >= ?"), (since,)).fetchall()
-    return _gather(db, home, f"All sessions since {utc(since)}", "time >= ?", since, tapes, since, False)
+def _with_lost_memories(db: sqlite3.Connection, home: str, handover: Handover) -> Handover:
+    """Nothing tells whose a lost memory was, so every handover names it."""
+    return handover._replace(rest=_losses(db, MEMORY_TAPE, os.path.join(home, layout.MEMORIES), None) + handover.rest)
 
 
-def last_active(db: sqlite3.Connection) -> str | None:
+def _losses(db: sqlite3.Connection, id: int, path: str, session: str | None) -> list[Item]:
+    try:
+        with tapehead.open(path) as tape:
+            return losses.of_tape(tape, indexing.damaged(db, id), session)
+    except (tapehead.TapeError, OSError):  # indexing warns of a file that cannot be opened
+        return []
+
+
+def _last_active(db: sqlite3.Connection) -> str | None:
     """A subagent does not count: some are started before the user has said anything."""
     row = db.execute(
         """SELECT * FROM (SELECT session, time FROM items INDEXED BY items_by_time
@@ -63,25 +103,29 @@ def _gather(
     decisions, fixes, notes = (
         standing(db, home, kind, where, value, quick=quick) for kind in ("decision", "fix", "note")
     )
-    parents = {session for _, _, session, child, _, _ in tapes if not child}
-    tapes.sort(key=lambda tape: (tape[3], -tape[4], tape[1]))
-    parts = []
+    parents = {session for _, _, session, child, last_time, _ in tapes if not child and last_time is not None}
+    tapes.sort(key=lambda tape: (tape[4] is None, bool(tape[3]), -(tape[4] or 0), tape[1]))
+    lost, states, histories = list[Item](), list[Item](), list[Item]()
     for id, name, session, child, _, _ in tapes[: 8 if quick else None]:
+        from tapehead.memory.digest import Digest  # slow to import, and many sessions have only memories
+
         try:
             with tapehead.open(os.path.join(home, os.fsdecode(name))) as tape:
-                known = indexing.telling(db, id)
-                parts.append(_digest(tape, session, known, since, quick=quick, child=child and session in parents))
+                trail = _follow(tape, indexing.telling(db, id), since, quick=quick)
+                lost += losses.of_tape(tape, indexing.damaged(db, id) + trail.damaged, session)
+                digest = Digest(trail, session)
+                if child and session in parents:
+                    histories += digest.of_subagent()
+                else:
+                    states += digest.state()
+                    histories += digest.history()
         except (tapehead.TapeError, FileNotFoundError):  # replaced just now; the next sync will tell
             continue
-    states = [item for state, _ in parts for item in state]
-    histories = [item for _, history in parts for item in history]
-    return Handover(title, decisions[0], fixes[0], states + notes[0] + histories, (decisions[1], fixes[1], notes[1]))
+    rest = lost + states + notes[0] + histories
+    return Handover(title, decisions[0], fixes[0], rest, (decisions[1], fixes[1], notes[1]))
 
 
-def _digest(
-    tape: Reader, session: str, telling: list[int], since: float | None, *, quick: bool, child: bool
-) -> tuple[list[Item], list[Item]]:
-    from tapehead.memory.digest import Digest
+def _follow(tape: Reader, telling: list[int], since: float | None, *, quick: bool) -> "Trail":
     from tapehead.memory.trail import Trail
     from tapehead.memory.transcript import Masker
 
@@ -92,5 +136,4 @@ def _digest(
         trail.read(stop=min(start, _QUICK_HEAD_FRAMES))
         trail.skip(start)
     trail.read(start, since=since)
-    digest = Digest(trail, session)
-    return ([], digest.of_subagent()) if child else (digest.state(), digest.history())
+    return trail

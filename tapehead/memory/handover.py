@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from tapehead.memory.item import KINDS, Item
+from tapehead.memory.item import KINDS, LOST, Item
 from tapehead.memory.text import PER_TOKEN, clip, inert, one_line, weight
 
 _GROUPS = ("decisions", "fixes", "rest")
@@ -24,6 +24,10 @@ class Handover(NamedTuple):
     fixes: list[Item]
     rest: list[Item]
     left_out: tuple[int, int, int] = (0, 0, 0)
+
+    def warnings(self) -> dict[str, str]:
+        """What the handover lacks of each tape that has lost frames, by its path."""
+        return {item.source.tape: f"{item.source.tape}: {item.text}" for item in self.rest if item.kind == LOST}
 
     def to_json(self) -> dict[str, Any]:
         found: dict[str, Any] = {name: [item.to_json() for item in getattr(self, name)] for name in _GROUPS}
@@ -69,12 +73,17 @@ class Handover(NamedTuple):
         return short._first(bisect_left(counts, True, key=lambda n: weight(shown(short._first(n))) > room))
 
     def _first(self, count: int) -> "Handover":
-        groups, left_out = [], []
-        for items, before in zip((self.decisions, self.fixes, self.rest), self.left_out, strict=True):
-            groups.append(items[:count])
-            left_out.append(before + len(items) - len(groups[-1]))
-            count -= len(groups[-1])
-        return Handover(self.title, groups[0], groups[1], groups[2], (left_out[0], left_out[1], left_out[2]))
+        # That frames are lost is the last thing to be dropped, since nothing else would show it.
+        spared = int(count > 0 and bool(self.rest) and self.rest[0].kind == LOST)
+        decisions = self.decisions[: count - spared]
+        fixes = self.fixes[: count - spared - len(decisions)]
+        rest = self.rest[: count - len(decisions) - len(fixes)]
+        left_out = (
+            self.left_out[0] + len(self.decisions) - len(decisions),
+            self.left_out[1] + len(self.fixes) - len(fixes),
+            self.left_out[2] + len(self.rest) - len(rest),
+        )
+        return Handover(self.title, decisions, fixes, rest, left_out)
 
 
 def item_line(label: str, text: str) -> str:

@@ -61,18 +61,6 @@ def prepare(home: str) -> None:
                 file.write("*\n")
 
 
-def stamp(status: os.stat_result) -> str:
-    """Differs whenever a file has been written to or replaced."""
-    return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}"
-
-
-def stamp_of(path: str) -> str | None:
-    try:
-        return stamp(os.stat(path))
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-
-
 def tapes(home: str, prefix: str = "") -> Iterator[tuple[str, os.stat_result]]:
     """Every tape in the store, by its path from there."""
     with suppress(FileNotFoundError), os.scandir(os.path.join(home, prefix)) as entries:

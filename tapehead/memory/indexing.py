@@ -3,6 +3,7 @@
 What the index holds depends only on the tapes, never on the order or the steps in which they were read.
 """
 
+import json
 import math
 import os
 import sqlite3
@@ -12,8 +13,9 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import TypeAlias
 
 import tapehead
-from tapehead import Frame, Reader
-from tapehead.memory import database, frames
+from tapehead import Bookmark, Frame, Reader
+from tapehead.interop import touched
+from tapehead.memory import database, frames, losses
 from tapehead.memory import home as layout
 from tapehead.memory.database import MEMORY_TAPE, transaction
 from tapehead.memory.item import storable
@@ -35,6 +37,7 @@ WEIGHTS = {
     "result": 0.6,
 }
 _SUPERSEDED_WEIGHT = 0.5
+_FRESH = "?"  # ends a stamp that a second change could leave as it is, so that it matches no file
 _SEEN = """
 UPDATE tapes SET last_time = max(coalesce(last_time, ?1), ?1), compacted = coalesce(?2, compacted) WHERE id = ?3
 """
@@ -51,7 +54,7 @@ def no_progress(title: str, total: float) -> AbstractContextManager[Callable[[fl
 def sync_memories(db: sqlite3.Connection, home: str, deadline: float = math.inf) -> bool:
     """Take in the memory tape, and say whether there was time for all of it."""
     known = db.execute("SELECT stamp FROM tapes WHERE id = ?", (MEMORY_TAPE,)).fetchone()
-    stamp = layout.stamp_of(os.path.join(home, layout.MEMORIES))
+    stamp = touched.stamp_of(os.path.join(home, layout.MEMORIES))
     if known == (None if stamp is None else (stamp,)):
         return True
     return _catch_up(db, home, layout.MEMORIES, deadline)
@@ -61,13 +64,13 @@ def sync(db: sqlite3.Connection, home: str, deadline: float = math.inf, progress
     """Take in every tape, and say whether there was time. The deadline is on the monotonic clock."""
     if not sync_memories(db, home, deadline):
         return False
-    folder = layout.stamp_of(home) or ""
+    folder = touched.stamp_of(home) or ""
     rows = db.execute("SELECT name, stamp FROM tapes WHERE id != ?", (MEMORY_TAPE,))
     known = {os.fsdecode(name): stamp for name, stamp in rows}
     changed = [
         (status.st_mtime_ns, name, status.st_size)
         for name, status in layout.tapes(home)
-        if name != layout.MEMORIES and known.pop(name, None) != layout.stamp(status)
+        if name != layout.MEMORIES and known.pop(name, None) != touched.stamp(status)
     ]
     changed.sort(reverse=deadline != math.inf)  # short of time, the newest matter most
     sizes = dict.fromkeys(known, 0) | {name: size for _, name, size in changed}
@@ -83,12 +86,38 @@ def sync(db: sqlite3.Connection, home: str, deadline: float = math.inf, progress
 
 def has_new_tapes(db: sqlite3.Connection, home: str) -> bool:
     """Whether a tape may have come, gone or been replaced since the last whole sync. It costs one stat."""
-    return database.setting(db, "folder") != layout.stamp_of(home)
+    return database.setting(db, "folder") != touched.stamp_of(home)
 
 
-def problems(db: sqlite3.Connection, home: str) -> list[str]:
-    rows = db.execute("SELECT name, problem FROM tapes WHERE problem IS NOT NULL ORDER BY name")
-    return [f"{os.path.join(home, os.fsdecode(name))}: {problem}" for name, problem in rows]
+def is_still_true(db: sqlite3.Connection, home: str, tape: int) -> bool:
+    """Whether the tape still holds what the index has from it. For a search that had no time to sync."""
+    name, stamp, bookmark = db.execute("SELECT name, stamp, bookmark FROM tapes WHERE id = ?", (tape,)).fetchone()
+    path = os.path.join(home, os.fsdecode(name))
+    try:
+        if touched.stamp(os.stat(path)) == stamp or bookmark is None:  # without one, another version read it
+            return True
+        with tapehead.open(path) as reader:
+            return reader.holds(_bookmark(bookmark))
+    except (tapehead.TapeError, OSError):
+        return False
+
+
+def problems(db: sqlite3.Connection, home: str) -> dict[str, str]:
+    """A warning for each tape that could not be read in full, by its path."""
+    found = {}
+    for name, problem, torn in db.execute(
+        "SELECT name, problem, torn FROM tapes WHERE problem IS NOT NULL OR torn IS NOT NULL ORDER BY name"
+    ):
+        path = os.path.join(home, os.fsdecode(name))
+        tail = f'ends in a torn tail with {torn} whole frames, which are left out. Run "tapehead recover" on it.'
+        found[path] = f"{path}: {problem or tail}"
+    return found
+
+
+def damaged(db: sqlite3.Connection, tape: int) -> list[range]:
+    """The frames that could not be read."""
+    row = db.execute("SELECT damaged FROM tapes WHERE id = ? AND damaged IS NOT NULL", (tape,)).fetchone()
+    return [range(*ends) for ends in json.loads(row[0])] if row else []
 
 
 def telling(db: sqlite3.Connection, tape: int) -> list[int]:
@@ -117,58 +146,69 @@ class _Step:
             "INSERT OR IGNORE INTO tapes (id, name, frames) VALUES (?, ?, 0)",
             (MEMORY_TAPE if self.is_memory else free, key),
         )
-        self.id, self.stamp, self.label, self.frames, self.anchor, self.problem = db.execute(
-            "SELECT id, stamp, label, frames, anchor, problem FROM tapes WHERE name = ?", (key,)
+        self.id, self.stamp, self.bookmark, self.size, self.frames, self.problem = db.execute(
+            "SELECT id, stamp, bookmark, size, frames, problem FROM tapes WHERE name = ?", (key,)
         ).fetchone()
+        self.damaged = damaged(db, self.id)
 
     def run(self, deadline: float) -> bool:
-        stamp = layout.stamp_of(self.path)  # before reading, so that a later append is never missed
-        if stamp is None:
+        try:
+            status = os.stat(self.path)  # before reading, so that a later append is never missed
+        except (FileNotFoundError, NotADirectoryError):
             self._forget()
             self.db.execute("DELETE FROM tapes WHERE id = ?", (self.id,))
             return True
-        if stamp == self.stamp:
+        if (stamp := touched.stamp(status)) == self.stamp:
             return True
+        is_touched = self.stamp not in (None, stamp + _FRESH)
+        kept: str | None = stamp + _FRESH * touched.is_fresh(status)
         try:
             with tapehead.open(self.path) as tape:
-                done = self._read(tape, stamp, deadline)
+                done = self._read(tape, is_touched, deadline)
         except (tapehead.TapeError, OSError) as error:
             self._forget()
             self._complain(error)
             done = True
             # What the system refused may work next time, with the file unchanged.
-            stamp = stamp if isinstance(error, tapehead.TapeError) else None
-        self._set(stamp=stamp if done else None, problem=self.problem)
+            kept = kept if isinstance(error, tapehead.TapeError) else None
+        ranges = json.dumps([(lost.start, lost.stop) for lost in self.damaged]) if self.damaged else None
+        self._set(stamp=kept if done else None, problem=self.problem, damaged=ranges)
         return done
 
-    def _read(self, tape: Reader, stamp: str, deadline: float) -> bool:
-        if not self._continues(tape, stamp):
+    def _read(self, tape: Reader, is_touched: bool, deadline: float) -> bool:
+        if not (self.bookmark and tape.holds(_bookmark(self.bookmark)) and self._same_damage(tape, is_touched)):
             self._forget()
-        add = self._add_record if self.is_memory else self._transcript_adder(tape)
-        stop, size = len(tape), 0
-        for frame in tape.replay(self.frames, on_damage=self._complain):
-            if not add(frame):
-                self._forget(keep_telling=True)
-                self._set(label=tape.label.id, anchor=None)
-                return False
-            if (size := size + len(frame.data)) >= _STEP_SIZE_MIN and time.monotonic() > deadline:
-                stop = frame.seq + 1
-                break
-        self._set(label=tape.label.id, frames=stop, anchor=_anchor(tape, stop))
-        if stop == len(tape) and tape.torn and not self.problem:
-            self.problem = (
-                f"ends in a torn tail with {tape.torn.frames} whole frames, which are left out. "
-                'Run "tapehead recover" on it.'
-            )
+        stop = len(tape) if 0 < self.frames == len(tape) else self._add_frames(tape, deadline)
+        torn = tape.torn if stop == len(tape) else None
+        self._set(bookmark=bytes(tape.bookmark()), size=tape.size, frames=stop, torn=torn and torn.frames)
         return stop == len(tape)
 
-    def _continues(self, tape: Reader, stamp: str) -> bool:
-        """Whether the file is the one that was read before, and has only grown."""
-        if self.stamp is not None and (self.problem or self.stamp.split(":")[1] == stamp.split(":")[1]):
-            return False
-        return bool(
-            tape.label.id == self.label and len(tape) >= self.frames and _anchor(tape, self.frames) == self.anchor
-        )
+    def _same_damage(self, tape: Reader, is_touched: bool) -> bool:
+        """A bookmark says which frames a tape has, and not which of them can be read.
+
+        Damaged ones may have been put right from a backup. In a file that changed without growing, any may differ.
+        """
+        found: list[range] = []
+        for part in [range(self.frames)] if is_touched and tape.size == self.size else self.damaged:
+            for _ in tape.columns(part.start, part.stop, on_damage=lambda error: found.append(error.lost)):
+                pass
+        return losses.merged(found) == losses.merged(self.damaged)
+
+    def _add_frames(self, tape: Reader, deadline: float) -> int:
+        """Returns the frame at which the next step starts."""
+        add = self._add_record if self.is_memory else self._transcript_adder(tape)
+        size = 0
+        for frame in tape.replay(self.frames, on_damage=self._note_damage):
+            if not add(frame):
+                self._forget(keep_telling=True)
+                return 0
+            if (size := size + len(frame.data)) >= _STEP_SIZE_MIN and time.monotonic() > deadline:
+                return frame.seq + 1
+        return len(tape)
+
+    def _note_damage(self, error: tapehead.DamagedTapeError) -> None:
+        self.damaged.append(error.lost)
+        self._complain(error)
 
     def _complain(self, error: Exception) -> None:
         told = error.strerror if isinstance(error, OSError) else str(error).removeprefix(f"{self.path}: ")
@@ -186,8 +226,8 @@ class _Step:
         if self.is_memory:
             self.db.execute("DELETE FROM links")
             self.db.execute("DELETE FROM settings WHERE key = 'model'")
-        self.frames, self.problem = 0, None
-        self._set(label=None, frames=0, key=None, session=None, last_time=None, compacted=None)
+        self.frames, self.problem, self.damaged = 0, None, []
+        self._set(bookmark=None, frames=0, torn=None, key=None, session=None, last_time=None, compacted=None)
 
     def _add(self, frame: Frame, kind: str, text: str, session: str | None = None) -> None:
         row = self.db.execute(
@@ -247,10 +287,8 @@ class _Step:
         self.db.execute(f"UPDATE items SET {change} WHERE tape = ? AND frame = ?", (value, MEMORY_TAPE, memory))
 
 
-def _anchor(tape: Reader, count: int) -> int | None:
-    """Tells whether the frames that were indexed are still there: a power loss can void the unsynced ones."""
+def _bookmark(data: bytes) -> Bookmark:
     try:
-        last = tape[count - 1] if count else None
-    except tapehead.DamagedTapeError:
-        return None
-    return last and database.digest(f"{last.time}{last.kind}".encode() + last.data)
+        return Bookmark.from_bytes(data)
+    except (ValueError, TypeError):
+        raise sqlite3.DatabaseError("a bookmark has changed") from None

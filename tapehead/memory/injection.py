@@ -5,7 +5,7 @@ import sqlite3
 import sys
 from typing import NamedTuple
 
-from tapehead.memory import rows, search
+from tapehead.memory import indexing, rows, search
 from tapehead.memory.handover import Handover, item_line
 from tapehead.memory.item import KINDS, Item, utc
 from tapehead.memory.terms import key_terms
@@ -51,21 +51,16 @@ def framed(pieces: list[Piece]) -> list[Piece]:
     return [*block, Piece(CHROME, hint)]
 
 
-def session_start(db: sqlite3.Connection, home: str, resumed: str | None) -> list[Piece]:
+def session_start(db: sqlite3.Connection, home: str, handover: Handover) -> list[Piece]:
     from tapehead.memory import gathering
 
-    handover = Handover("", [], [], [])
-    if resumed:
-        handover = gathering.of_session(db, home, resumed, quick=True)
-    if not any(handover[1:4]) and (last := gathering.last_active(db)):
-        handover = gathering.of_session(db, home, last, quick=True)
     # That session's decisions lead the standing ones, and are not given twice.
     found, more = gathering.standing(db, home, "decision", "1", quick=True)
     listed = list(dict.fromkeys(handover.decisions + found))
     decisions = Handover("", listed, [], [], (more + len(found) - len(listed), 0, 0))
     handover = handover._replace(decisions=[], left_out=(0, *handover.left_out[1:]))
     if any(handover[1:4]):
-        handover = handover._replace(title=f"Handover. {handover.title}")
+        handover = handover._replace(title=f"Handover. {handover.title}".rstrip())
     elif listed and handover.title:
         decisions = decisions._replace(title=f"Handover. {handover.title}; it left only decisions.")
 
@@ -86,7 +81,9 @@ def prompt(db: sqlite3.Connection, home: str, text: str, session: str | None) ->
     if not words:  # "yes, do that" is about nothing in the store
         return []
     found = []
-    for hit in search.search(db, text, 4 * _HITS):
+    hits = search.search(db, text, 4 * _HITS)
+    true = {tape for tape in {hit.tape for hit in hits} if indexing.is_still_true(db, home, tape)}
+    for hit in (hit for hit in hits if hit.tape in true):
         for item in rows.select(db, home, "items.id = ?", hit.row):
             if item.superseded_by is None and (item.kind in KINDS or item.text != text.strip()):
                 found.append((_in_context(db, hit.tape, item, session), item))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from tapehead import TapeError
 
 KINDS = ("decision", "fix", "note")
+LOST = "lost"  # the kind of a handover's item that names the frames which a tape has lost
 
 
 class RefusedError(TapeError, ValueError):

@@ -5,14 +5,13 @@ from collections import Counter, deque
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
-from tapehead import Frame, Reader
+from tapehead import DamagedTapeError, Frame, Reader
 from tapehead.memory import tools, transcript
 from tapehead.memory.item import storable
 from tapehead.memory.text import clip, one_line
 from tapehead.session import Item as Event
 from tapehead.session import describe
 from tapehead.session.frames import REWIND
-from tapehead.session.sources.frames import skip_damage
 from tapehead.session.sources.records import as_dict, as_text
 
 K = TypeVar("K")
@@ -50,6 +49,7 @@ class Trail:
         self.earlier_runs = 0
         self.first: Fact | None = None
         self.skipped_to = 0
+        self.damaged: list[range] = []
         self._reset()
 
     def skip(self, seq: int) -> None:
@@ -75,9 +75,12 @@ class Trail:
         self._processes: dict[str, str] = {}
 
     def read(self, start: int = 0, stop: int | None = None, since: float | None = None) -> None:
-        for frame in self.tape.replay(start, stop, since=since, on_damage=skip_damage):
+        for frame in self.tape.replay(start, stop, since=since, on_damage=self._note_damage):
             for event in describe(self.tape, frame):
                 self._add(event, frame)
+
+    def _note_damage(self, error: DamagedTapeError) -> None:
+        self.damaged.append(error.lost)
 
     def brief(self, call: Event) -> str:
         what = tools.command(call) or ", ".join(tools.files(call)) or transcript.spelled(call.arguments)

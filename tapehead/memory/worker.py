@@ -10,6 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from tapehead.extras import MissingExtraError
+from tapehead.interop import touched
 from tapehead.memory import database, home, indexing, rows
 
 if TYPE_CHECKING:
@@ -80,7 +81,7 @@ def rounds(memory: Memory, stop: threading.Event | None, poll: float) -> Iterato
     stop = stop or threading.Event()
     seen, due, backoff = None, 0.0, 0.0
     while not stop.is_set():
-        state = {name: home.stamp(status) for name, status in home.tapes(memory.root)}
+        state = {name: touched.stamp(status) for name, status in home.tapes(memory.root)}
         if (state, database.exists(memory.root)) != seen or time.monotonic() > due:
             done = run_once(memory)
             backoff = 0.0 if done.ok else min(2 * backoff or 30.0, _RERUN_SECONDS)
@@ -94,12 +95,12 @@ def search_index(memory: Memory) -> str:
     def work(db: sqlite3.Connection) -> str:
         before = rows.count(db)
         indexing.sync(db, memory.root, progress=memory.progress)
-        (tapes,) = db.execute("SELECT count(*) FROM tapes WHERE label IS NOT NULL").fetchone()
+        (tapes,) = db.execute("SELECT count(*) FROM tapes WHERE bookmark IS NOT NULL").fetchone()
         count, problems = rows.count(db), indexing.problems(db, memory.root)
         if count != before:  # a search reads a piece of each term from every segment
             db.execute("INSERT INTO search (search, rank) VALUES ('merge', 2000)")
         held = " from ".join(f"{n:,} {noun}{'s' * (n != 1)}" for n, noun in ((count, "item"), (tapes, "tape")))
-        return "; ".join([f"{held}, {max(0, count - before):,} new", *problems])
+        return "; ".join([f"{held}, {max(0, count - before):,} new", *problems.values()])
 
     return database.use(memory.root, work, renew=True) if memory.exists() else "the store is empty"
 

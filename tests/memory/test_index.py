@@ -119,7 +119,8 @@ def test_torn_and_damaged_tapes_are_named_until_mended(memory, store, warnings):
     torn(store / "a.tape"), damaged(store / "b.tape")
     assert memory.recall("walrus") == [item]
     assert ["torn tail" in warnings[0], "damaged" in warnings[1], len(warnings)] == [True, True, 2]
-    tapehead.recover(store / "a.tape")
+    with pytest.warns(tapehead.VoidedFramesWarning):
+        tapehead.recover(store / "a.tape")
     (store / "b.tape").unlink()
     assert (memory.recall("walrus"), len(warnings)) == ([item], 2)
 
