@@ -4,8 +4,10 @@ python -m tests.proof.history SEED
 """
 
 import contextlib
+import errno
 import functools
 import sys
+import warnings
 from collections import Counter
 from random import Random
 
@@ -37,7 +39,7 @@ def _drop(writer):
 class History:
     def __init__(self, seed, with_reference=True, log=None):
         self.random = random = Random(seed)
-        self.disk = Disk(random, _foreign_tape())
+        self.disk = Disk(random, _foreign_tape(), checks_appends=seed % 3 == 2)
         self.with_reference, self.log = with_reference, log or (lambda *_: None)
         self.fault_rate = random.choice([0.1, 0.25, 0.5])
         self.rot_rate = random.choice([0, 0, 0.08, 0.25])
@@ -89,9 +91,12 @@ class History:
             action()
             assert not disk.fired or disk.fired[1] == "drop_cache", f"{disk.fired} went unreported"
         except (Killed, KeyboardInterrupt, OSError, tapehead.TapeError) as error:
-            if not disk.fired:
+            if getattr(error.__cause__, "errno", None) == errno.ESTALE:
+                self.take_rotten_header()
+            elif disk.fired:
+                self.take_error(error)
+            else:
                 raise
-            self.take_error(error)
         fault, call = disk.fired or (None, None)
         disk.arm(None)
         self.log(action.__name__, fault, call)
@@ -114,13 +119,24 @@ class History:
                 self.ledger.cut(len(writer))
         elif fault in ("EIO", "ENOSPC") and writer is not None:
             assert isinstance(error, tapehead.WriterFailedError) and isinstance(error.__cause__, OSError)
-            size = len(self.ledger.inode.cache)
-            for call in () if writer.closed else (lambda: writer.append(b"late"), writer.sync, writer.close):
-                with contextlib.suppress(tapehead.WriterFailedError):
-                    call()
-                    raise AssertionError("a failed writer took more work")
-            assert len(self.ledger.inode.cache) == size
-            self.writer = None
+            self.bury()
+
+    def take_rotten_header(self):
+        """A writer cannot tell rot in a header that it checks from another program's write."""
+        rot = self.ledger.inode.rot[self.rot_at_opening :]
+        offsets = [chunk.header.offset for chunk in self.ledger.chunks if chunk.header.type != reference.MARK]
+        assert any(start < at + 40 and at < stop for start, stop in rot for at in offsets), "failed for no cause"
+        self.counts["rot noticed by a writer"] += 1
+        self.bury()
+
+    def bury(self):
+        writer, size = self.writer, len(self.ledger.inode.cache)
+        for call in () if writer.closed else (lambda: writer.append(b"late"), writer.sync, writer.close):
+            with contextlib.suppress(tapehead.WriterFailedError):
+                call()
+                raise AssertionError("a failed writer took more work")
+        assert len(self.ledger.inode.cache) == size
+        self.writer = None
 
     def take_stock(self):
         """Keep a ledger for the file that has the tape's name, if any has."""
@@ -183,8 +199,10 @@ class History:
         self.take_stock().promise(3, 3)
 
     def open(self):
-        self.writer = tapehead.open(PATH, "a", **self.options())
+        with warnings.catch_warnings(action="ignore", category=tapehead.VoidedFramesWarning):
+            self.writer = tapehead.open(PATH, "a", **self.options())
         self.take_stock().reopened(len(self.writer), self.writer.synced)
+        self.rot_at_opening = len(self.ledger.inode.rot)
         self.counts["repairs"] += self.writer.repaired
 
     def intrude(self):

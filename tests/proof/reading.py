@@ -55,10 +55,22 @@ def check_tape(path, ledger, random, with_reference):
         assert gather(tape.follow, idle_timeout=0) == (frames, lost)
         _check_other_ways(tape, ledger, random, frames)
         if with_reference and not report.writing:
-            assert _description(tape, report, frames) == reference.describe(bytes(ledger.inode.cache))
+            _check_reference(_description(tape, report, frames), ledger)
     if random.random() < 0.05:
         _check_salvage(path, random, report, frames)
     return report
+
+
+def _check_reference(found, ledger):
+    data = bytes(ledger.inode.cache)
+    expected = reference.describe(data)
+    if (torn := found["torn"]) and expected["torn"] and torn["frames"] > expected["torn"]["frames"]:
+        # The reference reader does not count displaced chunks.
+        assert any(
+            c.header.offset == torn["offset"] and c.data[:40] in data[torn["offset"] + 1 :] for c in ledger.chunks
+        )
+        expected["torn"]["frames"] = torn["frames"]
+    assert found == expected
 
 
 def _check_promises(ledger, report, frames, lost):

@@ -8,7 +8,7 @@ import errno
 import os
 from unittest import mock
 
-from tapehead.engine import claim, disk
+from tapehead.engine import claim, disk, watch
 
 END_BYTE = 0xA5
 FAULTS = ("kill", "power", "interrupt", "EIO", "ENOSPC")
@@ -107,11 +107,12 @@ def evict(inode, offset, end=None):
 
 
 class Disk:
-    def __init__(self, random, foreign=b""):
+    def __init__(self, random, foreign=b"", checks_appends=False):
         """`foreign` is another file, whose bytes a lost sector may show."""
         self.random, self.foreign = random, foreign
         self.sector_size = random.choice([16, 64, 64, 512])
         self.short_writes = random.choice([0, 0, 0.3])
+        self.check_interval = 0 if checks_appends else 2**62  # any other would depend on the real clock
         self.names, self.durable_names, self.inodes = {}, {}, []
         self.dead, self.clock = False, 1_800_000_000
         self.fired = None  # (fault, call) since the last `arm`
@@ -250,7 +251,10 @@ class Disk:
         real = {name: getattr(disk, name) for name in _SWAPPED}
         vars(disk).update({name: getattr(self, name) for name in _SWAPPED})
         try:
-            with mock.patch.object(claim, "_LOCK_WAIT_MIN", 0):
+            with (
+                mock.patch.object(claim, "_LOCK_WAIT_MIN", 0),
+                mock.patch.object(watch, "CHECK_INTERVAL", self.check_interval),
+            ):
                 yield self
         finally:
             vars(disk).update(real)
