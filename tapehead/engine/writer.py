@@ -163,7 +163,7 @@ class Writer(Appender, Reader):
         self.sync()
         self.repaired = True
         if held := voids.describe([void]):
-            message = f'{self.path}: closing a torn tail has voided {held}. "tapehead salvage --voids" copies them out.'
+            message = f'{self.path}: closing a torn tail has voided {held}. Run "tapehead salvage --voids" for a copy.'
             warnings.warn(message, VoidedFramesWarning, stacklevel=5)
 
     def _note_segment(self, start: Place) -> None:

@@ -72,3 +72,18 @@ def test_salvage_hands_back_frames_from_a_torn_tail(cli):
     assert "--voids" in cli("salvage", torn("t.tape"), "a.tape").err
     (result,) = cli("salvage", "t.tape", "b.tape", "--voids", "--json").objects
     assert "second of the tail" in cli("cat", result["voids_path"]).out
+
+
+def test_voided_frames_and_a_second_tape_are_named_by_every_check(cli):
+    for name in ("a.tape", "b.tape"):
+        with tapehead.open(name, "x", compression=None) as tape:
+            for data in (b"one", b"two", b"three"):
+                tape.append(data)
+    first = Path("a.tape").read_bytes()[:-10].replace(b"one", b"0ne")
+    Path("c.tape").write_bytes(first + Path("b.tape").read_bytes())
+    for command in (["recover"], ["recover"], ["verify"], ["salvage", "saved.tape"]):
+        done = cli(command[0], "c.tape", *command[1:])
+        told = done.out + done.err
+        assert f"2 whole frames in voids; a second tape at byte {len(first)}" in told
+        assert "--voids" in told and "none lost" not in told
+    assert cli("verify", "--json", "c.tape").objects[0]["voided"] == 2

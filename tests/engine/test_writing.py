@@ -68,7 +68,7 @@ def test_a_writer_outlives_a_change_of_folder(path, monkeypatch):
     assert payloads(path) == [b"a"]
 
 
-@pytest.mark.parametrize("content", [b"", b'{"a":1}\n' * 50, bytes(5000)])
+@pytest.mark.parametrize("content", [b"\n", b'{"a":1}\n' * 50, bytes(5000)])
 @pytest.mark.parametrize("mode", ["r", "a"])
 def test_another_file_is_refused_and_left_alone(path, content, mode):
     path.write_bytes(content)

@@ -1,13 +1,16 @@
+import itertools
 import random
 import socket
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import tapehead
-from tapehead.engine import remote
+from tapehead.engine import follow, remote
 from tests.cli.conftest import damaged, torn
 from tests.many.servers import s3_bucket, serving
 from tests.many.support import record, replayed, rows_of
@@ -169,3 +172,52 @@ def test_http_needs_ranges_only_for_a_large_tape():
     with socket.socket() as deaf, pytest.raises(OSError, match="Cannot connect"):
         deaf.bind(("127.0.0.1", 0))
         tapehead.open(f"http://127.0.0.1:{deaf.getsockname()[1]}/a.tape")
+
+
+def flaky(path, failures):
+    """Serves the file by ranges, but answers 503 to the requests whose numbers are in `failures`."""
+    from werkzeug.utils import send_file
+    from werkzeug.wrappers import Response
+
+    numbers = itertools.count()
+
+    def application(environ, start_response):
+        response = Response(status=503) if next(numbers) in failures else send_file(path, environ)
+        return response(environ, start_response)
+
+    return application
+
+
+@pytest.mark.parametrize("failures", [{0, 1}, {1}, {2}, {3, 4}])
+def test_a_passing_failure_is_retried(tmp_path, monkeypatch, failures):
+    pytest.importorskip("werkzeug")
+    monkeypatch.setattr(remote, "_RETRY_PAUSES", (0, 0, 0, 0))
+    path = noise(tmp_path / "a.tape", 40, 100_000)
+    with serving(flaky(path, failures)) as (address, requests), tapehead.open(f"{address}/a.tape") as there:
+        assert list(there) == list(tapehead.open(path))
+    assert len(requests) > max(failures)
+
+
+def test_retries_are_bounded(tmp_path, monkeypatch):
+    pytest.importorskip("werkzeug")
+    monkeypatch.setattr(remote, "_RETRY_PAUSES", (0, 0, 0, 0))
+    path = noise(tmp_path / "a.tape", 1, 10)
+    with serving(flaky(path, range(1, 1000))) as (address, requests), pytest.raises(OSError, match="503"):
+        tapehead.open(f"{address}/a.tape")
+    assert len(requests) == 1 + 5
+
+
+def test_an_idle_follower_of_a_url_backs_off(bucket, tmp_path, monkeypatch):
+    pauses = []
+
+    def sleep(seconds):
+        pauses.append(seconds)
+        if len(pauses) == 8:
+            tape.close()
+
+    monkeypatch.setattr(follow, "time", SimpleNamespace(sleep=sleep, monotonic=time.monotonic))
+    with tapehead.open(bucket.put(noise(tmp_path / "a.tape", 1, 10), "idle.tape")) as tape:
+        bucket.requests.clear()
+        assert list(tape.follow(1)) == []
+    assert pauses == [0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 5, 5]
+    assert bucket.requests == [("HEAD", 0)] * 8
