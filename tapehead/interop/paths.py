@@ -3,8 +3,10 @@
 import glob
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 
+from tapehead.engine.claim import temporary_beside
 from tapehead.engine.disk import StrPath as StrPath
 from tapehead.engine.labels import is_url as is_url
 from tapehead.errors import TapeError
@@ -68,31 +70,44 @@ def _remote(url: str) -> list[str]:
 
 
 @contextmanager
-def replacing(target: str) -> Iterator[str]:
-    """A name to write to, so that a write that fails leaves the old file alone."""
+def replacing(target: str, *, owner: os.stat_result | None = None) -> Iterator[str]:
+    """A name to write to, so that a write that fails leaves the old file alone.
+
+    A file that is replaced keeps its owner and mode. A new one is private, and belongs to `owner`'s user and
+    group if that is given.
+    """
     if os.path.exists(target) and not os.path.isfile(target):
         yield target
         return
     if _is_tape(target):
         raise TapeError("is a tape, and this would replace it. Choose another name.", target)
-    import tempfile  # slow to load, and most commands write no such file
+    with (
+        temporary_beside(target) as (name, real),
+        open(name, "xb", opener=partial(os.open, mode=0o600)) as file,
+    ):
+        yield name
+        if os.path.exists(real):
+            _copy_access(os.stat(real), file.fileno())
+        elif owner is not None:
+            _give(file.fileno(), owner.st_uid, owner.st_gid)
+        os.fsync(file.fileno())
+        os.replace(name, real)
 
-    real, name = os.path.realpath(target), None
-    try:
-        handle, name = tempfile.mkstemp(dir=os.path.dirname(real), prefix=".tapehead-")
-        try:
-            yield name
-            os.fsync(handle)
-            os.replace(name, real)
-        except BaseException:
-            os.unlink(name)
-            raise
-        finally:
-            os.close(handle)
-    except OSError as error:
-        if name is None or error.filename in (None, name):
-            error.filename = target
-        raise
+
+def _give(descriptor: int, user: int, group: int) -> None:
+    """Change a file's owner, where this user and this file system may."""
+    with suppress(OSError):
+        os.fchown(descriptor, user, group)
+
+
+def _copy_access(old: os.stat_result, descriptor: int) -> None:
+    _give(descriptor, -1, old.st_gid)  # by itself, since a user who cannot give a file away may still set its group
+    mode = old.st_mode & 0o777
+    if os.fstat(descriptor).st_gid != old.st_gid:
+        mode &= ~0o070  # these rights were another group's
+    with suppress(PermissionError):  # FAT has no modes
+        os.fchmod(descriptor, mode)
+    _give(descriptor, old.st_uid, -1)
 
 
 def _is_tape(path: str) -> bool:

@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 from tapehead.format import jsontext
@@ -137,8 +138,21 @@ def _dump(settings: dict[str, Any], before: bytes) -> bytes:
 
 
 def _replace(path: str, data: bytes) -> None:
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    with replacing(path) as name, open(name, "wb") as file:
-        if os.path.isfile(path):
-            os.chmod(name, os.stat(path).st_mode & 0o777)
+    owner = _make_folder(os.path.dirname(path))
+    with replacing(path, owner=owner) as name, open(name, "wb") as file:
         file.write(data)
+
+
+def _make_folder(folder: str) -> os.stat_result | None:
+    """Make the folder and its parents. For root, return whose they are.
+
+    What root makes in another user's folder goes to that user, whose harness could not read it otherwise.
+    """
+    if os.path.isdir(folder):
+        return os.stat(folder) if os.geteuid() == 0 else None
+    owner = _make_folder(os.path.dirname(folder))
+    os.makedirs(folder, exist_ok=True)
+    if owner is not None:
+        with suppress(OSError):  # not every file system has owners
+            os.chown(folder, owner.st_uid, owner.st_gid, follow_symlinks=False)
+    return owner
