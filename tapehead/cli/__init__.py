@@ -2,15 +2,18 @@
 
 import sys
 
+from tapehead.cli.signals import stopping_cleanly
+
 
 def main(argv: list[str] | None = None) -> int:
     """Run one command and return its exit status."""
     args = sys.argv[1:] if argv is None else list(argv)
-    if args[:1] == ["hook"]:
-        # A usage error from click would exit 2, and that status blocks the user's prompt.
-        from tapehead.cli.hook import main as serve_hook
+    with stopping_cleanly():
+        if args[:1] == ["hook"]:
+            # A usage error from click would exit 2, and that status blocks the user's prompt.
+            from tapehead.cli.hook import main as serve_hook
 
-        return serve_hook(args[1:])
-    from tapehead.cli.group import run
+            return serve_hook(args[1:])
+        from tapehead.cli.group import run
 
-    return run(args)
+        return run(args)

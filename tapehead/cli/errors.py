@@ -17,8 +17,10 @@ from tapehead.extras import MissingExtraError
 FINE, ERROR, USAGE, TORN, DAMAGED = range(5)
 INTERRUPTED = 130
 
+# What one file can cause, so that a command can go on with the next.
+OF_ONE_FILE = (tapehead.TapeError, OSError, MemoryError, RecursionError)
 # What a user's mistake can raise. Anything else is a bug, and keeps its traceback.
-EXPECTED = (tapehead.TapeError, OSError, MissingExtraError, click.ClickException)
+EXPECTED = (*OF_ONE_FILE, MissingExtraError, click.ClickException)
 
 _NEXT_STEP = {
     errno.ENOENT: "Check the path.",
@@ -33,6 +35,8 @@ _NEXT_STEP = {
     errno.EROFS: "Choose a place that can be written to.",
     errno.EMFILE: "Raise the limit on open files (ulimit -n).",
 }
+_NO_MEMORY = "out of memory. Raise the memory limit (ulimit -v), or ask for fewer frames."
+_TOO_DEEP = 'a value is nested too deeply for this command. "tapehead export" gives frames as they are.'
 _CAUSE: dict[int, str] = {errno.ENOENT: "no such file or folder", errno.EISDIR: "is a folder"}
 _CODE_OF_CLASS = {FileNotFoundError: errno.ENOENT, PermissionError: errno.EACCES}
 
@@ -49,6 +53,8 @@ def describe(error: BaseException, path: str | None = None) -> str:
     """One line for an error. `path` is the file to name if the error names none."""
     if isinstance(error, click.ClickException):
         return error.format_message()
+    if isinstance(error, MemoryError | RecursionError):
+        return (f"{path}: " if path else "") + (_NO_MEMORY if isinstance(error, MemoryError) else _TOO_DEEP)
     if isinstance(error, tapehead.TapeLockedError):
         return str(error).replace("pass lock_timeout", "pass --wait SECONDS")
     if isinstance(error, tapehead.TapeError) or not isinstance(error, OSError):
@@ -68,6 +74,8 @@ def status_of(error: BaseException) -> int:
 
 def report(error: BaseException, path: str | None = None) -> int:
     """Print an error and return its status."""
+    if isinstance(error, MemoryError):
+        error.__traceback__ = error.__context__ = None  # their frames still hold what filled the memory
     output.warn(describe(error, path))
     return status_of(error)
 
@@ -125,6 +133,6 @@ class Outcome:
             yield
         except (BrokenPipeError, output.StdoutError):
             raise
-        except (tapehead.TapeError, OSError) as error:
+        except OF_ONE_FILE as error:
             status = report(error, path)
             self.add(status if named or not isinstance(error, tapehead.NotATapeError) else FINE)

@@ -12,7 +12,7 @@ import sys
 import click
 
 import tapehead
-from tapehead.cli import errors, output
+from tapehead.cli import errors, output, warning_lines
 
 SECTIONS = {
     "Write": {"import": "Put JSONL files and agent transcripts on tapes", "append": "Append lines from standard input"},
@@ -88,10 +88,8 @@ def run(args: list[str], command: click.Command = group, name: str = "tapehead")
     """Run a command. Every failure that a user can cause ends here, as one line and a status."""
     _open_closed_streams()
     try:
-        try:
+        with output.printing(), warning_lines.told_to(output.warn):
             return _invoke(args, command, name)
-        finally:
-            output.flush()
     except click.exceptions.Exit as stop:
         return stop.exit_code
     except click.UsageError as error:
@@ -102,11 +100,8 @@ def run(args: list[str], command: click.Command = group, name: str = "tapehead")
     except (KeyboardInterrupt, click.Abort):
         return errors.INTERRUPTED
     except BrokenPipeError:
-        _drop_stdout()
         return errors.FINE
     except errors.EXPECTED as error:
-        if isinstance(error, output.StdoutError):
-            _drop_stdout()
         return errors.report(error)
 
 
@@ -124,8 +119,3 @@ def _open_closed_streams() -> None:
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115 (it lasts as long as the process)
-
-
-def _drop_stdout() -> None:
-    """Python flushes standard output again as it exits, and would print the same failure."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,8 +1,12 @@
 """tapehead hook. Serving an event never loads click, and never fails: status 2 would block the user's prompt."""
 
 import os
+import select
 import sys
+from collections.abc import Callable
 from contextlib import suppress
+
+from tapehead.cli import warning_lines
 
 HELP = """\
 Usage: tapehead hook
@@ -22,19 +26,30 @@ def main(argv: list[str]) -> int:
         from tapehead.cli.hook_install import run
 
         return run(argv[0], argv[1:])
+    if "--help" in argv or "-h" in argv:
+        return _show_help()
     try:
-        if "--help" in argv or "-h" in argv:
-            _print(HELP.encode())
-        elif argv or sys.stdin.isatty():
+        if argv or sys.stdin.isatty():
             _warn(f"hook takes its event as JSON on standard input.\n\n{HELP}".rstrip())
         else:
-            _serve(sys.stdin.buffer.read())
+            warn = warning_lines.once_each(_warn)
+            with warning_lines.told_to(warn):
+                _serve(sys.stdin.buffer.read(), warn)
     except (Exception, KeyboardInterrupt) as error:
-        _warn(f"hook: {error or type(error).__name__}")
+        _warn(f"hook: {str(error) or type(error).__name__}")
     return 0
 
 
-def _serve(data: bytes) -> None:
+def _show_help() -> int:
+    """As an ordinary command, so that it fails as one does."""
+    import click
+
+    from tapehead.cli import group, output
+
+    return group.run([], click.Command("hook", callback=lambda: output.line(HELP.rstrip())))
+
+
+def _serve(data: bytes, warn: Callable[[str], None]) -> None:
     from tapehead.format import jsontext
     from tapehead.memory import Memory
     from tapehead.memory.home import find_home
@@ -46,7 +61,7 @@ def _serve(data: bytes) -> None:
     if not isinstance(event, dict):
         raise ValueError("standard input is not a JSON object.")
     cwd = event.get("cwd")
-    memory = Memory(find_home(cwd if isinstance(cwd, str) else None), on_warning=_warn)
+    memory = Memory(find_home(cwd if isinstance(cwd, str) else None), on_warning=warn)
     if reply := memory.hook(event):
         _print(jsontext.dumps(reply) + b"\n")
 
@@ -54,6 +69,7 @@ def _serve(data: bytes) -> None:
 def _print(data: bytes) -> None:
     """Past Python's buffer, whose flush at exit would turn a closed pipe into a failing status."""
     while data:
+        select.select([], [1], [])  # the harness may have made its pipe non-blocking
         data = data[os.write(1, data) :]
 
 

@@ -75,7 +75,7 @@ def _import_all(
                     advance(sizes[path])
                     continue
                 result = run(path, on_bad_line=_bad_line_printer(path), on_read=advance)
-            except (tapehead.TapeError, OSError) as error:
+            except errors.OF_ONE_FILE as error:
                 outcome.report(error, path)
                 continue
             done, added = done + 1, added + result.added

@@ -5,14 +5,17 @@ Text from a tape is other people's, so on a terminal its control characters are 
 
 from __future__ import annotations
 
+import io
 import re
+import select
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from tapehead.cli.warning_lines import once_each
 from tapehead.format import jsontext
 
 if TYPE_CHECKING:
@@ -29,6 +32,45 @@ class StdoutError(OSError):
     """Standard output took no more, for a reason other than a closed pipe."""
 
 
+class _WholeWrites(io.FileIO):
+    """Writes every byte or raises. Python's own unbuffered stream drops what a short write leaves over."""
+
+    _failed = False
+
+    def write(self, data: Any, /) -> int:
+        rest = memoryview(data)
+        try:
+            while rest and not self._failed:  # after one failure, the last flush must not tell it again
+                if (count := super().write(rest)) is None:  # a full pipe that its owner made non-blocking
+                    select.select([], [self], [])
+                else:
+                    rest = rest[count:]
+        except OSError as error:
+            self._failed = True
+            if isinstance(error, BrokenPipeError):
+                raise
+            raise StdoutError(error.errno, error.strerror, "standard output") from None
+        return len(data)
+
+
+@contextmanager
+def printing() -> Iterator[None]:
+    """Surround one command. All that it prints, click's help included, is written whole or raises StdoutError."""
+    global _warn_once
+    _warn_once = once_each(note)
+    stream = sys.stdout
+    if stream is sys.__stdout__ and isinstance(stream, io.TextIOWrapper):  # not one that the calling program set
+        stream.flush()
+        file = _WholeWrites(stream.fileno(), "w", closefd=False)
+        buffer = file if stream.write_through else io.BufferedWriter(file)
+        stream = io.TextIOWrapper(buffer, "utf-8", "backslashreplace", write_through=True)
+    with redirect_stdout(stream):
+        try:
+            yield
+        finally:
+            flush()
+
+
 def is_terminal() -> bool:
     return sys.stdout.isatty()
 
@@ -42,23 +84,11 @@ def escape(text: str, *, keep: str = "") -> str:
 
 def write(data: bytes) -> None:
     """Print bytes as they are."""
-    try:
-        sys.stdout.buffer.write(data)
-    except OSError as error:
-        raise _stdout_error(error) from None
+    sys.stdout.buffer.write(data)
 
 
 def flush() -> None:
-    try:
-        sys.stdout.flush()
-    except OSError as error:
-        raise _stdout_error(error) from None
-
-
-def _stdout_error(error: OSError) -> OSError:
-    if isinstance(error, BrokenPipeError):
-        return error
-    return StdoutError(error.errno, error.strerror, "standard output")
+    sys.stdout.flush()
 
 
 def line(text: str = "") -> None:
@@ -86,9 +116,12 @@ def note(text: str) -> None:
         print(escape(text), file=sys.stderr, flush=True)
 
 
+_warn_once: Callable[[str], None] = note
+
+
 def warn(text: str) -> None:
-    """Print one line on standard error, under the program's name."""
-    note(f"tapehead: {text}")
+    """Print one line on standard error, under the program's name, unless this command has printed it already."""
+    _warn_once(f"tapehead: {text}")
 
 
 def _encode(text: str) -> bytes:
@@ -100,19 +133,28 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, right: It
 
     A rich table would take seconds over 10,000 rows, and would cut cells to fit.
     """
-    values = list(rows)
+    long_table(headers, [list(rows)], right=right)
+
+
+def long_table(
+    headers: Sequence[str], pages: Iterable[Sequence[Sequence[object]]], *, right: Iterable[str] = ()
+) -> None:
+    """As `table`, holding one page of rows at a time. A later page widens a column if it must."""
     to_right = set(right)
-    columns = []
-    for index, header in enumerate(headers):
-        column = [row[index] for row in values]
-        numeric = header in to_right or all(isinstance(value, int | float | None) for value in column)
-        cells = [escape(header), *("" if value is None else escape(str(value)) for value in column)]
-        widths = [_width(cell) for cell in cells]
-        widest = max(widths)
-        pads = (" " * (widest - width) for width in widths)
-        columns.append([pad + cell if numeric else cell + pad for cell, pad in zip(cells, pads, strict=True)])
-    for cells_of_row in zip(*columns, strict=True):
-        line("  ".join(cells_of_row).rstrip())
+    widest = [0] * len(headers)
+    for number, rows in enumerate(pages):
+        columns = []
+        for index, header in enumerate(headers):
+            column = [row[index] for row in rows]
+            numeric = header in to_right or all(isinstance(value, int | float | None) for value in column)
+            cells = [] if number else [escape(header)]
+            cells += ("" if value is None else escape(str(value)) for value in column)
+            widths = [_width(cell) for cell in cells]
+            widest[index] = max([widest[index], *widths])
+            pads = (" " * (widest[index] - width) for width in widths)
+            columns.append([pad + cell if numeric else cell + pad for cell, pad in zip(cells, pads, strict=True)])
+        for cells_of_row in zip(*columns, strict=True):
+            line("  ".join(cells_of_row).rstrip())
 
 
 def _width(text: str) -> int:

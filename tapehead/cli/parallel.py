@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-from tapehead.cli import output
+from tapehead.cli import output, signals
 from tapehead.cli.errors import Failure
 from tapehead.interop.paths import is_url
 
@@ -66,7 +66,7 @@ def _in_processes(job: Callable[[str], Result], paths: list[str]) -> Iterator[Re
 
 
 def _start_worker() -> None:
-    """A worker ends quietly with Ctrl-C, and when its parent is killed."""
+    """A worker ends quietly with Ctrl-C or another signal, and when its parent is killed."""
     import multiprocessing
 
     def outlive() -> None:
@@ -74,5 +74,7 @@ def _start_worker() -> None:
             parent.join()
         os._exit(1)
 
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    for number in (signal.SIGINT, *signals.STOPPING):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
     threading.Thread(target=outlive, daemon=True).start()

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -115,8 +115,11 @@ def _run(connection: DuckDBPyConnection, query: str, scan: Scan, width: int | No
 
 
 def _pages(result: DuckDBPyRelation, size: int) -> Iterator[list[Any]]:
-    for batch in result.to_arrow_reader(size):
-        yield list(zip(*(column.to_pylist() for column in batch.columns), strict=True))
+    """Full pages, though DuckDB's batches may be short: each of its threads gives its own."""
+    batches = result.to_arrow_reader(size)
+    rows = (row for batch in batches for row in zip(*(column.to_pylist() for column in batch.columns), strict=True))
+    while page := list(islice(rows, size)):
+        yield page
 
 
 def _as_text(result: DuckDBPyRelation, width: int) -> DuckDBPyRelation:
@@ -128,10 +131,15 @@ def _print_table(result: DuckDBPyRelation, pages: Iterator[list[Any]], width: in
     columns = zip(result.columns, result.types, strict=True)
     numbers = [name for name, of_type in columns if of_type.id.endswith(_NUMBER_ENDINGS)]
     cut = False
-    for rows in pages:
-        cut = cut or any(len(cell) > width for row in rows for cell in row)
-        cells = ([cell if len(cell) <= width else cell[: width - 1] + "…" for cell in row] for row in rows)
-        output.table(result.columns, cells, right=numbers)
+
+    def fitted(cell: str) -> str:
+        nonlocal cut
+        if len(cell) <= width:
+            return cell
+        cut = True
+        return cell[: width - 1] + "…"
+
+    output.long_table(result.columns, ([list(map(fitted, row)) for row in rows] for rows in pages), right=numbers)
     if cut:
         output.flush()
         output.note(f"Cells are cut to {width} characters. --width or --json shows more.")

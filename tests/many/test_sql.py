@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import tapehead
 from tapehead._scan import ffi, lib
+from tapehead.cli import main
 from tests.cli.conftest import PROGRAM, damaged, spawn
 from tests.many.servers import wait_for
 from tests.many.support import FILTERS, START, record, replayed, rows_of, tear
@@ -207,3 +208,16 @@ def test_a_missing_package_names_its_extra(absent, args, extra):
     done = subprocess.run([sys.executable, "-c", program, *args], capture_output=True, text=True)
     assert (done.returncode, len(done.stderr.splitlines())) == (1, 1)
     assert f'".[{extra}]"' in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("query", "rows"),
+    [("select kind, count(*) from frames group by 1", 6), ("select range as kind from range(25000)", 25_000)],
+)
+def test_a_result_is_one_table(tmp_path, capfd, query, rows):
+    with tapehead.open(tmp_path / "kinds.tape", "a") as tape:
+        for n in range(600):
+            tape.append(b"1", kind=f"k{n % 6}")
+    assert main(["sql", query, str(tmp_path / "kinds.tape")]) == 0
+    lines = capfd.readouterr().out.splitlines()
+    assert (len(lines), sum("kind" in line for line in lines)) == (rows + 1, 1)
