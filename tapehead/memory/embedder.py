@@ -88,15 +88,15 @@ def load(model: str, *, download: bool = False) -> Embedder:
 def _fetch(model: str, name: str, download: bool) -> str | None:
     if os.path.isabs(model):
         return path if os.path.isfile(path := os.path.join(model, name)) else None
-    hub = require("huggingface_hub", "semantic")
+    hub, hub_utils = require("huggingface_hub", "semantic"), require("huggingface_hub.utils", "semantic")
     try:
         if isinstance(cached := hub.try_to_load_from_cache(model, name), str):
             return cached
         return str(hub.hf_hub_download(model, name)) if download and cached is None else None
-    except hub.errors.RemoteEntryNotFoundError:
-        return None
     except Exception as error:  # the client's own, and those of its HTTP library
-        if name == _POOLING:
+        # The client's error for a hub that it cannot reach is a kind of its error for a missing file.
+        unreachable = isinstance(error, hub_utils.LocalEntryNotFoundError)
+        if name == _POOLING or (isinstance(error, hub_utils.EntryNotFoundError) and not unreachable):
             return None
         cause = str(error).strip().splitlines() or [type(error).__name__]
         raise ModelError(f"is no folder, and cannot be fetched from the Hugging Face hub: {cause[0]}", model) from error
