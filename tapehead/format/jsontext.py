@@ -79,7 +79,7 @@ def loads_whole(text: str) -> Any:
     return value
 
 
-def loader(shape: type[T]) -> Callable[[bytes], T]:
+def loader(shape: type[T]) -> Callable[[bytes | memoryview], T]:
     """A quick `loads` straight into a Struct, which skips the keys that the Struct lacks.
 
     It raises msgspec.DecodeError, ValueError or RecursionError for a text of another shape, and also for a lone

@@ -2,13 +2,13 @@
 
 import json
 import re
+from collections import Counter
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tapehead
-from tapehead.interop.transcripts import shelf
 from tapehead.interop.transcripts.scrubbed import MARKER
 from tests.importing import samples
 from tests.importing.samples import claude, jsonl, talk
@@ -123,12 +123,27 @@ def test_any_run_of_versions(tmp_path_factory, versions):
     assert ours == theirs
 
 
-def test_a_long_tape_is_known_by_a_sample(desk, monkeypatch):
-    monkeypatch.setattr(shelf, "_ENTRIES_MAX", 500)
-    records = [{"n": n} for n in range(2000)]
-    desk.load(jsonl(records))
-    assert desk.load(jsonl(records[1:])).added < 200
-    assert desk.export() == jsonl(records[1:])
+@settings(max_examples=40)
+@given(st.lists(st.lists(st.integers(0, 5), min_size=1, max_size=8), min_size=2, max_size=4))
+def test_the_dropped_lines_are_those_that_the_last_version_had(tmp_path_factory, versions):
+    desk, last, seen = Desk(tmp_path_factory.mktemp("counts")), Counter(), set()
+    for numbers in versions:
+        result = desk.load(jsonl([{"n": n} for n in numbers]))
+        assert result.dropped == (last - Counter(numbers)).total()
+        assert result.added >= len(set(numbers) - seen)
+        last, seen = Counter(numbers), seen | set(numbers)
+
+
+@pytest.mark.parametrize("step", [1, -1, 7])
+def test_moved_lines_are_read_in_blocks_and_not_one_by_one(desk, monkeypatch, step):
+    lines = [b'{"n":%d}\n' % n for n in range(10_000)]
+    desk.load(b"".join(lines))
+    looked_up, real = [], tapehead.Reader.__getitem__
+    monkeypatch.setattr(tapehead.Reader, "__getitem__", lambda tape, seq: looked_up.append(seq) or real(tape, seq))
+    data = b"".join(lines[n * step % len(lines)] for n in range(1, len(lines)))
+    first, second = desk.load(data), desk.load(data)
+    assert (first.added, first.dropped, second.added, second.dropped, desk.export()) == (0, 1, 0, 0, data)
+    assert len(looked_up) < 600
 
 
 def test_an_import_that_died_anywhere_is_finished_by_the_next(desk):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tapehead.format import jsontext
 from tapehead.format.limits import FRAME_SIZE_MAX
+from tapehead.interop.transcripts.abridge import abridged
 from tapehead.interop.transcripts.stream import BLOCK_SIZE, Stream
 from tapehead.session.events import Json
 from tapehead.session.sources import chat, claude_code, codex, pi
@@ -19,6 +20,7 @@ BLANK = b" \t\r\n\xef\xbb\xbf"
 _AGENTS = {"claude-code": claude_code.recognises, "codex": codex.recognises, "pi": pi.recognises}
 _SAMPLE_LINES = 50
 _SAMPLE_SIZE_MAX = 8 << 20
+_LINE_VALUES_MAX = 5000  # the sample's records are all held at once
 
 
 class Sample(NamedTuple):
@@ -49,7 +51,7 @@ def sample(stream: Stream, *, expect_chat: bool = False) -> Sample:
     while True:
         head, whole = stream.head(size)
         lines = _first_lines(head, whole)
-        found = [record for line in lines for record in records(line)]
+        found = [record for line in lines for record in records(_short(line))]
         format = format_of(found)
         enough = format in _AGENTS or len(lines) == _SAMPLE_LINES or size >= _SAMPLE_SIZE_MAX
         if whole or size > FRAME_SIZE_MAX or (lines and enough):
@@ -60,15 +62,19 @@ def sample(stream: Stream, *, expect_chat: bool = False) -> Sample:
     return Sample(format, found, spread and (expect_chat or b'"role"' in stream.head(_SAMPLE_SIZE_MAX)[0]))
 
 
+def _short(line: bytes) -> bytes:
+    return abridged(line, _LINE_VALUES_MAX)
+
+
 def _is_spread(head: bytes, lines: list[bytes], *, single: bool) -> bool:
     """Whether the JSON is anything but a record a line. `single` says that a line is one message at most."""
     # A comment or a Markdown fence may come first.
     lines = list(dropwhile(lambda line: line.lstrip(BLANK)[:1] not in (b"[", b"{"), lines))
     if not lines:
         return False
-    if jsontext.is_json(lines[0]):
+    if jsontext.is_json(_short(lines[0])):
         return not single and not head[head.index(lines[0]) + len(lines[0]) :].strip(BLANK)
-    return lines[0].strip(BLANK) in (b"[", b"{") or sum(bool(records(line)) for line in lines) * 2 < len(lines)
+    return lines[0].strip(BLANK) in (b"[", b"{") or sum(bool(records(_short(line))) for line in lines) * 2 < len(lines)
 
 
 def _first_lines(head: bytes, whole: bool) -> list[bytes]:

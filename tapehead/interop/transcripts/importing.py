@@ -10,7 +10,6 @@ from typing import Any
 import tapehead
 from tapehead import Reader, Writer
 from tapehead.format import jsontext
-from tapehead.format.label import MAGIC
 from tapehead.format.limits import FRAME_SIZE_MAX
 from tapehead.interop.paths import StrPath
 from tapehead.interop.transcripts import detect, stamps
@@ -48,8 +47,6 @@ class Source:
 
     def __init__(self, stream: Stream, path: str, format: str | None) -> None:
         self.stream = stream
-        if stream.head(len(MAGIC))[0].startswith(MAGIC):
-            raise stream.error('is a tape already. "tapehead export" turns a tape into JSONL')
         sample = detect.sample(stream, expect_chat=format == detect.CHAT)
         document = self._document() if sample.document and format != PLAIN else None
         self._found = document.format if document else sample.format

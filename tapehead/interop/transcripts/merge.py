@@ -5,11 +5,13 @@ the frames. After each frame the tape holds a prefix of the new version, so a cr
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from itertools import chain, islice
 
 from tapehead import Frame, Reader, Writer
 from tapehead.format import jsontext
 from tapehead.interop.transcripts import scrubbed, stamps
+from tapehead.interop.transcripts.abridge import abridged, is_whole
 from tapehead.interop.transcripts.shelf import Shelf
 from tapehead.session.sources import frames
 from tapehead.session.sources.frames import AGAIN, CUT, KIND_OF, PARTS, RAW, REST, TRIM, Part
@@ -33,7 +35,7 @@ class Merge:
         on_fault: Callable[[int, str], object],
         may_rewrite: bool = True,
     ) -> None:
-        self.line = self.added = self.dropped = 0
+        self.line = self.added = 0
         self._tape, self._writer, self._format = tape, writer, format
         self._time, self._on_fault, self._may_rewrite = first_time, on_fault, may_rewrite
         self._old = frames.newest(tape)
@@ -43,21 +45,28 @@ class Merge:
         self._scrubbed_seen: set[int] = set()
 
     @property
+    def dropped(self) -> int:
+        """The lines of the last version that the new one lacks. A line that it had twice counts twice."""
+        return self._shelf.missing if self._shelf else 0
+
+    @property
     def scrubbed_left(self) -> int:
         return self._shelf.scrubbed_left if self._shelf and self.dropped else 0
 
     def add_lines(self, lines: list[bytes], end: bytes) -> None:
-        """As `add` for each line, with a short way for the new and ordinary ones."""
-        quick = not self._comparing and not self._leading and self._shelf is None
+        """As `add` for each line, with a short way for the ordinary ones that the comparison has left behind."""
         append, kind = self._writer.append, KIND_OF[Part(self._format, "", end)]
         for data in lines:
             self.line += 1
-            if quick and (own_time := stamps.ordinary_time(data, self._format)) is not None:
-                self._time = own_time or self._time
+            if self._comparing or self._leading or (own_time := stamps.ordinary_time(data, self._format)) is None:
+                self.add(data, end)
+                continue
+            self._time = own_time or self._time
+            if self._shelf:
+                self._place(data, kind)
+            else:
                 append(data, kind=kind, time=self._time)
                 self.added += 1
-            else:
-                self.add(data, end)
 
     def add(self, data: bytes, end: bytes, role: str = "", *, is_record: bool = True) -> None:
         """`role` is given where the line alone does not tell it."""
@@ -118,24 +127,25 @@ class Merge:
             self._note(REST, rest)
             return
 
-    def _stop_comparing(self, start: int | None = None) -> None:
+    def _stop_comparing(self, start: int | None = None, left: Iterable[Frame] = ()) -> None:
+        """`left` are the lines of the last version that were not matched, from the place `start` on."""
         self._comparing = False
         stretches = frames.dropped(self._tape)
-        if start is not None:
-            stretches = [stretch for stretch in stretches if stretch.start < start]
-            stretches.append(range(start, len(self._tape)))
-        if stretches:
-            self._shelf = Shelf(self._tape, stretches, self._scrubbed_seen)
+        count_max = sum(map(len, stretches)) + (0 if start is None else len(self._tape) - start)
+        if count_max:
+            self._shelf = Shelf(self._tape, count_max, self._scrubbed_seen)
+            self._shelf.add(left, missing=True)
+            for stretch in stretches:
+                self._shelf.add(self._tape.replay(stretch.start, stretch.stop, kinds=list(PARTS)), missing=False)
 
     def _cut(self, place: int, old: Frame) -> None:
+        lines = (line for _, line in self._old if line.kind not in (REST, RAW))
+        following = list(islice(lines, 1))
         # One frame that no session could read is no loss: an unfinished line, or a document's closing text.
-        lost = sum(line.kind not in (REST, RAW) for _, line in self._old)
-        unread = not lost and not PARTS[old.kind].end and not _is_whole(old.data)
-        if not unread:
-            if not self._may_rewrite:
-                raise Rewritten
-            self.dropped = lost + (old.kind != REST)
-        self._stop_comparing(place)
+        unread = not following and not PARTS[old.kind].end and not is_whole(old.data)
+        if not unread and not self._may_rewrite:
+            raise Rewritten
+        self._stop_comparing(place, chain([old], following, lines))
         self._note(TRIM if unread else CUT, jsontext.dumps({"from": place, "format": self._format}))
 
     def _store(self, data: bytes, end: bytes, role: str, is_record: bool, masked: bytes | None = None) -> None:
@@ -143,20 +153,24 @@ class Merge:
         if is_record and role != "tools":
             own_role, own_time, fault = stamps.stamp(data, end, self._format, leading=self._leading)
             role, self._time = role or own_role, own_time or self._time
-        part = Part(self._format, role, end)
-        if self._shelf:
-            seq, found = self._shelf.find(data, part)
-            if seq is not None:
-                self.dropped = max(0, self.dropped - 1)
-                with_return = data.endswith(b"\r")
-                changed = {"cr": with_return} if with_return != self._tape[seq].data.endswith(b"\r") else {}
-                self._note(AGAIN, jsontext.dumps({"frame": seq} | changed))
-                return
-            data = masked if masked is not None and found is data else found
-        self._writer.append(data, kind=KIND_OF[part], time=self._time)
-        self.added += 1
-        if fault:
+        if self._place(data, KIND_OF[Part(self._format, role, end)], masked) and fault:
             self._on_fault(self.line, fault)
+
+    def _place(self, data: bytes, kind: str, masked: bytes | None = None) -> bool:
+        """Store the line, or point at the frame that holds it already. Returns whether it was stored."""
+        if self._shelf:
+            frame, found = self._shelf.find(data, kind)
+            if frame is not None:
+                if frame.data == data or (with_return := data.endswith(b"\r")) == frame.data.endswith(b"\r"):
+                    pointer = b'{"frame":%d}' % frame.seq
+                else:
+                    pointer = jsontext.dumps({"frame": frame.seq, "cr": with_return})
+                note(self._writer, AGAIN, pointer, self._time)
+                return False
+            data = masked if masked is not None and found is data else found
+        self._writer.append(data, kind=kind, time=self._time)
+        self.added += 1
+        return True
 
     def _note(self, kind: str, data: bytes) -> None:
         note(self._writer, kind, data, self._time)
@@ -167,13 +181,9 @@ def note(writer: Writer, kind: str, data: bytes, when: float | None) -> None:
     writer.copy_frame(Frame(0, time.time() if when is None else when, kind, data))
 
 
-def _is_whole(data: bytes) -> bool:
-    return bool(records(data, whole=True))
-
-
 def _stays(stored: bytes, more: bytes) -> bool:
     """Whether a line that was stored open means the same now that `more` follows it."""
-    return _is_whole(stored) or not (more.strip() or records(stored))
+    return is_whole(stored) or not (more.strip() or records(abridged(stored)))
 
 
 def _masked(stored: bytes, data: bytes, end: bytes, length: int | None) -> bytes | None:

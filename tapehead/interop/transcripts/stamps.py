@@ -1,11 +1,11 @@
 """Give each new line its kind and time, and say what is wrong with it, parsing as little as will do."""
 
 from datetime import datetime
-from typing import Any
 
 import msgspec
 
 from tapehead.format import jsontext
+from tapehead.interop.transcripts.abridge import abridged
 from tapehead.interop.transcripts.detect import BLANK, CHAT
 from tapehead.session.events import Json
 from tapehead.session.sources import chat, claude_code, codex, pi
@@ -20,18 +20,19 @@ _RETURNS_TRIED = 8
 _EARLIEST, _LATEST = 1e8, 1e10  # 1973 to 2286: a number outside is a duration or a count
 _TYPES_WITH_ROLES = (*claude_code.TYPES_WITH_ROLES, *codex.TYPES_WITH_ROLES, *pi.TYPES_WITH_ROLES)
 _ROLE_OF = {"claude-code": claude_code.role, "codex": codex.role, "pi": pi.role}
+_Scalar = str | int | float | None  # a list in one of these places could be any size
 
 
 class _Glance(msgspec.Struct, gc=False):
     """The keys that tell whether a line is ordinary, and its time. The rest is checked and skipped."""
 
-    type: Any = None
-    role: Any = None
+    type: _Scalar = None
+    role: _Scalar = None
     content: msgspec.Raw = _ABSENT
-    timestamp: Any = None
-    time: Any = None
-    ts: Any = None
-    created_at: Any = None
+    timestamp: _Scalar = None
+    time: _Scalar = None
+    ts: _Scalar = None
+    created_at: _Scalar = None
 
 
 _glance = jsontext.loader(_Glance)
@@ -88,7 +89,9 @@ def stamp(data: bytes, end: bytes, format: str, *, leading: bool) -> tuple[str, 
 
 
 def _read(data: bytes, end: bytes, format: str) -> tuple[list[Json], str | None]:
-    if not data.isascii() and not _is_utf8(data):
+    is_text = data.isascii() or _is_utf8(data)
+    data = abridged(data)
+    if not is_text:
         found, clean = rescue(data)
         if found and (clean or end):
             return found, "is not UTF-8, so some characters are read as U+FFFD"

@@ -1,6 +1,7 @@
 """A source as UTF-8 text, whatever its compression and encoding, read once and a block at a time."""
 
 import codecs
+import re
 import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -9,6 +10,7 @@ from typing import BinaryIO
 
 import zstandard
 
+from tapehead.format.label import MAGIC
 from tapehead.format.limits import FRAME_SIZE_MAX
 from tapehead.interop.transcripts.errors import SourceError
 
@@ -19,7 +21,30 @@ _GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 _ZSTD_SKIPPABLE = b"\x2a\x4d\x18"  # after one byte that varies; parallel zstd starts with such a frame
 # zstd's decompressor takes no limit on its output. This much input gives at most 16 MiB.
 _ZSTD_STEP = 512
-_OTHER_ARCHIVES = {b"\xfd7zXZ\0": "an xz file", b"BZh91AY": "a bzip2 file", b"PK\3\4": "a zip file"}
+_UNPACK = "Unpack it first; only gzip and zstd are read directly"
+_CONVERT = "Only text is imported, so save its records as JSONL first"
+# Files that are not text, by a pattern for their first bytes.
+_BINARY = {
+    re.escape(MAGIC): 'a tape already. "tapehead export" turns a tape into JSONL',
+    rb"\xfd7zXZ\0": f"an xz file. {_UNPACK}",
+    rb"BZh[1-9]1AY&SY": f"a bzip2 file. {_UNPACK}",
+    rb"PK(\x03\x04|\x05\x06)": f"a zip file. {_UNPACK}",
+    rb"7z\xbc\xaf\x27\x1c": f"a 7-Zip file. {_UNPACK}",
+    rb"Rar!\x1a\x07": f"a RAR file. {_UNPACK}",
+    rb"\x04\x22\x4d\x18": f"an LZ4 file. {_UNPACK}",
+    rb".{257}ustar(\x0000|  \0)": f"a tar file. {_UNPACK}",
+    rb"SQLite format 3\0": f"a SQLite database. {_CONVERT}",
+    rb"\x37\x7f\x06[\x82\x83]": f"a SQLite database's write-ahead log. {_CONVERT}",
+    rb".{8}DUCK.\0\0\0": f"a DuckDB database. {_CONVERT}",
+    rb"PAR1[\x15\x18\x19]": f"a Parquet file. {_CONVERT}",
+    rb"ARROW1\0\0": f"an Arrow file. {_CONVERT}",
+    rb"Obj\x01": f"an Avro file. {_CONVERT}",
+    rb"\x80[\x02-\x05]": f"a Python pickle. {_CONVERT}",
+    rb"%PDF-\d": f"a PDF file. {_CONVERT}",
+    rb"\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a": f"an image. {_CONVERT}",
+    rb"\x7fELF|\xcf\xfa\xed\xfe": f"a program. {_CONVERT}",
+}
+_START_SIZE = 512
 
 
 class Stream:
@@ -33,9 +58,9 @@ class Stream:
             start, blocks = _peek(self._gunzip(blocks))
         elif start.startswith(_ZSTD) or start[1:4] == _ZSTD_SKIPPABLE:
             start, blocks = _peek(self._unzstd(blocks))
-        for magic, what in _OTHER_ARCHIVES.items():
-            if start.startswith(magic):
-                raise self.error(f"is {what}. Unpack it first; only gzip and zstd are read directly")
+        for pattern, what in _BINARY.items():
+            if re.match(pattern, start, re.DOTALL):
+                raise self.error(f"is {what}")
         self.encoding = _encoding_of(start)
         self._blocks = blocks if self.encoding == "utf-8" else self._transcode(blocks)
         self._ahead = b""
@@ -137,9 +162,9 @@ def split_lines(blocks: Iterator[bytes], name: str) -> Iterator[tuple[list[bytes
 
 def _peek(blocks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
     start = b""
-    while len(start) < 8 and (block := next(blocks, None)) is not None:
+    while len(start) < _START_SIZE and (block := next(blocks, None)) is not None:
         start += block
-    return start[:8], chain([start], blocks)
+    return start[:_START_SIZE], chain([start], blocks)
 
 
 def _encoding_of(start: bytes) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from tapehead import DamagedTapeError, Frame, Reader
+from tapehead.session.sources.cache import FrameCache
 from tapehead.session.sources.records import records
 
 PLAIN = "jsonl"
@@ -73,7 +74,7 @@ def dropped(tape: Reader, stop: int | None = None, on_damage: OnDamage = None) -
     return stretches
 
 
-def line_of(tape: Reader, frame: Frame, on_damage: OnDamage = None) -> Frame | None:
+def line_of(tape: Reader | FrameCache, frame: Frame, on_damage: OnDamage = None) -> Frame | None:
     """The frame that holds the line for which an AGAIN frame stands, with the line end that it has there."""
     seq = number_in(frame, "frame")
     if seq is None:
@@ -87,7 +88,7 @@ def line_of(tape: Reader, frame: Frame, on_damage: OnDamage = None) -> Frame | N
         return None
     if line.kind not in PARTS:
         return None
-    if type(with_return := frame.json().get("cr")) is bool:
+    if b"," in frame.data and type(with_return := frame.json().get("cr")) is bool:  # most have just one key
         return Frame(line.seq, line.time, line.kind, line.data.removesuffix(b"\r") + b"\r" * with_return)
     return line
 
@@ -101,6 +102,7 @@ def newest(
     """
     # The pass below meets the same damage, and tells of it.
     gone = dropped(tape, stop, on_damage and (lambda error: None))[::-1]
+    earlier = FrameCache(tape)
     for frame in tape.replay(stop=stop, internal=True, on_damage=on_damage):
         seq, kind = frame.seq, frame.kind
         while gone and gone[-1].stop <= seq:
@@ -109,7 +111,7 @@ def newest(
             if not gone or seq not in gone[-1]:
                 yield seq, frame
         elif kind == AGAIN:
-            if (not gone or seq not in gone[-1]) and (line := line_of(tape, frame, on_damage)) is not None:
+            if (not gone or seq not in gone[-1]) and (line := line_of(earlier, frame, on_damage)) is not None:
                 yield seq, line
         elif others and not kind.startswith("tape."):
             yield seq, frame
