@@ -84,13 +84,15 @@ def salvage(path: StrPath, new: StrPath, *, voids: bool = False) -> Salvaged:
         salt, origin, meta = _identify(file, size)
         parser = Parser(file, salt, Place(origin, 0), size)
         with building(new, meta=meta) as writer:
-            lost, stretches = _copy(parser, writer, file)
+            lost, stretches = _copy(parser, writer, file, salt)
             # These were acknowledged, and no repair has given their numbers to other frames.
             for frame in contents.displaced_frames(file, salt, origin, parser.cursor.offset, size):
                 if frame.seq == len(writer):
                     writer.copy_frame(frame)
             copied = len(writer) - sum(map(len, lost))
-        torn = tail.torn_tail(file, salt, parser.cursor.offset, size, file.is_locked())
+            torn = tail.torn_tail(file, salt, parser.cursor.offset, size, file.is_locked())
+            if torn and (repair := contents.repair_for_copy(file, salt, torn)):
+                writer.copy_frame(repair)
         voided = sum(contents.count_frames(file, salt, *void) for void in stretches)
         stretches += [Voided(torn.offset, torn.end)] if torn else []
         others = [offset for void in stretches for offset in contents.other_tapes(file, *void)]
@@ -118,13 +120,13 @@ def _identify(file: Source, size: int) -> tuple[int, int, dict[str, Any]]:
     return label.salt, label.size, label.meta
 
 
-def _copy(parser: Parser, writer: Writer, file: Source) -> tuple[list[range], list[Voided]]:
+def _copy(parser: Parser, writer: Writer, file: Source, salt: int) -> tuple[list[range], list[Voided]]:
     lost, voids, time = [], [], 0.0
     allowance = _LOST_MAX + _LOST_PER_BYTE_MAX * file.size()
     for piece in merge_damage(decode(parser.scan())):
         if isinstance(piece, Decoded):
             for frame in Frames(piece.runs, piece.sources, Selection(), False):
-                writer.copy_frame(frame)
+                writer.copy_frame(contents.for_copy(file, salt, frame))
             time = frame.time
         elif isinstance(piece, Voided):
             voids.append(piece)

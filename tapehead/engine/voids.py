@@ -9,11 +9,11 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from tapehead._native import Frame, Frames
-from tapehead.engine import headers
+from tapehead.engine import disk, headers
 from tapehead.engine.buffers import Decoded
 from tapehead.engine.decode import decode
 from tapehead.engine.disk import Readable
-from tapehead.engine.findings import Void
+from tapehead.engine.findings import Torn, Void
 from tapehead.engine.headers import CHUNK_OVERHEAD
 from tapehead.engine.parser import Event, Parser, StrayParser
 from tapehead.engine.selection import Selection
@@ -94,13 +94,36 @@ def repair_may_have_lost(file: Readable, salt: int, repair: Frame) -> bool:
     """`may_have_lost` for a repair's void: from its bytes if this file has them, or else from what the frame says."""
     try:
         told = repair.json()
-        offset, end, lost = told["offset"], told["end"], bool(told["frames"] or told.get(_MAY_HAVE_LOST))
-        header = headers.at(file, salt, end) if 0 <= end < 2**48 else None
+        if told["frames"] or told.get(_MAY_HAVE_LOST):
+            return True
     except (ValueError, TypeError, KeyError):
         return True
-    if header and header.is_repair and (header.synced, header.first) == (offset, repair.seq):
-        return lost or may_have_lost(file, salt, offset, end)
-    return lost
+    void = _void_of(file, salt, repair)
+    return void is not None and may_have_lost(file, salt, *void)
+
+
+def for_copy(file: Readable, salt: int, frame: Frame) -> Frame:
+    """The frame as a copy of the tape needs it. An older repair does not say all that its void may have held."""
+    if frame.kind == REPAIR_KIND and (void := _void_of(file, salt, frame)) and may_have_lost(file, salt, *void):
+        return Frame(frame.seq, frame.time, frame.kind, repair_payload(file, salt, examine(file, salt, *void)))
+    return frame
+
+
+def repair_for_copy(file: Readable, salt: int, torn: Torn) -> Frame | None:
+    """What must end a copy that leaves out this torn tail, or a session would take a lost dispatch for none."""
+    if not (torn.frames or may_have_lost(file, salt, torn.offset, torn.end)):
+        return None
+    return Frame(0, disk.now(), REPAIR_KIND, repair_payload(file, salt, Void(torn.offset, torn.end, torn.frames, [])))
+
+
+def _void_of(file: Readable, salt: int, repair: Frame) -> tuple[int, int] | None:
+    """The void's offset and end, if it lies in this file and not in one that the frame was copied from."""
+    try:
+        end = repair.json()["end"]
+        header = headers.at(file, salt, end) if 0 <= end < 2**48 else None
+    except (ValueError, TypeError, KeyError):
+        return None
+    return (header.synced, end) if header and header.is_repair and header.first == repair.seq else None
 
 
 def describe(voids: list[Void]) -> str:

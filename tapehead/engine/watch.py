@@ -4,7 +4,7 @@ import errno
 
 from tapehead.engine import disk
 
-CHECK_INTERVAL = 500
+CHECK_INTERVAL = 1000
 """An append checks first, unless the last check is fewer microseconds old than this. A sync always checks."""
 
 

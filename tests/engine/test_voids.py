@@ -54,8 +54,9 @@ def test_a_zeroed_end_may_have_held_frames_and_a_copy_knows_it(record, path):
         file.write(bytes(4096))
     with tapehead.open(path) as tape:
         assert tape.torn.frames == 0 and tape.may_have_lost()
+    torn_copy = tapehead.salvage(path, path.with_name("torn.tape")).path
     tapehead.recover(path)
-    for each in (path, tapehead.salvage(path, path.with_name("copy.tape")).path):
+    for each in (path, torn_copy, tapehead.salvage(path, path.with_name("copy.tape")).path):
         with tapehead.open(each) as tape:
             assert tape.may_have_lost(tape[-1]) and not tape.may_have_lost()
 

@@ -11,7 +11,7 @@ import threading
 import pytest
 
 import tapehead
-from tapehead.engine import disk
+from tapehead.engine import disk, watch
 from tapehead.interop.scrub import scrub
 from tapehead.interop.secrets import MARKER
 from tests.scrub.fakes import API_KEY
@@ -141,6 +141,7 @@ def test_kill_9_at_every_step_leaves_the_old_tape_or_the_new(path):
             if event in ("call", "return") and frame.f_code.co_filename == disk.__file__ and (left := left - 1) < 0:
                 os.kill(os.getpid(), signal.SIGKILL)
 
+        watch.CHECK_INTERVAL = 0  # so that the clock does not decide how many steps there are
         sys.setprofile(count)
         scrub(path, [API_KEY])
 

@@ -30,7 +30,6 @@ class Dropped:
                 self.size += piece.end - piece.offset
             self.size += tape.size - int(parser.cursor.offset)
             self._voids = tape.voids(torn=True) if self.size else []
-            self._repairs = {(v.offset, v.end): voids.repair_payload(file, tape.label.salt, v) for v in self._voids}
         self.frames = sum(void.frames for void in self._voids)
         self.other_tapes = [offset for void in self._voids for offset in void.other_tapes]
 
@@ -45,16 +44,9 @@ class Dropped:
         )
 
     def with_repairs(self, frames: Iterable[Frame]) -> Iterator[Frame]:
-        """The frames, with repairs that say what the dropped bytes may have held.
-
-        Without that, a session would take a call whose dispatch lay in them for one that never ran.
-        """
-        for frame in frames:
-            if frame.kind == voids.REPAIR_KIND and self._tape.may_have_lost(frame):
-                told = frame.json()
-                payload = self._repairs.get((told.get("offset"), told.get("end")), frame.data)
-                yield Frame(frame.seq, frame.time, frame.kind, payload)
-            else:
-                yield frame
-        if (torn := self._tape.torn) and (torn.frames or self._tape.may_have_lost()):
-            yield Frame(len(self._tape), disk.now(), voids.REPAIR_KIND, self._repairs[torn.offset, torn.end])
+        """The frames, with repairs that say what the dropped bytes may have held."""
+        tape = self._tape
+        with contextlib.closing(disk.open_to_read(tape.path)) as file:
+            yield from (voids.for_copy(file, tape.label.salt, frame) for frame in frames)
+            if (torn := tape.torn) and (repair := voids.repair_for_copy(file, tape.label.salt, torn)):
+                yield repair
