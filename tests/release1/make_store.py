@@ -1,6 +1,6 @@
 """How store/ and answers.json were made. Only release 1 (commit 3190762) may write them, so they are never made again.
 
-It ran as `python -P -m tests.release1.make_store`, with release 1 first on the module path.
+It ran as `python -m tests.release1.make_store` on release 1, in a folder that held only these tests.
 """
 
 import asyncio
