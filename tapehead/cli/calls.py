@@ -5,6 +5,7 @@ import click
 
 from tapehead.cli import errors, options, output
 from tapehead.cli.sessions import call_json, open_session
+from tapehead.format import jsontext
 from tapehead.session import Call
 from tapehead.session.values import json_text
 
@@ -29,7 +30,7 @@ def command(path: str, only_open: bool, as_json: bool) -> int:
         calls = session.iter_calls(open=only_open)
         if as_json:
             for call in calls:
-                output.json_line(call_json(call))
+                output.json_line(call_json(call), jsontext.dumps_parsed)
         elif not _print_table(calls):
             output.note("No open calls." if only_open else "No calls.")
         outcome.add(errors.report_torn(session.tape))

@@ -4,6 +4,7 @@ import click
 
 from tapehead.cli import errors, options, output, showing
 from tapehead.cli.sessions import call_json, open_session
+from tapehead.format import jsontext
 from tapehead.session import Context
 from tapehead.session.dialects.base import text_of, tool_name
 from tapehead.session.items import describe_message
@@ -26,7 +27,7 @@ def command(path: str, at: int | None, max_lines: int | None, as_json: bool) -> 
         context = session.context(at)
         if as_json:
             fields = {name: getattr(context, name) for name in ("dialect", "system", "tools", "messages", "seqs")}
-            output.json_line(fields | {"pending": [call_json(call) for call in context.pending]})
+            output.json_line(fields | {"pending": [call_json(call) for call in context.pending]}, jsontext.dumps_parsed)
         else:
             _show(context, max_lines)
         outcome.add(errors.report_torn(session.tape))

@@ -101,9 +101,9 @@ def line(text: str = "") -> None:
         write(_encode(text))
 
 
-def json_line(value: object) -> None:
+def json_line(value: object, dumps: Callable[[object], bytes] = jsontext.dumps) -> None:
     """Print a value as one line of JSON."""
-    data = jsontext.dumps(value)
+    data = dumps(value)
     if is_terminal():
         line(_CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", data.decode()))
     else:

@@ -66,10 +66,7 @@ def item_text(item: Item) -> str:
 def _value_text(value: object) -> str:
     if isinstance(value, str):
         return value.replace("\n", "\n  ")
-    try:
-        return jsontext.dumps(value).decode()
-    except ValueError:
-        return repr(value)
+    return jsontext.dumps_parsed(value).decode()
 
 
 def item_title(item: Item, name: str | None = None) -> str:

@@ -4,6 +4,7 @@ import tapehead
 from tapehead.cli import errors, options, output
 from tapehead.interop import view
 from tapehead.interop.paths import replacing
+from tapehead.interop.view.entries import describe_voids
 
 
 @click.command("view")
@@ -24,6 +25,8 @@ def command(path: str, target: str, start: int, stop: int | None, raw: bool) -> 
     outcome = errors.Outcome()
     with tapehead.open(path) as tape:
         page = view.render(tape, start, stop, raw=raw, on_damage=outcome.report)
+        if voided := describe_voids(tape):
+            output.warn(f"{path}: {voided[0].lower()}{voided[1:]}")
         outcome.add(errors.report_torn(tape))
     if target == "-":
         output.write(page)

@@ -15,16 +15,27 @@ _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder().decode
 
 
+class NestingError(ValueError):
+    """A JSON text is nested more deeply than Python can parse."""
+
+
 def dumps(value: object) -> bytes:
     """Compact UTF-8 that `loads` turns back into an equal value, with tuples as lists.
 
     Raises TypeError or ValueError for what JSON cannot hold: NaN, bytes, sets, keys that are not text.
     """
-    if check_json(value):
-        try:
-            return _encode(value)
-        except UnicodeEncodeError:
-            pass
+    return dumps_parsed(value) if check_json(value) else _dumps_slowly(value)
+
+
+def dumps_parsed(value: object) -> bytes:
+    """`dumps` for a value that came out of `loads`, and so needs no check and may nest past the limit of `dumps`."""
+    try:
+        return _encode(value)
+    except UnicodeEncodeError:
+        return _dumps_slowly(value)
+
+
+def _dumps_slowly(value: object) -> bytes:
     import json
 
     text = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
@@ -113,7 +124,7 @@ def _loads_slowly(data: bytes | str) -> Any:
     try:
         return json.loads(text.removeprefix("\ufeff"), parse_constant=_refuse, parse_float=_finite)
     except RecursionError:
-        raise ValueError("the JSON is nested too deeply") from None
+        raise NestingError("the JSON is nested too deeply") from None
 
 
 def _refuse(word: str) -> NoReturn:

@@ -68,7 +68,7 @@ def context(path: str) -> list[Component]:
 
 
 def _json(value: object) -> str:
-    return "" if value is None else jsontext.dumps(value).decode()
+    return "" if value is None else jsontext.dumps_parsed(value).decode()
 
 
 def _measure(name: str, texts: Iterable[str]) -> Component:

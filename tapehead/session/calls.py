@@ -15,8 +15,10 @@ from tapehead.session.ledger import PENDING, RUNNABLE, Call, Ledger, Request, cl
 from tapehead.session.state import State, parse
 
 
-def every_call(tape: Reader, stop: int, on_damage: OnDamage, ids: Set[str] | None = None) -> Ledger:
-    """The calls in the first `stop` frames, without their arguments. With `ids`, only those calls are sure."""
+def every_call(tape: Reader, at: int | None, on_damage: OnDamage, ids: Set[str] | None = None) -> Ledger:
+    """The calls now, or just after the frame `at`, without their arguments. With `ids`, only those calls are sure."""
+    stop = len(tape) if at is None else at + 1
+    torn = frames.torn_off(tape, stop) if at is None else []
     whole, live = _WholeTape(), State()
     spans = loading.live_spans(tape, stop)[0][::-1]
     for seq, event in frames.forward(tape, [range(stop)], on_damage):
@@ -32,6 +34,9 @@ def every_call(tape: Reader, stop: int, on_damage: OnDamage, ids: Set[str] | Non
             if is_live:
                 live.add(seq, event, _bare(parse(event.dialect, event.message) or NOTHING))
         live.drop_messages()
+    if torn:
+        whole.ledger.distrust()
+        live.ledger.distrust()
     # A rewind can also lead back into frames that an earlier one undid; the live context knows.
     for call in whole.ledger.calls.values():
         if (now := live.ledger.calls.get(call.key)) is not None:

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -9,8 +10,8 @@ from types import EllipsisType, TracebackType
 from typing import Any, Self
 
 import tapehead
-from tapehead import Reader, TapeError
-from tapehead.session import calls, forking, frames, intake
+from tapehead import Reader, TapeError, TapeWarning
+from tapehead.session import calls, forking, frames, intake, losses
 from tapehead.session import events as ev
 from tapehead.session.dialects import DIALECTS
 from tapehead.session.dialects.base import Malformed
@@ -94,19 +95,26 @@ class Session:
     # Reading
 
     def context(self, at: int | None = None) -> Context:
-        """The request for the model: now, or as it was just after the frame `at`."""
-        with self._lock, self._journal as journal:
+        """The request for the model: now, or as it was just after the frame `at`.
+
+        It gives a TapeWarning if lost frames may have been a part of it.
+        """
+        with self._lock, self._journal as journal, self._in_memory("the context"):
             state = journal.current() if at is None else journal.state_at(at)
+            if lost := state.losses():
+                warnings.warn(f"{self.tape.path}: {losses.describe(lost)}", TapeWarning, stacklevel=2)
             return state.context(calls.strays(self.tape, state.ledger, journal.on_damage))
 
     def calls(self, open: bool = False) -> list[Call]:
         """Every call on the tape, or with `open` those that have no real result. It reads the whole tape."""
-        return list(self.iter_calls(open))
+        with self._in_memory("the list of calls"):
+            return list(self.iter_calls(open))
 
     def iter_calls(self, open: bool = False) -> Iterator[Call]:
         """`calls`, with one call's arguments in memory at a time."""
         with self._lock, self._journal as journal:
-            listed = calls.every_call(self.tape, journal.count(), journal.on_damage).calls.values()
+            journal.count()
+            listed = calls.every_call(self.tape, None, journal.on_damage).calls.values()
         wanted = (call for call in listed if not (open and call.state == "returned"))
         return (call.snapshot() for call in calls.with_arguments(self.tape, wanted, journal.on_damage))
 
@@ -137,10 +145,17 @@ class Session:
             count = journal.count()
             at = count - 1 if at is None and count else journal.frame_number(at or 0)
             # The fork can dispatch a call from outside its context too, and will not see what came later.
-            then = calls.every_call(self.tape, at + 1, journal.on_damage)
+            then = calls.every_call(self.tape, at, journal.on_damage)
             states = calls.states_on_return(then, journal.events_after(at))
             forking.fork(self.tape, path, at, states, journal.on_damage)
             return Path(path)
+
+    @contextmanager
+    def _in_memory(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except MemoryError:
+            raise self._journal.error(f"{what} does not fit in memory. Raise the memory limit.") from None
 
     # Writing
 

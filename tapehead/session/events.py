@@ -102,7 +102,8 @@ class Aborted:
 class Lost:
     """Frames are missing here, and any of them may have been a dispatch."""
 
-    frames: range
+    frames: range  # for a void or a torn tail, whose numbers are used again, an empty range at its place
+    voided: int = 0  # how many whole frames lie in that void or tail
 
 
 Event: TypeAlias = Message | Configure | Restart | Compaction | Rewind | Replace | Change | Aborted | Lost

@@ -4,7 +4,6 @@ import os
 
 from tapehead import DamagedTapeError, Frame, Reader
 from tapehead.engine.create import building
-from tapehead.engine.labels import is_url
 from tapehead.format import jsontext
 from tapehead.session import frames
 from tapehead.session.events import CallKey, CallState
@@ -18,8 +17,7 @@ def fork(
     """Write the frames up to `at`, then a mending frame for the calls that the parent may have run."""
     # A Store's key belongs to the parent's file.
     meta = {key: value for key, value in parent.label.meta.items() if key != "tape.key"}
-    where = parent.path if is_url(parent.path) else os.path.abspath(parent.path)
-    meta["parent"] = {"id": parent.label.id, "path": where, "at": at}
+    meta["parent"] = {"id": parent.label.id, "path": parent.absolute_path, "at": at}
     with building(path, durability="buffered", meta=meta) as child:
 
         def fill(error: DamagedTapeError) -> None:
@@ -31,6 +29,9 @@ def fork(
                 child.copy_frame(Frame(seq, parent.label.created, frames.LOST, lost))
 
         for frame in parent.replay(0, at + 1, internal=True, on_damage=fill):
+            if frame.kind == frames.REPAIR and parent.may_have_lost(frame) and not child.may_have_lost(frame):
+                # Release 1 did not record this in a repair, and the fork gets no void to judge by.
+                frame = Frame(frame.seq, frame.time, frame.kind, jsontext.dumps(frame.json() | {"may_have_lost": True}))
             child.copy_frame(frame)
         if states:
             child.append_json({"states": encode_states(states)}, kind=frames.MEND)

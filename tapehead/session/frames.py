@@ -12,8 +12,10 @@ from tapehead.format import jsontext
 from tapehead.session import events as ev
 from tapehead.session import sources
 from tapehead.session.dialects.base import check_content
+from tapehead.session.errors import SessionError
 from tapehead.session.events import CallKey, CallState, Event, Json
 from tapehead.session.sources.frames import OnDamage as OnDamage
+from tapehead.session.sources.records import as_dict, records
 
 CONFIG = "session.config"
 MESSAGE = "session.message"
@@ -25,9 +27,10 @@ REPLACE = "session.replace"
 REWIND = "session.rewind"
 ABORTED = "session.aborted"
 LOST = "tape.lost"
+REPAIR = "tape.repair"
 
 OWN_KINDS = frozenset({CONFIG, MESSAGE, DISPATCH, DEFER, MEND, COMPACT, REPLACE, REWIND, ABORTED})
-KINDS = OWN_KINDS | {LOST} | sources.KINDS
+KINDS = OWN_KINDS | {LOST, REPAIR} | sources.KINDS
 REWIND_KINDS = sources.REWIND_KINDS | {REWIND}
 COMPACTION_KINDS = sources.COMPACTION_KINDS | {COMPACT}
 SETUP_KINDS = sources.SETUP_KINDS | {CONFIG}
@@ -84,6 +87,15 @@ def decode(kind: str, seq: int, payload: Any) -> Sequence[Event]:
 
 
 def events_of(tape: Reader, frame: Frame) -> Sequence[Event]:
+    try:
+        return _events_of(tape, frame)
+    except MemoryError:
+        pass  # leaving this block frees what was parsed
+    problem = f"frame {frame.seq} ({len(frame.data):,} bytes) does not fit in memory once it is parsed."
+    raise SessionError(f'{problem} Raise the memory limit, or print it with "tapehead cat --raw".', tape.path)
+
+
+def _events_of(tape: Reader, frame: Frame) -> Sequence[Event]:
     kind = frame.kind
     if kind in OWN_KINDS:
         try:
@@ -92,7 +104,17 @@ def events_of(tape: Reader, frame: Frame) -> Sequence[Event]:
             return (ev.Lost(range(frame.seq, frame.seq + 1)),)
     if kind == LOST:
         return (ev.Lost(range(frame.seq, frame.seq + 1)),)
+    if kind == REPAIR and tape.may_have_lost(frame):
+        voided = as_dict(next(iter(records(frame.data)), None)).get("frames")
+        return (ev.Lost(range(frame.seq, frame.seq), voided if type(voided) is int else 0),)
     return sources.read(tape, frame) if kind in sources.KINDS else ()
+
+
+def torn_off(tape: Reader, count: int) -> list[tuple[int, Event]]:
+    """The event, if any, that a repair of the torn tail would give as the frame `count`."""
+    if (torn := tape.torn) is None or not tape.may_have_lost():
+        return []
+    return [(count, ev.Lost(range(count, count), torn.frames))]
 
 
 def within(tape: Reader, spans: Sequence[range], on_damage: OnDamage) -> Iterator[Frame | range]:
@@ -144,7 +166,7 @@ def forward(tape: Reader, spans: Sequence[range], on_damage: OnDamage) -> Iterat
         if frame.kind == MESSAGE:
             try:  # most frames, so straight from the bytes
                 message = _decode_message(frame.data)
-            except (ValueError, msgspec.DecodeError, RecursionError):
+            except (ValueError, msgspec.DecodeError, RecursionError, MemoryError):
                 pass
             else:
                 yield frame.seq, message

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Self
 
-from tapehead import Reader, Writer
+from tapehead import Bookmark, Reader, Writer
 from tapehead.format import jsontext
 from tapehead.session import calls, frames, intake, loading
 from tapehead.session.dialects import DIALECTS
@@ -24,7 +24,9 @@ class Journal:
         self.on_damage = None if on_damage is None else loading.once_each(on_damage)
         self.audience = Audience(tape, self.on_damage)
         self.state = State()
-        self.seen = -1  # the count of frames in `state`; -1 while that is in doubt
+        self._applied: int | None = None  # the count of frames in `state`; None while it must be loaded
+        self._torn: list[tuple[int, Event]] = []  # what `state` has taken in from the torn tail
+        self._bookmark: Bookmark | None = None
         self._readonly = not isinstance(tape, Writer)
         self._asked_dialect = dialect
         self._found_dialect: str | None = None
@@ -57,29 +59,39 @@ class Journal:
     def _refresh(self) -> int:
         if self.tape.closed:
             raise self.error("the session is closed. Open it again.")
-        return self.tape.refresh() if self._readonly else len(self.tape)
+        if not self._readonly:
+            return len(self.tape)  # a Writer holds the lock, and fails if anything else changes its file
+        self.tape.refresh()
+        self._bookmark = loading.move_bookmark(self.tape, self._bookmark)
+        return self._bookmark.frames
 
     def current(self) -> State:
         tape, count = self.tape, self._refresh()
-        if count != self.seen:
-            seen, self.seen = self.seen, -1
-            if seen < 0:
+        torn = frames.torn_off(tape, count) if self._readonly else []
+        if count != self._applied or torn != self._torn:
+            applied, self._applied = self._applied, None
+            if applied is None or self._torn:  # what looked torn may have become whole
                 self.state = loading.load(tape, count, self.on_damage)
             else:
-                self.state = loading.advance(self.state, tape, seen, count, self.on_damage)
-            self.seen = count
+                self.state = loading.advance(self.state, tape, applied, count, self.on_damage)
+            for seq, event in torn:
+                self.state.apply(seq, event)
+            self._applied, self._torn = count, torn
         return self.state
 
     def state_at(self, seq: int) -> State:
         self.frame_number(seq)
-        earlier = self.current().back_at(seq) if self.seen >= 0 else None
+        earlier = None if self._applied is None else self.current().back_at(seq)
         return earlier or loading.load(self.tape, seq + 1, self.on_damage)
 
     def events_after(self, seq: int) -> Iterator[tuple[int, Event]]:
         """The events of every later frame, rewound ones too."""
-        known = self.current().events_after(seq) if self.seen >= 0 else None
-        spans = [range(seq + 1, len(self.tape))]
-        yield from frames.forward(self.tape, spans, self.on_damage) if known is None else known
+        if self._applied is not None and (known := self.current().events_after(seq)) is not None:
+            yield from known
+        else:
+            count = len(self.tape)
+            yield from frames.forward(self.tape, [range(seq + 1, count)], self.on_damage)
+            yield from frames.torn_off(self.tape, count)
 
     def frame_number(self, seq: int) -> int:
         count = self.count()
@@ -102,7 +114,7 @@ class Journal:
         """The call that an id or a Call names. Only one that has left the context makes it read the tape."""
         call = self.state.ledger.find(which)
         if call is None or (call.state == "returned" and isinstance(which, str)):
-            older = calls.every_call(self.tape, len(self.tape), self.on_damage).find(which)
+            older = calls.every_call(self.tape, None, self.on_damage).find(which)
             call = next(calls.with_arguments(self.tape, [older], self.on_damage)) if older else call
         if call is None:
             name = which.id if isinstance(which, Call) else which
@@ -123,12 +135,12 @@ class Journal:
 
     def write(self, kind: str, payload: Json, state: State | None = None) -> int:
         data = jsontext.dumps(payload)
-        seen, self.seen = self.seen, -1  # Ctrl-C from here on makes the next call read the tape
+        applied, self._applied = self._applied, None  # Ctrl-C from here on makes the next call read the tape
         seq = self.writer().append(data, kind=kind)
         self.state = state or self.state
         for event in frames.decode(kind, seq, payload):
             self.state.apply(seq, event)
-        self._wrote(seen, seq, 1)
+        self._wrote(applied, seq, 1)
         return seq
 
     def write_messages(self, batch: list[intake.Incoming]) -> int:
@@ -137,7 +149,7 @@ class Journal:
         prompt = None if state.entries or state.setting("system") else batch[0].as_system_prompt()
         if prompt is not None:
             parts[0] = (jsontext.dumps(prompt), frames.CONFIG)
-        seen, self.seen = self.seen, -1
+        applied, self._applied = self._applied, None
         if len(parts) == 1:
             first = self.writer().append(parts[0][0], kind=parts[0][1])
         else:
@@ -150,12 +162,12 @@ class Journal:
                 state.apply(seq, *frames.decode(frames.CONFIG, seq, prompt))
             else:
                 state.add(seq, incoming.event, incoming.found)
-        self._wrote(seen, first, len(batch))
+        self._wrote(applied, first, len(batch))
         return first + len(batch) - 1
 
-    def _wrote(self, seen: int, first: int, count: int) -> None:
-        if first == seen:  # else another thread appended through .tape in between
-            self.seen = first + count
+    def _wrote(self, applied: int | None, first: int, count: int) -> None:
+        if first == applied:  # else another thread appended through .tape in between
+            self._applied = first + count
         if self.audience.listeners:
             self.audience.wake()
 

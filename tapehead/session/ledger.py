@@ -83,9 +83,11 @@ class Ledger:
         self.strays: dict[CallKey, CallState] = {}
         self._by_id: dict[str, list[Request]] = {}
         self._early: dict[str, Answer] = {}
+        self._distrusted = True  # no call has come or changed since `distrust`, which runs for each lost frame
 
     def note_calls(self, seq: int, event: Message, calls: Sequence[Request]) -> None:
         for call in calls:
+            self._distrusted = False
             call.seq = seq
             if (same := self._by_id.get(call.id)) is None:
                 self._by_id[call.id] = [call]
@@ -137,9 +139,12 @@ class Ledger:
         return (self.newest_open(which) or same[-1]) if same else None
 
     def change(self, state: CallState, keys: Iterable[CallKey]) -> None:
+        self._distrusted = False
         for key in keys:
             if (call := self.calls.get(key)) is not None:
-                call.state, call.result_seq, call.error = state, None, False
+                # Release 1 mended a call to `not_run` even when a void may have taken its dispatch.
+                if call.state != "unknown" or state not in RUNNABLE:
+                    call.state, call.result_seq, call.error = state, None, False
             elif state in PENDING:
                 self.strays[key] = state
             else:
@@ -147,8 +152,10 @@ class Ledger:
 
     def distrust(self) -> None:
         """After lost frames, no call is known not to have run."""
-        self.change("unknown", [call.key for call in self.calls.values() if call.state in RUNNABLE])
-        self.strays.clear()
+        if not self._distrusted:
+            self.change("unknown", [call.key for call in self.calls.values() if call.state in RUNNABLE])
+            self.strays.clear()
+            self._distrusted = True
 
     def pending(self) -> dict[CallKey, CallState]:
         return self.strays | {call.key: call.state for call in self.calls.values() if call.state in PENDING}

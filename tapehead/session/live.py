@@ -15,6 +15,7 @@ from tapehead.format import jsontext
 from tapehead.session.errors import SessionError
 from tapehead.session.events import Json
 from tapehead.session.frames import OnDamage
+from tapehead.session.loading import move_bookmark
 
 DELTAS_MAX = 10_000  # held for each listener; one that is further behind loses the oldest
 POLL_SECONDS = 0.05  # for frames that no Session of this process announces
@@ -104,7 +105,8 @@ class Listener:
 
     def __init__(self, audience: Audience, start: int) -> None:
         self._audience = audience
-        self._reader = tapehead.open(audience.tape.path)  # its own, so that the writer never waits for a read
+        self._bookmark = audience.tape.bookmark()
+        self._reader = tapehead.open(audience.tape.absolute_path)  # its own, so that the writer never waits for a read
         self._cursor = start  # the first frame that is not yet in _ready
         self._ready: deque[LiveEvent] = deque()
         self._deltas: deque[tuple[int, Any]] = deque(maxlen=DELTAS_MAX)  # each with the frames before it
@@ -113,7 +115,7 @@ class Listener:
         self._wake_task: Callable[[], object] | None = None
         self._reading = threading.Lock()
         self._closed = False
-        if self._reader.label.id != audience.tape.label.id:
+        if not self._reader.holds(self._bookmark):
             self._reader.close()
             raise SessionError("another tape has taken its place. Open the session again.", audience.tape.path)
 
@@ -147,7 +149,9 @@ class Listener:
                 return False
             final = self._audience.final
             self._audience.flush()
-            stop = min(self._reader.refresh(), self._cursor + _FRAMES_AT_ONCE)
+            if self._reader.refresh() != self._bookmark.frames:
+                self._bookmark = move_bookmark(self._reader, self._bookmark)
+            stop = min(self._bookmark.frames, self._cursor + _FRAMES_AT_ONCE)
             if final is not None:
                 stop = min(stop, final)
             # Looked at after the refresh, so that no frame overtakes a delta.

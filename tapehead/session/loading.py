@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from itertools import chain
 
-from tapehead import DamagedTapeError, Reader
+from tapehead import Bookmark, DamagedTapeError, Reader, TapeRewoundError
 from tapehead.session import events as ev
 from tapehead.session import frames, sources
 from tapehead.session.events import Event
@@ -103,6 +103,13 @@ def _search_setup(tape: Reader, stop: int, on_damage: OnDamage) -> list[tuple[in
         if isinstance(event, ev.Restart) or not missing:
             break
     return found[::-1]
+
+
+def move_bookmark(tape: Reader, bookmark: Bookmark | None) -> Bookmark:
+    """A bookmark at the tape's end. Raises if what was read up to the given one is no longer on the tape."""
+    if bookmark is not None and not tape.holds(bookmark):
+        raise TapeRewoundError("the tape no longer has the frames that were read. Open the session again.", tape.path)
+    return bookmark if bookmark is not None and bookmark.frames == len(tape) else tape.bookmark()
 
 
 def once_each(on_damage: Callable[[DamagedTapeError], object]) -> OnDamage:

@@ -54,6 +54,7 @@ class State:
         # The events that add up to this state, so that going back reads nothing. They reach back to `_floor`.
         self._log: list[tuple[int, Event]] = []
         self._floor = 0
+        self._has_lost = False  # spares most contexts a pass over the log
 
     def setting(self, name: str) -> Any:
         return self.settings[name][1] if name in self.settings else None
@@ -83,6 +84,7 @@ class State:
             self.dialect = self.dialect or event.dialect
         elif isinstance(event, ev.Lost):
             self.ledger.distrust()
+            self._has_lost = True
         self._log.append((seq, event))
 
     def add(self, seq: int, event: ev.Message, found: Found | None = None) -> None:
@@ -141,6 +143,10 @@ class State:
     def drop_messages(self) -> None:
         """For a reader that wants only the ledger."""
         self.summary, self.entries, self.replacements, self._log = [], [], {}, []
+
+    def losses(self) -> list[ev.Lost]:
+        """The lost frames that the context may have needed."""
+        return [event for _, event in self._log if type(event) is ev.Lost] if self._has_lost else []
 
     def _log_index(self, seq: int) -> int | None:
         """Where the log goes on after a frame; None if it does not reach that frame, or a rewind undid it."""

@@ -78,7 +78,8 @@ def encode(value: Any) -> bytes:
 
 
 def json_text(value: Any) -> str:
-    return encode(value).decode()
+    """The text of a value that was parsed from JSON."""
+    return jsontext.dumps_parsed(value).decode()
 
 
 def is_blank(text: object) -> bool:

@@ -36,6 +36,7 @@ def test_unknown_fields_and_kinds_are_passed_over(s):
     assert s.context().messages == [user("hi")]
 
 
+@pytest.mark.filterwarnings("ignore:.*the context lacks")
 def test_a_frame_that_is_not_as_specified_counts_as_lost(s, path):
     s.add(assistant(s.dialect, None, "a"))
     for kind in sorted(frames.OWN_KINDS):

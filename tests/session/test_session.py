@@ -205,6 +205,7 @@ def test_ctrl_c_between_the_write_and_the_bookkeeping(s, monkeypatch):
     assert s.context().messages == [user("written")]
 
 
+@pytest.mark.filterwarnings("ignore:.*the context lacks")
 def test_lost_frames_may_have_held_a_dispatch(path, tmp_path):
     with Session(path, dialect="openai", durability="sync", segment_size=1024, compression=None) as s:
         asked(s)

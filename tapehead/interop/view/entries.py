@@ -9,6 +9,7 @@ from operator import attrgetter
 import msgspec
 
 from tapehead import DamagedTapeError, Frame, Reader, TapeError
+from tapehead.engine import voids
 from tapehead.engine.reader import OnDamage
 from tapehead.session import Item, history
 from tapehead.session.calls import every_call
@@ -70,6 +71,12 @@ def collect(tape: Reader, numbers: range, raw: bool, on_damage: OnDamage | None)
     return conversation.finish(), frames.in_session - conversation.frames_used
 
 
+def describe_voids(tape: Reader) -> str:
+    """A sentence on what the whole tape's voids hold, or "" if they hold nothing."""
+    held = voids.describe(tape.voids())
+    return f'The tape has {held} in voids, which "tapehead salvage --voids" copies out.' if held else ""
+
+
 def _met_already(error: DamagedTapeError) -> None:
     """For a second pass over the tape: the pass over its frames reports the damage."""
 
@@ -112,6 +119,7 @@ def _frame_entry(frame: Frame) -> Entry:
         void = frame.json()
         size, whole = void["end"] - void["offset"], void["frames"]
         text = f"A torn tail was closed here: {size:,} bytes, with {whole:,} whole frame{'s' * (whole != 1)}."
+        text += ' "tapehead salvage --voids" copies them out.' * bool(whole)
         return Entry(frame.seq, "repair", frame.time, text=text)
     try:
         text = shown(frame.data.decode())
@@ -173,7 +181,7 @@ class _Conversation:
     def finish(self) -> list[Entry]:
         if self._calls:
             ids = {call_id for _, call_id in self._calls}
-            self._settle(every_call(self._tape, len(self._tape), _met_already, ids))
+            self._settle(every_call(self._tape, None, _met_already, ids))
         paired = {id(entry.result) for entry in self._entries}
         entries = [entry for entry in self._entries if id(entry) not in paired]
         _mark_rewound(entries)

@@ -111,6 +111,7 @@ function describe() {
   const notes = [
     entries.length ? "" : "There are no frames to show.",
     tape.left_out ? `Left out: ${plural(tape.left_out, "frame")} with no message, which --raw shows.` : "",
+    tape.voids,
     `Tape ${tape.id}. Times are local.`,
   ];
   byId("footer").textContent = notes.join(" ");

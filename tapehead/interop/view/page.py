@@ -13,7 +13,7 @@ from tapehead import Reader
 from tapehead.engine.reader import OnDamage
 from tapehead.format import jsontext
 from tapehead.interop.paths import is_url
-from tapehead.interop.view.entries import collect, shown
+from tapehead.interop.view.entries import collect, describe_voids, shown
 
 
 def render(
@@ -34,6 +34,7 @@ def render(
         "stop": numbers.stop,
         "state": "being written" if tape.writing else "closed" if tape.was_closed else "not closed",
         "left_out": left_out,
+        "voids": describe_voids(tape),
         "entries": entries,
     }
     style, script = _part("page.css"), _part("timeline.js") + _part("entries.js") + _part("page.js")

@@ -1,8 +1,10 @@
 """Turns the frames of an imported transcript into session events."""
 
+import warnings
 from collections.abc import Sequence
 
-from tapehead import Frame, Reader
+from tapehead import Frame, Reader, TapeWarning
+from tapehead.format import jsontext
 from tapehead.session.events import Event, Message, Restart, Rewind
 from tapehead.session.sources import chat, claude_code, codex, frames, pi
 from tapehead.session.sources.frames import AGAIN, CUT, DIALECTS, PARTS
@@ -55,19 +57,37 @@ def dialect_of(tape: Reader, stop: int) -> str | None:
 
 
 def _line(tape: Reader, line: Frame, seq: int) -> list[Event]:
+    try:
+        return _events(tape, line, seq)
+    except (jsontext.NestingError, RecursionError):
+        problem = f'frame {seq} is nested too deeply to read, so it is left out. "tapehead cat --raw" prints it.'
+        warnings.warn(f"{tape.path}: {problem}", TapeWarning, stacklevel=1)
+        return []
+
+
+def _events(tape: Reader, line: Frame, seq: int) -> list[Event]:
     part = PARTS[line.kind]
     if part.format not in DIALECTS:
         return []
     if part.role == "tools":
-        try:
-            return chat.tools(line.json())
-        except ValueError:
-            return []
+        return chat.tools(_value(line))
     # An unfinished line is stored again when it is whole, and must not count twice.
     found = records(line.data, whole=part.end != b"\n")
+    if not found:
+        _value(line)  # raises if its depth is the reason
     if part.format == "openai-chat":
         return chat.events(found, part.role)
     return [event for record in found for event in _EVENTS[part.format](record, tape, seq)]
+
+
+def _value(line: Frame) -> object:
+    """The line's JSON, or None if it is something else. Raises NestingError."""
+    try:
+        return jsontext.loads(line.data)
+    except jsontext.NestingError:
+        raise
+    except ValueError:
+        return None
 
 
 def _cut(frame: Frame) -> list[Event]:
