@@ -197,7 +197,7 @@ def _take_over(db: sqlite3.Connection) -> None:
         for name, type in _COLUMNS_SINCE_RELEASE_1.items():
             if name not in columns:
                 db.execute(f"ALTER TABLE tapes ADD COLUMN {name} {type}")
-        db.execute("UPDATE tapes SET stamp = NULL, bookmark = NULL")
+        db.execute("UPDATE tapes SET stamp = rtrim(stamp, ':') || ':', bookmark = NULL")  # no stamp ends so
         db.execute(f"PRAGMA user_version = {_VERSION}")
 
 

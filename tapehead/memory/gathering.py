@@ -119,7 +119,7 @@ def _gather(
                 else:
                     states += digest.state()
                     histories += digest.history()
-        except (tapehead.TapeError, FileNotFoundError):  # replaced just now; the next sync will tell
+        except (tapehead.TapeError, OSError):  # indexing warns of it, now or next time
             continue
     rest = lost + states + notes[0] + histories
     return Handover(title, decisions[0], fixes[0], rest, (decisions[1], fixes[1], notes[1]))

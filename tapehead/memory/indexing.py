@@ -3,7 +3,6 @@
 What the index holds depends only on the tapes, never on the order or the steps in which they were read.
 """
 
-import json
 import math
 import os
 import sqlite3
@@ -14,6 +13,7 @@ from typing import TypeAlias
 
 import tapehead
 from tapehead import Bookmark, Frame, Reader
+from tapehead.format import jsontext
 from tapehead.interop import touched
 from tapehead.memory import database, frames, losses
 from tapehead.memory import home as layout
@@ -57,6 +57,10 @@ def sync_memories(db: sqlite3.Connection, home: str, deadline: float = math.inf)
     stamp = touched.stamp_of(os.path.join(home, layout.MEMORIES))
     if known == (None if stamp is None else (stamp,)):
         return True
+    # A hook that is short of time leaves an unchanged tape for later, so that it need not wait or stay silent.
+    unchanged = known and (known[0] == f"{stamp}{_FRESH}" or _starts(known[0], stamp))
+    if deadline != math.inf and unchanged and is_still_true(db, home, MEMORY_TAPE):
+        return True
     return _catch_up(db, home, layout.MEMORIES, deadline)
 
 
@@ -86,7 +90,12 @@ def sync(db: sqlite3.Connection, home: str, deadline: float = math.inf, progress
 
 def has_new_tapes(db: sqlite3.Connection, home: str) -> bool:
     """Whether a tape may have come, gone or been replaced since the last whole sync. It costs one stat."""
-    return database.setting(db, "folder") != touched.stamp_of(home)
+    return not _starts(database.setting(db, "folder"), touched.stamp_of(home))
+
+
+def _starts(known: str | None, stamp: str | None) -> bool:
+    """Whether a file's stamp has all the fields of a known one. Release 1 kept fewer."""
+    return known is not None and f"{stamp}:".startswith(known.removesuffix(":") + ":")
 
 
 def is_still_true(db: sqlite3.Connection, home: str, tape: int) -> bool:
@@ -94,8 +103,10 @@ def is_still_true(db: sqlite3.Connection, home: str, tape: int) -> bool:
     name, stamp, bookmark = db.execute("SELECT name, stamp, bookmark FROM tapes WHERE id = ?", (tape,)).fetchone()
     path = os.path.join(home, os.fsdecode(name))
     try:
-        if touched.stamp(os.stat(path)) == stamp or bookmark is None:  # without one, another version read it
+        if _starts(stamp, touched.stamp(os.stat(path))):
             return True
+        if bookmark is None:  # another version read it
+            return False
         with tapehead.open(path) as reader:
             return reader.holds(_bookmark(bookmark))
     except (tapehead.TapeError, OSError):
@@ -117,7 +128,7 @@ def problems(db: sqlite3.Connection, home: str) -> dict[str, str]:
 def damaged(db: sqlite3.Connection, tape: int) -> list[range]:
     """The frames that could not be read."""
     row = db.execute("SELECT damaged FROM tapes WHERE id = ? AND damaged IS NOT NULL", (tape,)).fetchone()
-    return [range(*ends) for ends in json.loads(row[0])] if row else []
+    return [range(*ends) for ends in jsontext.loads(row[0])] if row else []
 
 
 def telling(db: sqlite3.Connection, tape: int) -> list[int]:
@@ -171,7 +182,7 @@ class _Step:
             done = True
             # What the system refused may work next time, with the file unchanged.
             kept = kept if isinstance(error, tapehead.TapeError) else None
-        ranges = json.dumps([(lost.start, lost.stop) for lost in self.damaged]) if self.damaged else None
+        ranges = jsontext.dumps([[lost.start, lost.stop] for lost in self.damaged]).decode() if self.damaged else None
         self._set(stamp=kept if done else None, problem=self.problem, damaged=ranges)
         return done
 

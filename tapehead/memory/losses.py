@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from tapehead import Reader
+from tapehead import Frame, Reader
 from tapehead.engine.salvage import LOST_KIND
 from tapehead.engine.voids import REPAIR_KIND
 from tapehead.memory.item import LOST, Item, Source, transcript_id
@@ -28,7 +28,7 @@ def of_tape(tape: Reader, damaged: list[range], session: str | None) -> list[Ite
     for frame in tape.replay(kinds=(LOST_KIND, REPAIR_KIND), on_damage=lambda error: damaged.append(error.lost)):
         if frame.kind == LOST_KIND:
             lost.append(range(frame.seq, frame.seq + 1))
-        elif count := frame.json()["frames"]:
+        elif count := _frames_voided_by(frame):
             voided.append((frame.seq, count))
     if (torn := tape.torn) and torn.frames:
         voided.append((len(tape), torn.frames))
@@ -43,6 +43,13 @@ def of_tape(tape: Reader, damaged: list[range], session: str | None) -> list[Ite
     source = Source(tape.path, min([*(part.start for part in damaged + lost), *(seq for seq, _ in voided)]))
     text = f"this handover lacks {' and '.join(parts)}.{hint}"
     return [Item(f"{transcript_id(source)}.{LOST}", LOST, text, session, tape.label.created, source)]
+
+
+def _frames_voided_by(repair: Frame) -> int:
+    try:
+        return int(repair.json()["frames"])
+    except (ValueError, TypeError, KeyError):  # any program can copy in a frame of this kind
+        return 0
 
 
 def _named(ranges: list[range]) -> str:

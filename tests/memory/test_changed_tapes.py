@@ -70,6 +70,14 @@ def test_a_change_within_one_tick_of_the_file_systems_clock(memory, copies, monk
     assert texts(memory.recall("mine hers")) == ["walrus hers"]
 
 
+def test_the_prompt_hook_needs_no_write_lock_after_a_remember(memory, store, monkeypatch):
+    monkeypatch.setattr("tapehead.interop.touched._TICK", 10**12)
+    memory.remember("walrus one")
+    with closing(sqlite3.connect(store / "index" / "search.db", isolation_level=None)) as db:
+        db.execute("BEGIN IMMEDIATE")
+        assert "walrus one" in injected(memory, "UserPromptSubmit", prompt="walrus")
+
+
 @pytest.mark.parametrize("change", ["overwritten", "cut", "grown"])
 def test_the_prompt_hook_injects_only_what_is_still_on_a_transcript(memory, store, change):
     memory.keep(claude("s1", user("the first request")))
@@ -113,6 +121,10 @@ def as_release_1_left_it(store):
     with closing(sqlite3.connect(store / "index" / "search.db", isolation_level=None)) as db:
         for name in database._COLUMNS_SINCE_RELEASE_1:
             db.execute(f"ALTER TABLE tapes DROP COLUMN {name}")
+        for id, name in db.execute("SELECT id, name FROM tapes").fetchall():
+            status = (store / name.decode()).stat()
+            stamp = f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}"
+            db.execute("UPDATE tapes SET stamp = ? WHERE id = ?", (stamp, id))
         db.executescript(
             """ALTER TABLE tapes ADD COLUMN label TEXT; ALTER TABLE tapes ADD COLUMN anchor INTEGER;
             UPDATE tapes SET label = 'id', anchor = 1; PRAGMA user_version = 1;
@@ -120,13 +132,14 @@ def as_release_1_left_it(store):
         )
 
 
-def test_the_index_of_release_1_serves_at_once_and_keeps_its_embeddings(memory, store, warnings):
+def test_the_index_of_release_1_serves_at_once_and_keeps_its_embeddings(memory, store, warnings, indexed):
     memory.remember("walrus one"), memory.keep(claude("s1", user("walrus two")))
     before = memory.recall("walrus")
     as_release_1_left_it(store)
+    indexed.clear()
     shown = injected(memory, "UserPromptSubmit", prompt="walrus")
-    assert "walrus one" in shown and "walrus two" in shown
-    assert (memory.recall("walrus"), warnings) == (before, [])
+    assert "walrus one" in shown and "walrus two" in shown and not indexed
+    assert (memory.recall("walrus"), warnings, len(indexed)) == (before, [], 2)
     with closing(sqlite3.connect(store / "index" / "search.db")) as db:
         assert db.execute("SELECT count(*) FROM items JOIN vectors USING (digest)").fetchone() == (2,)
 

@@ -139,6 +139,14 @@ def test_another_programs_index_above_the_tape_is_left_alone(cli):
     assert (result["indexes"], os.listdir("index")) == ([], ["search.db"])
 
 
+def test_a_repair_frame_that_another_program_wrote_is_copied_as_it_is():
+    with tapehead.open(path := write(Path("run.tape"), API_KEY), "a") as tape:
+        tape.copy_frame(tapehead.Frame(0, 1.0, "tape.repair", b"no JSON"))
+    scrub(path, [API_KEY])
+    with tapehead.open(path) as tape:
+        assert tape[-1].data == b"no JSON"
+
+
 def test_the_copy_still_shows_that_zeroed_bytes_may_have_held_frames(closing_the_tail):
     path = write(Path("run.tape"), API_KEY)
     size = path.stat().st_size
