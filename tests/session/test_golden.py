@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from tapehead.session import Session, frames
 from tests.session import golden
 from tests.session.speak import assistant, states, user
