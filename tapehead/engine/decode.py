@@ -73,7 +73,7 @@ def merge_damage(pieces: Iterable[Piece]) -> Iterator[Piece]:
                     yield held  # frames that were not asked for lie between
             held = piece
             continue
-        if held is not None:
+        if held is not None and not (isinstance(piece, Voided) and held.offset <= piece.offset < held.end):
             yield held
             held = None
         yield piece

@@ -141,6 +141,8 @@ class Parser:
             yield Voided(fault.offset, cursor.offset)
         else:
             yield Damage(fault.offset, cursor.offset, range(fault.number, cursor.number))
+            if (repair := evidence.clear) and repair.is_repair and fault.offset <= repair.synced < repair.offset:
+                yield Voided(repair.synced, repair.offset)  # the damage runs into a void, which may hold whole frames
 
 
 def _copy_of(runs: Any, count: int) -> Any:

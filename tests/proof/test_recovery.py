@@ -48,7 +48,8 @@ def voided_tape(path):
         unclosed = tape.size
     path.write_bytes(path.read_bytes()[:unclosed])
     spoil(path, torn + 45)
-    tapehead.recover(path)
+    with pytest.warns(tapehead.VoidedFramesWarning, match="1 whole frame"):
+        tapehead.recover(path)
     data = path.read_bytes()
     return unclosed, reference.header_at(data, unclosed, reference.read_label(data)[2]).end
 
@@ -78,6 +79,16 @@ def test_a_reader_is_told_of_a_void_even_if_its_repair_has_rotted(tmp_path):
         path.write_bytes(on_disk)
         with pytest.raises(tapehead.TapeRewoundError):
             reader.refresh()
+
+
+def test_whole_frames_are_salvaged_from_a_void_that_damage_runs_into(tmp_path):
+    path = tmp_path / "a.tape"
+    voided_tape(path)
+    spoil(path, path.read_bytes().index(b"kept"))
+    report = tapehead.verify(path)
+    assert (report.status, report.voided) == ("damaged", 1)
+    with tapehead.open(tapehead.salvage(path, tmp_path / "b.tape", voids=True).voids_path) as copy:
+        assert list(copy.payloads()) == [b"voided"]
 
 
 def test_seals_reach_right_frames_that_only_a_destroyed_repair_vouched_for(tmp_path):
