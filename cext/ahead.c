@@ -10,12 +10,7 @@
 #include <stdlib.h>
 
 enum { WAITING, EMPTY, CLEAN, UNCLEAN };
-enum {
-    DEPTH = 4,
-    CACHE_LINE = 64,
-    RUNS_MAX = TH_STRETCH_SIZE / TH_CHUNK_OVERHEAD + 2,
-    ROOM = TH_STRETCH_SIZE * 9 / 4 /* the last chunk runs on past the stretch */
-};
+enum { DEPTH = 4, CACHE_LINE = 64 };
 
 typedef struct {
     int outcome;
@@ -28,6 +23,7 @@ struct th_ahead {
     th_read read;
     int file;
     uint64_t salt, origin;
+    size_t stretch_size;
     th_batch wanted;
     pthread_t thread;
     pthread_mutex_t mutex;
@@ -37,7 +33,7 @@ struct th_ahead {
     bool stopping;
 };
 
-static uint64_t offset_of(const th_ahead *a, uint64_t number) { return a->origin + number * TH_STRETCH_SIZE; }
+static uint64_t offset_of(const th_ahead *a, uint64_t number) { return a->origin + number * a->stretch_size; }
 
 static bool fill(const th_ahead *a, uint8_t *at, uint64_t offset, uint64_t end) {
     return offset >= end || a->read(a->file, at, (size_t)(end - offset), (int64_t)offset) == (ssize_t)(end - offset);
@@ -45,12 +41,14 @@ static bool fill(const th_ahead *a, uint8_t *at, uint64_t offset, uint64_t end) 
 
 /* Scans the chunks that start within the stretch at `offset`. */
 static int run(const th_ahead *a, job *j, uint64_t offset) {
+    size_t runs_max = a->stretch_size / TH_CHUNK_OVERHEAD + 2;
+    size_t room = a->stretch_size * 9 / 4; /* the last chunk runs on past the stretch */
     /* Allocated by the thread that fills it, so that it tends to stay with one core. */
-    uint8_t *memory = j->stretch.memory = malloc(RUNS_MAX * sizeof(th_run) + CACHE_LINE + ROOM);
+    uint8_t *memory = j->stretch.memory = malloc(runs_max * sizeof(th_run) + CACHE_LINE + room);
     if (!memory) return UNCLEAN;
-    uint8_t *buffer = memory + RUNS_MAX * sizeof(th_run);
+    uint8_t *buffer = memory + runs_max * sizeof(th_run);
     buffer += (offset - (uintptr_t)buffer) % CACHE_LINE; /* the kernel copies fastest between like alignments */
-    uint64_t limit = a->wanted.limit, read_end = offset + TH_STRETCH_SIZE + TH_HEADER_SIZE - 1;
+    uint64_t limit = a->wanted.limit, read_end = offset + a->stretch_size + TH_HEADER_SIZE - 1;
     if (read_end > limit) read_end = limit;
     if (!fill(a, buffer, offset, read_end)) return UNCLEAN;
     size_t size = (size_t)(read_end - offset);
@@ -58,10 +56,10 @@ static int run(const th_ahead *a, job *j, uint64_t offset) {
     if (!th_find_header(buffer, size, offset, a->salt, first)) return EMPTY;
     if (!th_find_last_header(buffer, size, offset, a->salt, &last)) return UNCLEAN;
     uint64_t end = last.offset + last.stored + TH_CHUNK_OVERHEAD;
-    if (end > limit || end - offset > ROOM || !fill(a, buffer + size, read_end, end)) return UNCLEAN;
+    if (end > limit || end - offset > room || !fill(a, buffer + size, read_end, end)) return UNCLEAN;
 
-    th_batch batch = {.limit = end, .start = a->wanted.start, .stop = a->wanted.stop, .budget = ROOM,
-                      .runs = (void *)memory, .runs_max = RUNS_MAX};
+    th_batch batch = {.limit = end, .start = a->wanted.start, .stop = a->wanted.stop, .budget = room,
+                      .runs = (void *)memory, .runs_max = runs_max};
     j->cursor = (th_cursor){.salt = a->salt, .offset = first->offset, .number = first->first, .epoch = first->epoch};
     j->stretch.start = (size_t)(buffer - memory) + (size_t)(first->offset - offset);
     j->stretch.stop = (size_t)(buffer - memory) + (size_t)(end - offset);
@@ -99,12 +97,12 @@ static void *serve(void *argument) {
 }
 
 /* Reads on from the cursor, for `wanted`'s limit, start and stop. Returns NULL if no thread is to be had. */
-th_ahead *th_ahead_start(th_read read, int file, const th_cursor *cursor, const th_batch *wanted) {
+th_ahead *th_ahead_start(th_read read, int file, const th_cursor *cursor, const th_batch *wanted, size_t stretch_size) {
     th_ahead *a = malloc(sizeof *a);
     if (!a) return NULL;
     *a = (th_ahead){.read = read, .file = file, .salt = cursor->salt, .origin = cursor->offset, .wanted = *wanted,
-                    .mutex = PTHREAD_MUTEX_INITIALIZER, .freed = PTHREAD_COND_INITIALIZER,
-                    .finished = PTHREAD_COND_INITIALIZER};
+                    .stretch_size = stretch_size, .mutex = PTHREAD_MUTEX_INITIALIZER,
+                    .freed = PTHREAD_COND_INITIALIZER, .finished = PTHREAD_COND_INITIALIZER};
     sigset_t all, before; /* signals are for Python's threads */
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);

@@ -95,7 +95,7 @@ typedef struct {
     size_t run_count, start, stop; /* the chunks lie at memory[start:stop] */
 } th_stretch;
 
-th_ahead *th_ahead_start(th_read read, int file, const th_cursor *cursor, const th_batch *wanted);
+th_ahead *th_ahead_start(th_read read, int file, const th_cursor *cursor, const th_batch *wanted, size_t stretch_size);
 bool th_ahead_take(th_ahead *ahead, th_cursor *cursor, th_stretch *taken);
 void th_ahead_stop(th_ahead *ahead);
 void free(void *memory);

@@ -32,7 +32,7 @@ def scan_ahead(file: File, cursor: Any, end: int, start: int, stop: int) -> Iter
         wanted = ffi.new("th_batch *", (end, start, stop))
         with lock:
             if not stopped:
-                ahead = lib.th_ahead_start(read, descriptor, cursor, wanted)
+                ahead = lib.th_ahead_start(read, descriptor, cursor, wanted, STRETCH_SIZE)
         while not stopped and os.getpid() == process and take():
             memory = memoryview(ffi.buffer(ffi.gc(taken.memory, lib.free), taken.stop))
             runs = memory[: taken.run_count * RUN_SIZE]

@@ -43,7 +43,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t data_size) {
     readable_end = unreadable < size ? wanted.limit - unreadable : wanted.limit;
 
     th_cursor cursor = {.salt = SALT, .offset = BASE};
-    th_ahead *ahead = th_ahead_start(read_tape, -1, &cursor, &wanted);
+    th_ahead *ahead = th_ahead_start(read_tape, -1, &cursor, &wanted, TH_STRETCH_SIZE);
     assert(ahead);
     for (bool more = true; more && takes > 0; takes--) {
         th_cursor before = cursor;
