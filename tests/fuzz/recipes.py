@@ -124,6 +124,11 @@ class Cook:
     def junk(self):
         self._tape.bytes += self._in.piece()
 
+    def displace(self):
+        """Another program's bytes, or a second tape, push the later chunks from their places."""
+        offset, _ = self._in.pick(self._places)
+        self._tape.bytes[offset:offset] = self._in.pick([self._in.piece(), bytes(self._tape.bytes[:1024])])
+
     def cut(self):
         del self._tape.bytes[max(len(self._tape) - self._in.number(), 1) :]
 
@@ -132,4 +137,4 @@ class Cook:
 
 
 WINDOW_STEPS = [Cook.zstd, Cook.any_frames, Cook.any_blocks, Cook.plain, Cook.mark, Cook.seal]
-ALL_STEPS = [*WINDOW_STEPS, Cook.any_chunk, Cook.repair, Cook.junk, Cook.cut, Cook.flip]
+ALL_STEPS = [*WINDOW_STEPS, Cook.any_chunk, Cook.repair, Cook.junk, Cook.cut, Cook.flip, Cook.displace]

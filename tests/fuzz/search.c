@@ -38,6 +38,13 @@ static void check_backwards(const uint8_t *tape, size_t size, const th_header *h
     assert(!th_find_clear_seal(tape, size, BASE, SALT, &vouch, &found));
 }
 
+static void check_displaced(const uint8_t *tape, size_t size, uint64_t meant) {
+    th_header header;
+    size_t at = 0;
+    while (at + TH_HEADER_SIZE <= size && !th_header_parse(tape + at, meant, SALT, &header)) at++;
+    assert(th_find_displaced_header(tape, size, meant, SALT) == (at + TH_HEADER_SIZE <= size ? at : size));
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t data_size) {
     input in = {data, data + data_size};
     size_t size, count = 0;
@@ -49,6 +56,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t data_size) {
     assert((first.type != 0) == (count > 0 && headers[0].offset == BASE));
     check_forwards(tape, size, headers, count);
     check_backwards(tape, size, headers, count);
+    check_displaced(tape, size, BASE);
+    if (count > 0) check_displaced(tape, size, headers[count - 1].offset);
     free(headers);
     free(tape);
     return 0;

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import tempfile
+import warnings
 from array import array
 from itertools import pairwise
 from pathlib import Path
@@ -137,7 +138,17 @@ def _read(path):
         for number in {0, len(tape) // 2, len(tape) - 1} if len(tape) else ():
             with contextlib.suppress(tapehead.DamagedTapeError):
                 assert tape[number].seq == number
+        _examine_voids(tape, frames)
         tape.refresh()
+
+
+def _examine_voids(tape, frames):
+    for void in tape.voids(torn=True):
+        assert void.offset <= void.end <= tape.size and void.frames >= 0
+        assert void.other_tapes == sorted(set(void.other_tapes))
+        assert all(void.offset <= start < void.end for start in void.other_tapes)
+    for repair in [None, *(frame for frame in frames if frame.kind == "tape.repair")]:
+        tape.may_have_lost(repair)
 
 
 def _verify_and_salvage(path):
@@ -146,7 +157,8 @@ def _verify_and_salvage(path):
         return
     salvaged = tapehead.salvage(path, path.with_name("b.tape"), voids=True)
     copy = tapehead.verify(salvaged.path)
-    assert (copy.status, copy.frames) == ("intact", report.frames)
+    added = report.torn.frames + 1 if report.torn else 0  # displaced frames, and a repair that tells of the tail
+    assert copy.status == "intact" and report.frames <= copy.frames <= report.frames + added
 
 
 def _append(path):
@@ -154,7 +166,8 @@ def _append(path):
     report = tapehead.verify(path)
     with tapehead.open(path) as tape:
         misled = tape._tail.extent.seal and (len(tape), tape.torn) != (report.frames, report.torn)
-    with tapehead.open(path, "a", segment_size=128) as writer:
+    quietly = warnings.catch_warnings(action="ignore", category=tapehead.VoidedFramesWarning)
+    with quietly, tapehead.open(path, "a", segment_size=128) as writer:
         number = writer.append(b"added")
     if misled:
         return
