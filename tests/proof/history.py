@@ -14,6 +14,8 @@ from random import Random
 import tapehead
 from spec import reference_reader as reference
 from tapehead.engine.create import building
+from tests.proof import misuse
+from tests.proof.bookmarks import Bookmarks
 from tests.proof.ledger import Ledger
 from tests.proof.reading import check_tape, gather
 from tests.proof.simdisk import FAULTS, Disk, Killed, evict
@@ -38,7 +40,7 @@ def _drop(writer):
 
 class History:
     def __init__(self, seed, with_reference=True, log=None):
-        self.random = random = Random(seed)
+        self.path, self.random = PATH, (random := Random(seed))
         self.disk = Disk(random, _foreign_tape(), checks_appends=seed % 3 == 2)
         self.with_reference, self.log = with_reference, log or (lambda *_: None)
         self.fault_rate = random.choice([0.1, 0.25, 0.5])
@@ -47,19 +49,27 @@ class History:
         self.writer = self.ledger = self.follower = None
         self.built, self.serial = [], 0
         self.counts = Counter()
+        self.starts_empty = seed % 10 == 7
+        # What only looks on draws from here, so that a change to it leaves each seed's writes and faults alone.
+        self.onlooker = Random(f"onlooker {seed}")
+        self.bookmarks = Bookmarks(PATH, self.counts)
 
     def run(self):
         """Raises if any promise is broken. Returns counts of what happened."""
         with self.disk.mounted():
             try:
-                if self.random.random() < 0.1:
+                if self.starts_empty:
+                    self.disk.add(PATH, b"")
+                elif self.random.random() < 0.1:
                     self.step(self.build)
                 for _ in range(self.random.randint(4, 30)):
                     self.step(self.choose())
                     self.meanwhile()
                 self.finish()
+                self.onlooker.choice(misuse.ENDINGS)(self)
             finally:
                 self.die()
+        self.counts["stretches read ahead"] = self.disk.stretches
         return self.counts
 
     def choose(self):
@@ -141,6 +151,11 @@ class History:
     def take_stock(self):
         """Keep a ledger for the file that has the tape's name, if any has."""
         inode = self.disk.names.get(PATH)
+        if self.starts_empty:
+            assert inode, "the empty file has lost its name"
+            assert not inode.cache or inode.cache.startswith(inode.attempts[0][1]), "it is neither empty nor whole"
+            self.counts["empty files left empty"] += not inode.cache
+            inode = inode if inode.cache else None
         if self.ledger and self.ledger.inode is not inode:
             assert not self.ledger.flushed, "the tape has lost its name"
             self.ledger = self.follower = None
@@ -199,6 +214,7 @@ class History:
         self.take_stock().promise(3, 3)
 
     def open(self):
+
         with warnings.catch_warnings(action="ignore", category=tapehead.VoidedFramesWarning):
             self.writer = tapehead.open(PATH, "a", **self.options())
         self.take_stock().reopened(len(self.writer), self.writer.synced)
@@ -270,6 +286,8 @@ class History:
             self.follow()
         if random.random() < 0.01:
             self.check()
+        if self.onlooker.random() < 0.08:
+            self.bookmarks.check_and_add(self.ledger.inode)
 
     def rot(self):
         random, inode = self.random, self.ledger.inode
@@ -301,10 +319,17 @@ class History:
         for number, frame in given.items():
             assert self.ledger.allows(number, frame), f"a follower holds frame {number}, which is wrong or voided"
 
+    def reading_ahead(self):
+        size = len(self.ledger.inode.cache)
+        stretch_size = self.onlooker.choice([8192, 32768] if self.large else [96, 160, 300])
+        return self.disk.reading_ahead(stretch_size, bad_byte=self.onlooker.randrange(4 * size))
+
     def check(self):
         if not self.ledger:
             return None
-        report = check_tape(PATH, self.ledger, self.random, self.with_reference)
+        with self.reading_ahead() if self.onlooker.random() < 0.15 else contextlib.nullcontext():
+            report = check_tape(PATH, self.ledger, self.random, self.with_reference)
+        self.bookmarks.check(self.ledger.inode)
         self.counts[f"found {report.status}"] += 1
         self.log(report)
         return report

@@ -6,8 +6,9 @@ The reference reader is left out here: each mutant must break a promise, and not
 import traceback
 from unittest import mock
 
-from tapehead.engine import disk, headers, judge, parser, recovery, tail, writer
+from tapehead.engine import bookmark, claim, disk, headers, judge, parser, reader, recovery, tail, voids, watch, writer
 from tapehead.engine.judge import Evidence, Verdict
+from tapehead.format import label as labels
 from tests.proof import simdisk
 from tests.proof.history import History
 
@@ -77,6 +78,11 @@ def _all_torn(self):
     return iter(events)
 
 
+def _damage_alone(self):
+    events = list(_pass_fault(self))
+    return iter(events[:1])
+
+
 def _any_seals(file, salt, offset, end):
     return (h for h in reversed(list(headers.forwards(file, salt, offset, end))) if h.type == 2)
 
@@ -116,6 +122,53 @@ def _no_sync_after_repair():
     return mock.patch.multiple(writer.Writer, sync=_sync_unless_opening, __init__=_init, create=True)
 
 
+def watching(rule):
+    """`rule` stands in for the writer's check, and is given the right one too."""
+    real = watch.Watch.__call__
+    return mock.patch.object(watch.Watch, "__call__", lambda self, *given: rule(real, self, *given))
+
+
+def _size_alone(_, self, *given):
+    return self._file.size()
+
+
+def _headers_alone(real, self, *given):
+    real(self, *given)
+    return self._file.attempted or self._file.size()
+
+
+def _last_header_alone(real, self, offset, header, for_sync):
+    self._earlier = offset, header
+    return real(self, offset, header, for_sync)
+
+
+def _label_in_place(path, meta, empty=None, real=claim.new):
+    if not empty:
+        return real(path, meta)
+    label = labels.encode(disk.random_bytes(labels.ID_SIZE), disk.now(), {})
+    while label:
+        label = label[empty.write(label) :]
+    empty.sync()
+    empty.unlock()
+    return claim.existing(path, 0)
+
+
+def _close_at_once(self):
+    self._raw.close()
+
+
+def returning(target, name, value):
+    return lambda: mock.patch.object(target, name, lambda *_, **__: value)
+
+
+def _same_size(file, label, frames, size, earlier, real=bookmark.holds):
+    return size == earlier.size and real(file, label, frames, size, earlier)
+
+
+def _long_enough(file, label, frames, size, earlier):
+    return label.id == earlier.tape_id and frames >= earlier.frames
+
+
 MUTANTS = {
     "search byte by byte, not by declared lengths": lambda: search_without("byte by byte"),
     "a repair is clear": lambda: search_without("repair is clear"),
@@ -146,6 +199,24 @@ MUTANTS = {
     "append a repair": lambda: mock.patch.object(writer.Writer, "_append_repair", lambda *_: None, create=True),
     "repair only a torn tail": lambda: mock.patch.object(recovery, "settle", _settle_warily),
     "sync the repair before anything else": _no_sync_after_repair,
+    "a writer checks its file's size": lambda: watching(_headers_alone),
+    "a writer checks its last header": lambda: watching(_size_alone),
+    "a writer checks the header of its last check": lambda: watching(_last_header_alone),
+    "a sync checks the file's name": lambda: watching(lambda real, self, *given: real(self, *given[:2], False)),
+    "displaced chunks are salvaged": returning(headers, "displacement", None),
+    "a second tape is named": returning(voids, "other_tapes", []),
+    "voiding whole frames gives a warning": returning(voids, "describe", ""),
+    "damage can run into a void": lambda: mock.patch.object(parser.Parser, "_pass_fault", _damage_alone),
+    "a void's frames are counted": returning(voids, "count_frames", 0),
+    "more than an unfinished chunk may have held frames": returning(voids, "may_have_lost", False),
+    "an unfinished chunk held none": returning(voids, "may_have_lost", True),
+    "closing a file ends its read-ahead": lambda: mock.patch.object(disk.File, "close", _close_at_once),
+    "closing a reader ends its followers": lambda: mock.patch.object(reader.Reader, "_until_closed", lambda _, f: f),
+    "a tape takes an empty file's place whole": lambda: mock.patch.object(claim, "new", _label_in_place),
+    "a bookmark notices other frames": lambda: mock.patch.object(bookmark, "holds", _long_enough),
+    "a bookmark compares more than the last chunk": returning(bookmark, "_digest", 0),
+    "a bookmark notices a void": returning(bookmark, "is_voided", False),
+    "a bookmark holds on a tape that has grown": lambda: mock.patch.object(bookmark, "holds", _same_size),
 }
 # With a rule that the others imply, and with none: the stand-in search must itself be right.
 HARMLESS = {

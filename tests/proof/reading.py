@@ -2,6 +2,7 @@
 
 import tapehead
 from spec import reference_reader as reference
+from tests.proof.ledger import REPAIR_KIND
 
 
 def plain(frame):
@@ -57,7 +58,7 @@ def check_tape(path, ledger, random, with_reference):
         if with_reference and not report.writing:
             _check_reference(_description(tape, report, frames), ledger)
     if random.random() < 0.05:
-        _check_salvage(path, random, report, frames)
+        _check_salvage(path, ledger, random, report, frames)
     return report
 
 
@@ -131,9 +132,17 @@ def _check_other_ways(tape, ledger, random, frames):
     agrees(found, lost, range(start, stop), wanted)
 
 
-def _check_salvage(path, random, report, frames):
+def _check_salvage(path, ledger, random, report, frames):
     new = f"{path}.{random.getrandbits(64)}"
     tapehead.salvage(path, new)
     with tapehead.open(new) as copy:
-        assert len(copy) == report.frames
-        assert {f.seq: plain(f) for f in copy.replay(internal=True) if f.kind != "tape.lost"} == frames
+        assert [frame.seq for frame in copy.replay(kinds="tape.lost")] == [n for d in report.damage for n in d.lost]
+        copied = {f.seq: plain(f) for f in copy.replay(internal=True) if f.kind != "tape.lost"}
+    assert frames.keys() == {number for number in copied if number < report.frames}
+    for number, frame in copied.items():
+        if number >= report.frames:  # a displaced frame, or a repair that tells of the torn tail
+            assert report.torn and (frame[1] == REPAIR_KIND or ledger.allows(number, frame))
+        elif frame[1] == REPAIR_KIND:  # its payload is brought up to date
+            assert frame[:2] == frames[number][:2]
+        else:
+            assert frame == frames[number]

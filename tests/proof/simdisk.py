@@ -8,7 +8,8 @@ import errno
 import os
 from unittest import mock
 
-from tapehead.engine import claim, disk, watch
+from tapehead._scan import ffi
+from tapehead.engine import claim, disk, parser, scan_ahead, watch
 
 END_BYTE = 0xA5
 FAULTS = ("kill", "power", "interrupt", "EIO", "ENOSPC")
@@ -29,17 +30,65 @@ class Inode:
         self.rot = []  # (offset, end)
         self.locker = None
 
+    def cut(self, size):
+        self.platter += self.cache[len(self.platter) :]
+        del self.written[size:], self.cache[size:], self.platter[size:]
+        self.durable = size
 
-class File:
+    def fill(self, data):
+        """Another program leaves these bytes in the file, and on the disk."""
+        self.written[:] = self.cache[:] = self.platter[:] = data = bytes(data)
+        self.durable = len(data)
+
+
+class Descriptor:
+    """As on a real system, a file takes the lowest number that is free."""
+
+    def __init__(self, table, inode):
+        self.table, self.number = table, next(n for n in range(len(table) + 1) if n not in table)
+        self.threads = set()
+        table[self.number] = inode
+
+    def fileno(self):
+        if self.number is None:
+            raise ValueError("I/O operation on closed file")
+        return self.number
+
+    def close(self):
+        assert not self.threads, "a read-ahead thread outlives its descriptor"
+        self.table.pop(self.number, None)
+        self.number = None
+
+
+class File(disk.File):
+    """The real one's closing and lending, over simulated calls."""
+
     def __init__(self, owner, path, inode):
         self.disk, self.path, self.inode = owner, path, inode
+        self._raw, self._borrowers = Descriptor(owner.descriptors, inode), []
         self.attempted = 0
+
+    def __del__(self):
+        """The collector must not decide which descriptors are free."""
 
     def name_as(self, path):
         self.path = path
 
     def read(self, offset, size):
-        return self.disk.call("read", lambda: bytes(self.inode.cache[offset : offset + size]))
+        return self.disk.call("read", lambda: self._ask(self.disk.pread, offset, size))
+
+    @contextlib.contextmanager
+    def lend(self, take_back):
+        def end_thread():
+            take_back()
+            self._raw.threads.discard(take_back)
+
+        self._raw.threads.add(take_back)
+        with super().lend(end_thread) as (_, descriptor):
+            yield self.disk.read_for_thread, descriptor
+
+    def take_access_of(self, other):
+        self.disk.call("take_access_of", int)
 
     def size(self):
         return self.disk.call("size", lambda: len(self.inode.cache))
@@ -98,7 +147,9 @@ class File:
         if self.inode.locker is self:
             self.inode.locker = None
 
-    close = unlock
+    def close(self):
+        self.unlock()
+        super().close()
 
 
 def evict(inode, offset, end=None):
@@ -114,6 +165,7 @@ class Disk:
         self.short_writes = random.choice([0, 0, 0.3])
         self.check_interval = 0 if checks_appends else 2**62  # any other would depend on the real clock
         self.names, self.durable_names, self.inodes = {}, {}, []
+        self.descriptors, self.stretches = {}, 0
         self.dead, self.clock = False, 1_800_000_000
         self.fired = None  # (fault, call) since the last `arm`
         self.lost_writeback = False
@@ -198,6 +250,36 @@ class Disk:
         if changes:
             inode.rot.append((changes[0][0], changes[-1][0] + 1))
 
+    def pread(self, descriptor, offset, size):
+        return bytes(self.descriptors[descriptor].cache[offset : offset + size])
+
+    @contextlib.contextmanager
+    def reading_ahead(self, stretch_size, bad_byte=-1):
+        """Shrink the parser's batches, so that small tapes reach its threads. Arm no fault meanwhile.
+
+        The order of the thread's reads is up to the scheduler, so they draw no lots: those that cover `bad_byte` fail.
+        """
+
+        def read(descriptor, buffer, size, offset):
+            if offset <= bad_byte < offset + size:
+                return -1
+            data = self.pread(descriptor, offset, size)
+            ffi.memmove(buffer, data, len(data))
+            return len(data)
+
+        def counted(*arguments):
+            for stretch in scan_ahead.scan_ahead(*arguments):
+                self.stretches += 1
+                yield stretch
+
+        self.read_for_thread = ffi.callback("th_read", read, error=-1)
+        sizes = {"STRETCH_SIZE": stretch_size, "BUDGET_FIRST": 1, "BUDGET_MAX": stretch_size}
+        with (
+            mock.patch.multiple(parser, scan_ahead=counted, **sizes),
+            mock.patch.object(scan_ahead, "STRETCH_SIZE", stretch_size),
+        ):
+            yield
+
     # What the engine calls.
 
     def open_to_read(self, path):
@@ -224,7 +306,8 @@ class Disk:
         self.call("publish", link)
 
     def replace(self, temporary, path):
-        raise AssertionError("the engine replaced a file")
+        assert not self.names[path].cache, "the engine replaced a file that held something"
+        self.call("publish", lambda: self.names.update({path: self.names.pop(temporary)}))
 
     def remove(self, path):
         assert path.endswith(".tmp"), "the engine removed a tape"
@@ -261,8 +344,9 @@ class Disk:
 
     def add(self, path, data):
         """Put a file on the disk."""
-        inode = self.names[path] = Inode()
-        inode.cache += data
+        inode = self.names[path] = self.durable_names[path] = Inode()
+        self.inodes.append(inode)
+        inode.fill(data)
         return inode
 
 

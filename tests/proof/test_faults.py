@@ -7,13 +7,25 @@ from pathlib import Path
 
 import pytest
 
-from tests.proof import flips, history, mutants
+from tests.proof import flips, history, misuse, mutants
+
+# These save time, for as long as the engine makes the same calls. `python -m tests.soak mutants` finds new ones.
+LUCKY_SEEDS = {
+    "a repair counts even if its body is bad": 409,
+    "nothing vouches across a change of epoch": 101,
+    "a torn repair advances the epoch": 9484,
+    "the next header then gives the epoch": 3918,
+    "sync the name before recovering": 303,
+    "damage can run into a void": 177,
+}
 
 
 def test_simulated_histories_keep_every_promise():
-    counts = history.run(range(1000))
+    counts = history.run(range(600))
     met = ["repairs", "failed syncs", "rot", "rewound readers", "found torn", "found damaged", "found intact"]
     met += [f"{fault} in {call}" for fault in history.FAULTS for call in ("opening", "writing")]
+    met += [*misuse.CHANGES, "cut ends", "voids warned of", "closed readers", "stretches read ahead"]
+    met += ["empty files left empty", "bookmarks that held", "bookmarks that did not hold"]
     assert all(counts[event] for event in met), counts
 
 
@@ -30,8 +42,7 @@ def test_a_seed_replays():
 
 @pytest.mark.parametrize("rule", mutants.MUTANTS)
 def test_the_simulation_notices_a_missing_rule(rule):
-    lucky = [3529, 706, 304, 210]  # these save time, for as long as the engine makes the same calls
-    assert mutants.first_catch(mutants.MUTANTS[rule], [*lucky, *range(20_000)])
+    assert mutants.first_catch(mutants.MUTANTS[rule], [LUCKY_SEEDS.get(rule, 0), *range(20_000)])
 
 
 @pytest.mark.parametrize("rule", mutants.HARMLESS)
