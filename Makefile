@@ -8,7 +8,7 @@ EXTRAS := anthropic,arrow,claude-agent,dask,langgraph,openai,openai-agents,remot
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test extras lint bench bench-layers soak install-check clean
+.PHONY: demo test extras lint bench bench-layers soak minimums install-check clean
 
 demo: $(VENV)/.built
 	$(BIN)/python examples/demo.py
@@ -37,6 +37,10 @@ soak: $(VENV)/.group-test
 	$(BIN)/python -m tests.soak $(if $(TRANSCRIPTS),--transcripts $(TRANSCRIPTS))
 	HYPOTHESIS_PROFILE=soak $(BIN)/python -m pytest -q -n auto -m hypothesis
 	PYTHON=$(BIN)/python tests/fuzz/run.sh 1800
+
+minimums: $(VENV)/.built
+	test -x $(BIN)/uv || $(PIP) uv
+	UV=$(BIN)/uv PYTHON=$(BIN)/python .ci/minimums $(ARGS)
 
 install-check:
 	PYTHON=$(PYTHON) .ci/install-check $(ARGS)
