@@ -85,6 +85,8 @@ class Merge:
             self._cut(*old)
         if undecoded:
             self._writer.append(undecoded, kind=RAW, time=self._time)
+        if self._shelf:
+            self._shelf.finish()
 
     def _compare(self, data: bytes, end: bytes, role: str, is_record: bool) -> None:
         for place, old in self._old:
@@ -127,25 +129,22 @@ class Merge:
             self._note(REST, rest)
             return
 
-    def _stop_comparing(self, start: int | None = None, left: Iterable[Frame] = ()) -> None:
+    def _stop_comparing(self, start: int | None = None, left: Iterable[tuple[int, Frame]] = ()) -> None:
         """`left` are the lines of the last version that were not matched, from the place `start` on."""
         self._comparing = False
         stretches = frames.dropped(self._tape)
-        count_max = sum(map(len, stretches)) + (0 if start is None else len(self._tape) - start)
-        if count_max:
-            self._shelf = Shelf(self._tape, count_max, self._scrubbed_seen)
-            self._shelf.add(left, missing=True)
-            for stretch in stretches:
-                self._shelf.add(self._tape.replay(stretch.start, stretch.stop, kinds=list(PARTS)), missing=False)
+        if stretches or start is not None:
+            start = len(self._tape) if start is None else start
+            self._shelf = Shelf(self._tape, stretches, start, iter(left), self._scrubbed_seen)
 
     def _cut(self, place: int, old: Frame) -> None:
-        lines = (line for _, line in self._old if line.kind not in (REST, RAW))
+        lines = (placed for placed in self._old if placed[1].kind not in (REST, RAW))
         following = list(islice(lines, 1))
         # One frame that no session could read is no loss: an unfinished line, or a document's closing text.
         unread = not following and not PARTS[old.kind].end and not is_whole(old.data)
         if not unread and not self._may_rewrite:
             raise Rewritten
-        self._stop_comparing(place, chain([old], following, lines))
+        self._stop_comparing(place, chain([(place, old)], following, self._old))
         self._note(TRIM if unread else CUT, jsontext.dumps({"from": place, "format": self._format}))
 
     def _store(self, data: bytes, end: bytes, role: str, is_record: bool, masked: bytes | None = None) -> None:

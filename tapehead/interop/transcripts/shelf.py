@@ -2,7 +2,7 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from tapehead import Frame, Reader
 from tapehead.interop.transcripts import scrubbed
@@ -17,12 +17,20 @@ _BOM = b"\xef\xbb\xbf"
 class Shelf:
     """Finds stored lines by their bytes, and counts those of the last version that the new one has not shown yet.
 
-    It is a hash table in arrays, since a dict would take four times the memory for each line.
+    While the new version follows the last one's order, only the lines that it skips are indexed. The index is a
+    hash table in arrays, since a dict would take four times the memory for each line.
     """
 
-    def __init__(self, tape: Reader, count_max: int, in_use: set[int]) -> None:
+    def __init__(
+        self, tape: Reader, stretches: list[range], start: int, left: Iterator[tuple[int, Frame]], in_use: set[int]
+    ) -> None:
+        """`left` gives the last version's lines from the place `start` on. Earlier versions' lie in `stretches`."""
         self.missing = 0
-        self._frames, self._length, self._in_use = FrameCache(tape), len(tape), in_use
+        self._tape, self._frames, self._length, self._in_use = tape, FrameCache(tape), len(tape), in_use
+        self._stretches, self._start, self._left = stretches, start, left
+        self._followed_to = start
+        self._following = True
+        count_max = sum(map(len, stretches)) + self._length - start
         self._last = -1  # the frame that was found last
         self._mask = (1 << (count_max * 3 // 2).bit_length()) - 1
         self._slots = array("I", [0]) * (self._mask + 1)  # entries' numbers; 0 is a free slot
@@ -36,7 +44,24 @@ class Shelf:
         """The scrubbed lines that no line of the source was taken for."""
         return sum(map(len, self._scrubbed.values()))
 
-    def add(self, lines: Iterable[Frame], *, missing: bool) -> None:
+    def finish(self) -> None:
+        """Count the lines that the new version never came to."""
+        self._add((frame for _, frame in self._left), missing=True)
+
+    def _follow(self, data: bytes, kind: str) -> Frame | None:
+        """Go on through the last version up to this line. If it is not there, index every stored line."""
+        for place, frame in self._left:
+            if frame.data == data and frame.kind == kind:
+                self._followed_to, self._last = place + 1, frame.seq
+                # A line that was moved before may have another line end here than in its own frame.
+                return frame if place == frame.seq else self._frames[frame.seq]
+            self._add((frame,), missing=True)
+        self._following = False
+        for stretch in (range(self._start, self._followed_to), *self._stretches):
+            self._add(self._tape.replay(stretch.start, stretch.stop, kinds=list(PARTS)), missing=False)
+        return None
+
+    def _add(self, lines: Iterable[Frame], *, missing: bool) -> None:
         """`missing` says that these are lines of the last version, which count until they are found again."""
         slots, hashes, seqs, copies = self._slots, self._hashes, self._seqs, self._copies
         for frame in lines:
@@ -82,6 +107,8 @@ class Shelf:
 
     def find(self, data: bytes, kind: str) -> tuple[Frame | None, bytes]:
         """The frame of this kind that holds the line but for a carriage return, if any, and else the bytes to store."""
+        if self._following and (followed := self._follow(data, kind)) is not None:
+            return followed, data
         bare = data.removesuffix(b"\r")
         if entry := self._tick_off(bare):
             # The entry's frame may have the same bytes under another kind, and then the next in order may do.
