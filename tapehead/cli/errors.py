@@ -105,7 +105,13 @@ def recover_hint(path: str) -> str:
 def report_repair(tape: tapehead.Writer) -> None:
     """Say so if opening the tape closed a torn tail. Call it before appending."""
     if tape.repaired:
-        output.warn(f"{tape.path}: {describe_repair(tape[-1])}.")
+        warn_repair(tape.path, tape[-1])
+
+
+def warn_repair(path: str, repair: tapehead.Frame) -> None:
+    """Tell of a torn tail that this command closed. If it held whole frames, the engine's warning has told already."""
+    if not repair.json()["frames"]:
+        output.warn(f"{path}: {describe_repair(repair)}.")
 
 
 def describe_repair(frame: tapehead.Frame) -> str:

@@ -104,7 +104,7 @@ def _bad_line_printer(path: str) -> Callable[[int, str], None]:
 def _report(result: transcripts.Imported, as_json: bool) -> None:
     if result.repair is not None:
         with tapehead.open(result.tape) as tape:
-            output.warn(f"{result.tape}: {errors.describe_repair(tape[result.repair])}.")
+            errors.warn_repair(result.tape, tape[result.repair])
     if result.bad_lines > max(2, result.lines // 2):
         output.warn(f'{result.source}: most lines are bad. If it is indented JSON, pass it through "jq -c ." first.')
     if result.looks_like:

@@ -22,7 +22,7 @@ def command(path: str, wait: float, as_json: bool) -> int:
     if report.repaired:
         with tapehead.open(path) as tape:
             repair = next(iter(tape.replay(kinds="tape.repair", reverse=True, on_damage=lambda error: None)))
-        output.warn(f"{path}: {errors.describe_repair(repair)}.")
+        errors.warn_repair(path, repair)
     if report.checked_from:
         checked = output.size(report.size - report.checked_from)
         output.warn(f'{path}: only the last {checked} were checked. Run "tapehead verify" to check it all.')

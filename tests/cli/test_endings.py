@@ -13,7 +13,7 @@ import pytest
 
 import tapehead
 from tapehead.cli import output
-from tests.cli.conftest import PROGRAM, record
+from tests.cli.conftest import PROGRAM, record, torn
 
 CHAT = b'{"role": "user", "content": "hello, world"}\n{"role": "assistant", "content": "hi"}\n'
 SIZE_LIMIT = 1 << 20
@@ -158,6 +158,13 @@ def test_a_warning_is_one_plain_line_once_for_each_command(cli, monkeypatch):
     monkeypatch.setattr(tapehead, "open", open_and_warn)
     for _ in range(2):
         assert cli("export", "t.tape") == (0, CHAT, "tapehead: t.tape: mind\\nthe gap\n")
+
+
+@pytest.mark.parametrize("command", ["append torn.tape", "recover torn.tape", "import chat.jsonl -o torn.tape"])
+def test_voided_frames_are_told_of_once(command):
+    torn("torn.tape")
+    done = run_after("", *command.split(), input=b"")
+    assert (done.stderr.count(b"1 whole frame"), b"salvage --voids" in done.stderr) == (1, True)
 
 
 def test_the_hook_shows_a_warning_as_one_plain_line():
