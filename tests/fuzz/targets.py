@@ -157,7 +157,7 @@ def _verify_and_salvage(path):
         return
     salvaged = tapehead.salvage(path, path.with_name("b.tape"), voids=True)
     copy = tapehead.verify(salvaged.path)
-    added = report.torn.frames + 1 if report.torn else 0  # displaced frames, and a repair that tells of the tail
+    added = salvaged.torn.frames + 1 if salvaged.torn else 0  # displaced frames, and a repair that tells of the tail
     assert copy.status == "intact" and report.frames <= copy.frames <= report.frames + added
 
 

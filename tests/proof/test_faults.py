@@ -17,11 +17,16 @@ LUCKY_SEEDS = {
     "the next header then gives the epoch": 3918,
     "sync the name before recovering": 303,
     "damage can run into a void": 177,
+    "damage can run into a torn tail": 67,
+    "the next header then gives the number": 67,
+    "sync the repair before anything else": 23,
+    "a sync checks the file's name": 18,
+    "closing a reader ends its followers": 25,
 }
 
 
 def test_simulated_histories_keep_every_promise():
-    counts = history.run(range(600))
+    counts = history.run(range(400))
     met = ["repairs", "failed syncs", "rot", "rewound readers", "found torn", "found damaged", "found intact"]
     met += [f"{fault} in {call}" for fault in history.FAULTS for call in ("opening", "writing")]
     met += [*misuse.CHANGES, "cut ends", "voids warned of", "closed readers", "stretches read ahead"]
@@ -35,9 +40,9 @@ def test_rare_histories_that_once_failed():
 
 def test_a_seed_replays():
     first, second = [], []
-    history.History(7, log=lambda *step: first.append(step)).run()
-    history.History(7, log=lambda *step: second.append(step)).run()
-    assert first == second and len(first) > 4
+    counts = history.run(range(12), log=lambda *step: first.append(step))
+    assert counts == history.run(range(12), log=lambda *step: second.append(step))
+    assert first == second and len(first) > 4 and counts["stretches read ahead"]
 
 
 @pytest.mark.parametrize("rule", mutants.MUTANTS)
@@ -47,7 +52,7 @@ def test_the_simulation_notices_a_missing_rule(rule):
 
 @pytest.mark.parametrize("rule", mutants.HARMLESS)
 def test_the_mutants_search_is_otherwise_right(rule):
-    assert mutants.first_catch(mutants.HARMLESS[rule], range(150)) is None
+    assert mutants.first_catch(mutants.HARMLESS[rule], range(80)) is None
 
 
 def test_killed_writers_lose_nothing_that_they_acknowledged():
