@@ -14,8 +14,8 @@ class Taken(NamedTuple):
 
 
 class Bookmarks:
-    def __init__(self, path, counts):
-        self.path, self.counts, self.taken = path, counts, []
+    def __init__(self, history):
+        self.history, self.path, self.counts, self.taken = history, history.path, history.counts, []
 
     def check_and_add(self, inode):
         with tapehead.open(self.path) as tape:
@@ -39,5 +39,7 @@ class Bookmarks:
                 self.counts["bookmarks that held"] += 1
             else:
                 grown = inode.cache.startswith(taken.data) and len(inode.rot) == taken.rot
-                assert not grown, f"{taken.bookmark} does not hold, though the tape has only grown"
+                # With a repair's header gone, nothing shows how far back its void reached.
+                unsure = self.history.ledger.has_lost_repair()
+                assert unsure or not grown, f"{taken.bookmark} does not hold, though the tape has only grown"
                 self.counts["bookmarks that did not hold"] += 1

@@ -52,7 +52,7 @@ class History:
         self.starts_empty = seed % 10 == 7
         # What only looks on draws from here, so that a change to it leaves each seed's writes and faults alone.
         self.onlooker = Random(f"onlooker {seed}")
-        self.bookmarks = Bookmarks(PATH, self.counts)
+        self.bookmarks = Bookmarks(self)
 
     def run(self):
         """Raises if any promise is broken. Returns counts of what happened."""
