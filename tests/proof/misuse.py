@@ -201,7 +201,10 @@ def close_under_iterators(history):
                         given.append(frame)
                 except ValueError as error:
                     assert each is not follower and "is closed" in str(error), error
-    assert all(frames.get(frame.seq) == plain(frame) for frame in given), "a closed reader gave another file's frame"
+    for frame in given:
+        # Reverse replay may reach a right frame that reading from the front calls lost.
+        right = frames.get(frame.seq) == plain(frame) or history.ledger.allows(frame.seq, plain(frame))
+        assert right, "a closed reader gave another file's frame"
     history.counts["closed readers"] += 1
 
 

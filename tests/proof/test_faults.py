@@ -35,7 +35,7 @@ def test_simulated_histories_keep_every_promise():
 
 
 def test_rare_histories_that_once_failed():
-    history.run([9041, 13876, 14786, 22725, 39071, 40924, 92482])
+    history.run([9041, 13876, 14786, 22725, 29679, 39071, 40924, 92482])
 
 
 def test_a_seed_replays():
