@@ -1,6 +1,14 @@
 /* The Appender type and its methods. */
 #include "appender.h"
 
+#include <time.h>
+
+static inline int64_t now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_REALTIME, &time);
+    return (int64_t)time.tv_sec * 1000000 + time.tv_nsec / 1000;
+}
+
 static inline int check_open(Appender *self) {
     return TH_LIKELY(self->state == OPEN && !self->busy) ? 0 : appender_refuse(self);
 }
@@ -36,10 +44,12 @@ static inline bool sync_is_due(Appender *self, int64_t time) {
     return old || self->written.offset + self->formed + self->pending - self->synced.offset >= UNSYNCED_SIZE_MAX;
 }
 
-/* A check costs more than a small append, so a burst of appends shares one. Frames that are still in memory put it
- * off: a failed writer would drop them, whereas written they can be salvaged. */
+/* A check costs more than a small append, so only the first append after a pause makes one. Frames that are still in
+ * memory put it off: a failed writer would drop them, whereas written they can be salvaged. */
 static inline bool check_is_due(Appender *self, int64_t time) {
-    return (uint64_t)(time - self->checked_at) >= (uint64_t)self->check_interval && !self->pending && !self->formed;
+    uint64_t pause = (uint64_t)(time - self->appended_at);
+    self->appended_at = time;
+    return pause >= (uint64_t)self->check_interval && !self->pending && !self->formed;
 }
 
 /* Makes room for `size` more bytes of frames. Nothing can fail between this and their being packed. */

@@ -9,8 +9,6 @@
 #include "../segment.h"
 #include "lock.h"
 
-#include <time.h>
-
 enum { BUFFERED, FLUSH, SYNC };
 enum { CLOSED, OPEN, FAILED, FORKED };
 
@@ -59,19 +57,13 @@ typedef struct {
     unsigned long long count;
     th_place written, synced;
     th_written_header last_formed, last_written; /* of chunks with frames */
-    int64_t check_interval, checked_at;          /* microseconds */
+    int64_t check_interval, appended_at;         /* microseconds */
     uint64_t writeback_offset;
     uint64_t frames_end; /* the end of the last chunk that is no mark */
     uint64_t vouched;    /* frames that some header vouches for */
     int64_t sync_interval, unsynced_since; /* microseconds; -1 for never, 0 for nothing unsynced */
     th_segment segment;
 } Appender;
-
-static inline int64_t now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_REALTIME, &time);
-    return (int64_t)time.tv_sec * 1000000 + time.tv_nsec / 1000;
-}
 
 static inline uint8_t *pending_bytes(Appender *self) { return self->bytes + self->formed + TH_HEADER_SIZE; }
 

@@ -255,7 +255,6 @@ static int call_plainly(PyObject *callable) {
 static int check_file(Appender *self, bool for_sync) {
     uint64_t least = self->written.offset, size;
     th_written_header last = self->last_written;
-    self->checked_at = now();
     PyObject *result = PyObject_CallFunction(self->check, "Ky#O", (unsigned long long)last.offset, last.bytes,
                                              (Py_ssize_t)TH_HEADER_SIZE, for_sync ? Py_True : Py_False);
     return take_size(result, least, self->written.offset + self->formed, &size);

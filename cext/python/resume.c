@@ -39,7 +39,6 @@ PyObject *appender_start(Appender *self, PyObject *args, PyObject *keywords) {
     memcpy(self->last_formed.bytes, last_bytes, TH_HEADER_SIZE);
     self->last_written = self->last_formed;
     self->check_interval = check_interval;
-    self->checked_at = now();
     PyObject **slots[] = {&self->write, &self->sync, &self->check, &self->size,
                           &self->start_writeback, &self->start_window, &self->flush_mode};
     for (size_t i = 0; i < 7; i++) *slots[i] = Py_NewRef(callables[i]);

@@ -34,5 +34,5 @@ def command(path: str, new: str, voids: bool, as_json: bool) -> None:
     output.line(f"{new}: {output.plural(result.frames, 'frame')}, {', '.join(missing) or 'none lost'}")
     if result.voids_path is not None:
         output.line(f"{result.voids_path}: {output.plural(result.void_frames, 'frame')} from voids")
-    elif voids:
-        output.line("No void holds a whole frame.")
+        if result.void_frames < result.voided + (result.torn.frames if result.torn else 0):
+            output.line("The other whole frames were compressed together with damaged ones, and cannot be decoded.")

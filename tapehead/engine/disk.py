@@ -92,6 +92,10 @@ class File:
             raise NotATapeError("not a regular file. A tape is read by offset, so copy it to one first.", path)
         self._identity = status.st_dev, status.st_ino
         self.name_as(path)
+        if flags & os.O_RDWR and hasattr(os, "O_NOATIME"):
+            # A writer reads back its headers, and each read after a write would update the inode once more.
+            with ignoring_errors():  # only the owner may
+                fcntl.fcntl(raw, fcntl.F_SETFL, flags | os.O_NOATIME)
         self.write = raw.write
         self.start_writeback = partial(lib.th_system_start_writeback, raw.fileno())
         self._borrowers: list[Callable[[], None]] = []
@@ -135,7 +139,7 @@ class File:
             self._borrowers.remove(take_back)
 
     def size(self) -> int:
-        return self._ask(os.fstat).st_size
+        return self._ask(os.lseek, 0, os.SEEK_END)
 
     def version(self) -> object:
         status = self._ask(os.fstat)

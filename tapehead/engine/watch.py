@@ -5,7 +5,7 @@ import errno
 from tapehead.engine import disk
 
 CHECK_INTERVAL = 1000
-"""An append checks first, unless the last check is fewer microseconds old than this. A sync always checks."""
+"""An append checks first if this many microseconds have passed since the last one. A sync always checks."""
 
 
 class Watch:
