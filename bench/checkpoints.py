@@ -18,7 +18,7 @@ from typing import Annotated, TypedDict
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
 
-from tapehead.interop.langgraph import TapeSaver
+from tapehead.adapters.langgraph import TapeSaver
 
 CONFIG = {"configurable": {"thread_id": "bench"}}
 TEXT_SIZE = 1024

@@ -20,7 +20,7 @@ import zstandard
 
 from bench import common
 from bench.common import AGENTS, Run
-from tapehead.interop.transcripts import import_file
+from tapehead.transcripts import import_file
 
 run = partial(common.run, quiet=True)
 

@@ -20,8 +20,8 @@ import zstandard
 
 import tapehead
 from bench.common import AGENTS, MEASURED, Run, run
-from tapehead.interop.transcripts import import_file
-from tests.many.servers import dask_cluster, s3_bucket
+from tapehead.transcripts import import_file
+from tests.query.servers import dask_cluster, s3_bucket
 
 BY_TYPE = "SELECT data->>'type' AS type, count(*) AS n FROM frames GROUP BY ALL"
 # DuckDB's two ways to read JSONL. Neither reads these files without ignore_errors, since one line is bad.
@@ -118,7 +118,7 @@ def sql(corpus: Corpus, rounds: int) -> None:
 
 def filters(corpus: Corpus, rounds: int) -> None:
     """In one process, so that starting Python does not hide the proportion."""
-    from tapehead.interop.sql import connect
+    from tapehead.query.sql import connect
 
     def timed(paths: Path, **wanted: object) -> tuple[float, int]:
         start = time.perf_counter()
@@ -156,7 +156,7 @@ def filters(corpus: Corpus, rounds: int) -> None:
 
 
 def dask(corpus: Corpus, rounds: int) -> None:
-    from tapehead.interop.dask import read_tapes, verify_tapes
+    from tapehead.query.dask import read_tapes, verify_tapes
 
     paths = sorted(map(str, corpus.tapes.iterdir()))
     frames = sum(tapehead.verify(path).frames for path in corpus.originals) * corpus.copies

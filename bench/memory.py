@@ -37,7 +37,7 @@ IDLE_SECONDS = 10
 
 
 def vocabulary(transcripts: Path | None, scratch: Path) -> list[str]:
-    from tapehead.interop.transcripts import import_file
+    from tapehead.transcripts import import_file
 
     counts = Counter[str]()
     for number, path in enumerate(sorted(transcripts.rglob("*.jsonl")) if transcripts else ()):

@@ -25,12 +25,12 @@ from typing import NamedTuple
 import tapehead
 from bench.common import AGENTS, keep_bytecode, seconds
 from tapehead.extras import MissingExtraError
-from tapehead.interop.transcripts import import_into
 from tapehead.memory import Memory
 from tapehead.memory.embedder import DEFAULT_MODEL
 from tapehead.memory.injection import program
 from tapehead.memory.transcript import texts
 from tapehead.session import Session
+from tapehead.transcripts import import_into
 
 LIMIT = 10
 QUESTIONS = Path(__file__).with_name("recall_questions.tsv")

@@ -17,8 +17,8 @@ import sys
 import openai
 
 from tapehead import TapeError
-from tapehead.interop.openai import BrokenStreamError, chat
 from tapehead.session import Session, run
+from tapehead.session.clients.openai import BrokenStreamError, chat
 
 SYSTEM = (
     "You help with work on the user's machine through the shell tool. "

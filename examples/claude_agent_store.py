@@ -5,7 +5,7 @@ import sys
 
 from claude_agent_sdk import ClaudeAgentOptions, ResultMessage, query
 
-from tapehead.interop.claude_agent import TapeSessionStore
+from tapehead.adapters.claude_agent import TapeSessionStore
 
 
 async def main() -> None:

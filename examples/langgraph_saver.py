@@ -2,7 +2,7 @@
 
 from langgraph.graph import START, MessagesState, StateGraph
 
-from tapehead.interop.langgraph import TapeSaver
+from tapehead.adapters.langgraph import TapeSaver
 
 
 def reply(state: MessagesState) -> dict:

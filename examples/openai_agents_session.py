@@ -4,7 +4,7 @@ import sys
 
 from agents import Agent, Runner
 
-from tapehead.interop.openai_agents import TapeSession
+from tapehead.adapters.openai_agents import TapeSession
 
 agent = Agent(name="Assistant", instructions="Answer briefly.")
 result = Runner.run_sync(agent, " ".join(sys.argv[1:]) or "Hello", session=TapeSession("demo", "sessions"))

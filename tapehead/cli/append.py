@@ -5,7 +5,7 @@ import click
 
 import tapehead
 from tapehead.cli import errors, options, output
-from tapehead.interop.transcripts.stream import BLOCK_SIZE, split_lines
+from tapehead.transcripts import BLOCK_SIZE, split_lines
 
 
 def _check_kind(ctx: click.Context, param: click.Parameter, kind: str) -> str:

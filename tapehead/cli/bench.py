@@ -5,7 +5,7 @@ import click
 
 import tapehead
 from tapehead.cli import errors, options, output, throughput
-from tapehead.engine.labels import is_url
+from tapehead.engine import is_url
 
 
 @click.command("bench")

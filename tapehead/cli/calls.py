@@ -6,8 +6,8 @@ import click
 from tapehead.cli import errors, options, output
 from tapehead.cli.sessions import call_json, open_session
 from tapehead.format import jsontext
+from tapehead.messages import json_text
 from tapehead.session import Call
-from tapehead.session.values import json_text
 
 _HEADERS = ("frame", "result", "state", "id", "name")
 _ARGUMENTS_WIDTH = 60  # on a terminal, what the line has left

@@ -5,9 +5,8 @@ import click
 from tapehead.cli import errors, options, output, showing
 from tapehead.cli.sessions import call_json, open_session
 from tapehead.format import jsontext
-from tapehead.session import Context
-from tapehead.session.dialects.base import text_of, tool_name
-from tapehead.session.items import describe_message
+from tapehead.messages import text_of, tool_name
+from tapehead.session import Context, describe_message
 
 
 @click.command("context")

@@ -5,9 +5,9 @@ from typing import Any
 import click
 
 import tapehead
+from tapehead import transcripts
 from tapehead.cli import errors, options, output
-from tapehead.interop import transcripts
-from tapehead.interop.paths import replacing
+from tapehead.engine import replacing
 
 
 @click.command("export")
@@ -46,7 +46,7 @@ def command(paths: tuple[str, ...], target: str | None, format: str | None, skip
 
 
 def _export_parquet(paths: list[str], target: str, filters: dict[str, Any], outcome: errors.Outcome) -> None:
-    from tapehead.interop import arrow
+    from tapehead.query import arrow
 
     scan = arrow.Scan([arrow.Part(path) for path in paths], arrow.Wanted.of(**filters))
     with output.progress("Exporting", len(paths) if len(paths) > 1 else None) as advance:

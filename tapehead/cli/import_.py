@@ -6,9 +6,9 @@ from functools import partial
 import click
 
 import tapehead
+from tapehead import transcripts
 from tapehead.cli import errors, options, output
-from tapehead.interop import transcripts
-from tapehead.interop.transcripts.stores import find_sources, is_other_json
+from tapehead.transcripts import find_sources, is_other_json
 
 _BAD_LINES_SHOWN = 20  # of one file, on a terminal
 

@@ -4,7 +4,7 @@ import click
 
 import tapehead
 from tapehead.cli import ends, errors, options, output, parallel
-from tapehead.interop.paths import find_tapes
+from tapehead.engine import find_tapes
 
 
 class _Entry(NamedTuple):

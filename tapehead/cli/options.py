@@ -98,7 +98,7 @@ def find_tapes(given: tuple[str, ...], outcome: Outcome | None = None) -> list[s
 
     With an `outcome`, a folder that cannot be listed is reported there, and the search goes on.
     """
-    from tapehead.interop.paths import find_tapes
+    from tapehead.engine import find_tapes
 
     found = find_tapes(given, on_error=outcome.report if outcome else None)
     if not found:

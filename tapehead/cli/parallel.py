@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from tapehead.cli import output, signals
 from tapehead.cli.errors import Failure
-from tapehead.interop.paths import is_url
+from tapehead.engine import is_url
 
 Result = TypeVar("Result")
 

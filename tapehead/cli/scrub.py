@@ -7,8 +7,8 @@ import click
 
 import tapehead
 from tapehead.cli import errors, options, output
-from tapehead.interop.scrub import Scrubbed, SecretError, scrub
 from tapehead.memory import purge
+from tapehead.scrub import Scrubbed, SecretError, scrub
 
 _SECRET_FILE_SIZE_MAX = 1024 * 1024
 

@@ -43,7 +43,7 @@ def is_conversation(frame: Frame) -> bool:
     kind = frame.kind
     if not kind.startswith(("session.", "import.")) or kind.startswith("import.jsonl"):
         return False
-    from tapehead.session.frames import KINDS
+    from tapehead.session import KINDS
 
     return kind in KINDS
 

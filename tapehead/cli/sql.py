@@ -17,7 +17,7 @@ from tapehead.format import jsontext
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
-    from tapehead.interop.arrow import Scan
+    from tapehead.query.arrow import Scan
 
 # A table's columns are aligned over this many rows, so that a long result streams.
 _PAGE_ROWS = 10_000
@@ -49,8 +49,8 @@ def command(query: str, paths: tuple[str, ...], skip_damage: bool, width: int, a
       tapehead sql "select data->>'type' as type, count(*) from frames group by all" history/
     """
     duckdb = require("duckdb", "sql")
-    from tapehead.interop import sql  # before arrow, so that a missing package names this command's extra
-    from tapehead.interop.arrow import Part, Scan, Wanted
+    from tapehead.query import sql  # before arrow, so that a missing package names this command's extra
+    from tapehead.query.arrow import Part, Scan, Wanted
 
     if query != query.encode(errors="replace").decode():
         raise errors.Failure("the query is not UTF-8.")

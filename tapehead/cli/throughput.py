@@ -8,10 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
-from tapehead.engine.options import DURABILITIES
-from tapehead.engine.reader import Reader
-from tapehead.engine.verify import verify
-from tapehead.engine.writer import Writer
+from tapehead import Reader, Writer, verify
+from tapehead.engine import DURABILITIES
 from tapehead.format import jsontext
 
 # So that the slowest durability takes about a second.

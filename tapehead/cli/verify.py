@@ -53,7 +53,7 @@ def command(paths: tuple[str, ...], scheduler: str | None, as_json: bool) -> int
 def _verdicts(paths: list[str], scheduler: str | None, as_json: bool) -> Iterator[_Verdict]:
     if scheduler is None:
         return parallel.each(partial(_verify, as_json=as_json), paths, whole=True)
-    from tapehead.interop.dask import verify_tapes
+    from tapehead.query.dask import verify_tapes
 
     results = zip(paths, verify_tapes(paths, scheduler), strict=True)
     return (_judge(path, result, as_json) for path, result in results)

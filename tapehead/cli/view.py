@@ -1,10 +1,10 @@
 import click
 
 import tapehead
+from tapehead import view
 from tapehead.cli import errors, options, output
-from tapehead.interop import view
-from tapehead.interop.paths import replacing
-from tapehead.interop.view.entries import describe_voids
+from tapehead.engine import replacing
+from tapehead.view import describe_voids
 
 
 @click.command("view")

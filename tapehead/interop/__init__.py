@@ -1,1 +1,1 @@
-"""Other people's files and frameworks. Each module is imported by name, since most need an extra."""
+"""The names that release 1 gave to what is now in other packages. Nothing else belongs here."""

@@ -48,9 +48,8 @@ def injected(pieces: list[Piece], *names: str) -> list[Component]:
 def context(path: str) -> list[Component]:
     """The text of a session's next request. Images and ciphertext are not counted."""
     from tapehead.memory.item import RefusedError
-    from tapehead.session import Session
-    from tapehead.session.dialects.base import text_of
-    from tapehead.session.items import describe_message
+    from tapehead.messages import text_of
+    from tapehead.session import Session, describe_message
 
     with Session(path, readonly=True) as session:
         if (dialect := session.dialect) is None:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import tapehead
-from tapehead.engine.disk import StrPath
+from tapehead.engine import StrPath
 from tapehead.memory import database, frames, home, indexing, injection, rows, search
 from tapehead.memory.handover import Handover
 from tapehead.memory.injection import Piece
@@ -162,8 +162,8 @@ class Memory:
 
     def keep(self, transcript: StrPath, *, session: str | None = None) -> str:
         """Import what is new in a transcript, and return its tape's path. `session` is the harness's id for it."""
-        from tapehead.interop.transcripts import import_into
         from tapehead.memory.transcript import identify
+        from tapehead.transcripts import import_into
 
         os.stat(transcript)  # before a store is made for nothing
         home.prepare(self.root)

@@ -7,7 +7,7 @@ from itertools import chain
 from tapehead.memory.item import Item, Source, transcript_id
 from tapehead.memory.text import clip
 from tapehead.memory.trail import Fact, Trail
-from tapehead.session.sources.frames import skip_damage
+from tapehead.transcripts import skip_damage
 
 # Each kind of item, and the characters that it may take.
 SIZES = {

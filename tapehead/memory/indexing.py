@@ -13,8 +13,8 @@ from typing import TypeAlias
 
 import tapehead
 from tapehead import Bookmark, Frame, Reader
+from tapehead.engine import touched
 from tapehead.format import jsontext
-from tapehead.interop import touched
 from tapehead.memory import database, frames, losses
 from tapehead.memory import home as layout
 from tapehead.memory.database import MEMORY_TAPE, transaction

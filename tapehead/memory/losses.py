@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 
 from tapehead import Frame, Reader
-from tapehead.engine.salvage import LOST_KIND
-from tapehead.engine.voids import REPAIR_KIND
+from tapehead.engine import LOST_KIND, REPAIR_KIND
 from tapehead.memory.item import LOST, Item, Source, transcript_id
 
 _RANGES_SHOWN = 8

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
+from tapehead.engine import replacing
 from tapehead.format import jsontext
-from tapehead.interop.paths import replacing
 from tapehead.memory.home import find_worktree
 from tapehead.memory.injection import program
 from tapehead.memory.item import RefusedError

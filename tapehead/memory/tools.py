@@ -8,7 +8,7 @@ from tapehead.format import jsontext
 from tapehead.memory.item import storable
 from tapehead.memory.transcript import spelled
 from tapehead.session import Item
-from tapehead.session.sources.records import as_dict, as_text
+from tapehead.transcripts import as_dict, as_text
 
 _WRITES = re.compile(r"edit|write|create|patch|insert|replace|delete|remove|append|save", re.IGNORECASE)
 _PATH_KEYS = ("file_path", "path", "notebook_path", "filename", "file_name", "file")

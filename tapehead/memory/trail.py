@@ -9,10 +9,9 @@ from tapehead import DamagedTapeError, Frame, Reader
 from tapehead.memory import tools, transcript
 from tapehead.memory.item import storable
 from tapehead.memory.text import clip, one_line
+from tapehead.session import REWIND, describe
 from tapehead.session import Item as Event
-from tapehead.session import describe
-from tapehead.session.frames import REWIND
-from tapehead.session.sources.records import as_dict, as_text
+from tapehead.transcripts import as_dict, as_text
 
 K = TypeVar("K")
 V = TypeVar("V")

@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from tapehead import Frame, Reader
-from tapehead.interop import secrets
 from tapehead.memory.item import storable
 from tapehead.memory.text import TAG
+from tapehead.scrub import secrets
 from tapehead.session import Item, describe
-from tapehead.session.sources.frames import PARTS, PLAIN, skip_damage
-from tapehead.session.sources.records import as_dict, as_text, records
+from tapehead.transcripts import PARTS, PLAIN, as_dict, as_text, records, skip_damage
 
 _HEAD_FRAMES = 40
 _VALUES_MAX = 256  # each costs a pass over all of the tape's text

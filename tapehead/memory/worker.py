@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
+from tapehead.engine import touched
 from tapehead.extras import MissingExtraError
-from tapehead.interop import touched
 from tapehead.memory import database, home, indexing, rows
 
 if TYPE_CHECKING:

@@ -1,14 +1,17 @@
 """Messages on a tape: the context by replay, mending by appending, and deltas only live."""
 
+from tapehead.messages import Call, Context
+from tapehead.session.calls import every_call
 from tapehead.session.core import Session
 from tapehead.session.errors import CallStateError, MessageError, SessionError, UnknownCallError
-from tapehead.session.items import Item, describe, history
-from tapehead.session.ledger import Call
+from tapehead.session.frames import KINDS, REWIND
+from tapehead.session.items import Item, describe, describe_message, history
 from tapehead.session.live import Listener, LiveEvent, Stream
 from tapehead.session.loop import arun, run
-from tapehead.session.state import Context
 
 __all__ = [
+    "KINDS",
+    "REWIND",
     "Call",
     "CallStateError",
     "Context",
@@ -22,6 +25,8 @@ __all__ = [
     "UnknownCallError",
     "arun",
     "describe",
+    "describe_message",
+    "every_call",
     "history",
     "run",
 ]

@@ -6,13 +6,29 @@ from itertools import groupby
 from operator import itemgetter
 
 from tapehead import Reader
-from tapehead.session import events as ev
+from tapehead.messages import (
+    NOTHING,
+    PENDING,
+    RUNNABLE,
+    Call,
+    CallKey,
+    CallState,
+    Change,
+    Event,
+    Found,
+    Ledger,
+    Lost,
+    Message,
+    Request,
+    Restart,
+    Rewind,
+    State,
+    closed,
+    is_answered,
+    parse,
+)
 from tapehead.session import frames, loading
-from tapehead.session.dialects.base import NOTHING, Found
-from tapehead.session.events import CallKey, CallState, Event
 from tapehead.session.frames import OnDamage
-from tapehead.session.ledger import PENDING, RUNNABLE, Call, Ledger, Request, closed, is_answered
-from tapehead.session.state import State, parse
 
 
 def every_call(tape: Reader, at: int | None, on_damage: OnDamage, ids: Set[str] | None = None) -> Ledger:
@@ -25,7 +41,7 @@ def every_call(tape: Reader, at: int | None, on_damage: OnDamage, ids: Set[str] 
         while spans and spans[-1].stop <= seq:
             spans.pop()
         is_live = bool(spans) and seq in spans[-1]
-        if not isinstance(event, ev.Message):
+        if not isinstance(event, Message):
             whole.apply(event)
             if is_live:
                 live.apply(seq, event)
@@ -69,7 +85,7 @@ class _WholeTape:
         self._in_source: list[tuple[Request, int]] = []  # imported calls, each with a hash of its arguments
         self._gone: dict[tuple[str, int], list[Request]] = {}  # those that a rewritten source may bring again
 
-    def add(self, seq: int, event: ev.Message, found: Found) -> None:
+    def add(self, seq: int, event: Message, found: Found) -> None:
         for call in found[0] if event.imported else ():
             digest = hash(json.dumps(call.raw, sort_keys=True))
             self._in_source.append((call, digest))
@@ -80,16 +96,16 @@ class _WholeTape:
         self.ledger.note_results(seq, event, results)
 
     def apply(self, event: Event) -> None:
-        if isinstance(event, ev.Change):
+        if isinstance(event, Change):
             self.ledger.change(event.state, event.calls)
-        elif isinstance(event, ev.Lost):
+        elif isinstance(event, Lost):
             self.ledger.distrust()
-        elif isinstance(event, ev.Rewind | ev.Restart):
-            kept = event.to if isinstance(event, ev.Rewind) else -1
+        elif isinstance(event, Rewind | Restart):
+            kept = event.to if isinstance(event, Rewind) else -1
             while event.cut and self._in_source and self._in_source[-1][0].seq > kept:
                 call, digest = self._in_source.pop()
                 self._gone.setdefault((call.id, digest), []).append(call)
-            if isinstance(event, ev.Restart):
+            if isinstance(event, Restart):
                 self.ledger.restart()
 
 
@@ -115,7 +131,7 @@ def _read(tape: Reader, keys: Set[CallKey], on_damage: OnDamage) -> Iterator[Req
     for seq, events in groupby(frames.forward(tape, spans, on_damage), itemgetter(0)):
         ledger = Ledger()  # it numbers the calls that share an id
         for _, event in events:
-            if isinstance(event, ev.Message):
+            if isinstance(event, Message):
                 ledger.note_calls(seq, event, (parse(event.dialect, event.message) or NOTHING)[0])
         yield from (call for call in ledger.calls.values() if call.key in keys)
 
@@ -135,11 +151,11 @@ def states_on_return(then: Ledger, since: Iterable[tuple[int, Event]]) -> dict[C
 
 
 def _may_have_run(event: Event, idle: set[CallKey]) -> Iterable[CallKey]:
-    if isinstance(event, ev.Lost):
+    if isinstance(event, Lost):
         yield from idle
-    elif isinstance(event, ev.Change) and event.state not in RUNNABLE:
+    elif isinstance(event, Change) and event.state not in RUNNABLE:
         yield from idle.intersection(event.calls)
-    elif isinstance(event, ev.Message) and not event.refused:
+    elif isinstance(event, Message) and not event.refused:
         _, results = parse(event.dialect, event.message) or NOTHING
         for index, result in enumerate(results):
             named = event.answers[index] if index < len(event.answers) else None

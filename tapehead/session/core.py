@@ -11,17 +11,23 @@ from typing import Any, Self
 
 import tapehead
 from tapehead import Reader, TapeError, TapeWarning
+from tapehead.messages import (
+    DIALECTS,
+    Call,
+    Configure,
+    Context,
+    Json,
+    Malformed,
+    Message,
+    closed,
+    encode_states,
+    substitute,
+)
 from tapehead.session import calls, forking, frames, intake, losses
-from tapehead.session import events as ev
-from tapehead.session.dialects import DIALECTS
-from tapehead.session.dialects.base import Malformed
 from tapehead.session.errors import CallStateError, SessionError, UnknownCallError
-from tapehead.session.events import Json
 from tapehead.session.frames import OnDamage
 from tapehead.session.journal import Journal
-from tapehead.session.ledger import Call, closed, encode_states
 from tapehead.session.live import Listener, Stream
-from tapehead.session.state import Context, substitute
 
 _DIALECT_CHOICE = ", ".join(map(repr, DIALECTS))
 
@@ -128,7 +134,7 @@ class Session:
         with self._lock, self._journal as journal:
             frame = self.tape[journal.frame_number(seq)]
             events = frames.events_of(self.tape, frame)
-            metas = [event.meta for event in events if isinstance(event, ev.Message | ev.Configure)]
+            metas = [event.meta for event in events if isinstance(event, Message | Configure)]
             return metas[-1] if metas else None
 
     def listen(self, start: int | None = None) -> Listener:

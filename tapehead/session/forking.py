@@ -3,12 +3,11 @@
 import os
 
 from tapehead import DamagedTapeError, Frame, Reader
-from tapehead.engine.create import building
+from tapehead.engine import building
 from tapehead.format import jsontext
+from tapehead.messages import CallKey, CallState, encode_states
 from tapehead.session import frames
-from tapehead.session.events import CallKey, CallState
 from tapehead.session.frames import OnDamage
-from tapehead.session.ledger import encode_states
 
 
 def fork(

@@ -9,13 +9,25 @@ import msgspec
 
 from tapehead import DamagedTapeError, Frame, Reader
 from tapehead.format import jsontext
-from tapehead.session import events as ev
-from tapehead.session import sources
-from tapehead.session.dialects.base import check_content
+from tapehead.messages import (
+    Aborted,
+    CallKey,
+    CallState,
+    Change,
+    Compaction,
+    Configure,
+    Event,
+    Json,
+    Lost,
+    Message,
+    Replace,
+    Rewind,
+    check_content,
+)
 from tapehead.session.errors import SessionError
-from tapehead.session.events import CallKey, CallState, Event, Json
-from tapehead.session.sources.frames import OnDamage as OnDamage
-from tapehead.session.sources.records import as_dict, records
+from tapehead.transcripts import OnDamage as OnDamage
+from tapehead.transcripts import as_dict, records
+from tapehead.transcripts import reading as sources
 
 CONFIG = "session.config"
 MESSAGE = "session.message"
@@ -39,7 +51,7 @@ SETUP_KINDS = sources.SETUP_KINDS | {CONFIG}
 _GAP_MAX = 1000
 
 
-class _OwnMessage(ev.Message, gc=False):
+class _OwnMessage(Message, gc=False):
     imported: bool = False
     answers: tuple[tuple[int, int] | None, ...] = ()
     defer: tuple[str, ...] = ()
@@ -67,20 +79,20 @@ def decode(kind: str, seq: int, payload: Any) -> Sequence[Event]:
     if kind == MESSAGE:
         return (msgspec.convert(payload | {"encodable": False}, _OwnMessage),)
     body = msgspec.convert(payload, _Other)
-    changes = [ev.Change(state, keys) for state, keys in body.states.items()]
+    changes = [Change(state, keys) for state, keys in body.states.items()]
     if kind == CONFIG:
         settings = {key: payload[key] for key in ("system", "tools") if key in payload}
         if body.system is not None:
             check_content(body.system, frozenset())
-        return (ev.Configure(body.dialect, settings, payload.get("meta")),)
+        return (Configure(body.dialect, settings, payload.get("meta")),)
     if kind == COMPACT and body.message is not None and 0 <= body.keep_from < seq:
-        return [ev.Compaction(body.dialect, [body.message], body.keep_from, setup=body.setup), *changes]
+        return [Compaction(body.dialect, [body.message], body.keep_from, setup=body.setup), *changes]
     if kind == REWIND and 0 <= body.to < seq:
-        return [ev.Rewind(body.to, body.dialect or None), *changes]
+        return [Rewind(body.to, body.dialect or None), *changes]
     if kind == REPLACE:
-        return (ev.Replace(body.dialect, body.target, body.message),)
+        return (Replace(body.dialect, body.target, body.message),)
     if kind == ABORTED:
-        return (ev.Aborted(body.error),)
+        return (Aborted(body.error),)
     if kind in (DISPATCH, DEFER, MEND):
         return changes
     raise ValueError(f"frame {seq} does not point at an earlier frame")
@@ -101,12 +113,12 @@ def _events_of(tape: Reader, frame: Frame) -> Sequence[Event]:
         try:
             return decode(kind, frame.seq, frame.json())
         except (ValueError, TypeError, msgspec.ValidationError):
-            return (ev.Lost(range(frame.seq, frame.seq + 1)),)
+            return (Lost(range(frame.seq, frame.seq + 1)),)
     if kind == LOST:
-        return (ev.Lost(range(frame.seq, frame.seq + 1)),)
+        return (Lost(range(frame.seq, frame.seq + 1)),)
     if kind == REPAIR and tape.may_have_lost(frame):
         voided = as_dict(next(iter(records(frame.data)), None)).get("frames")
-        return (ev.Lost(range(frame.seq, frame.seq), voided if type(voided) is int else 0),)
+        return (Lost(range(frame.seq, frame.seq), voided if type(voided) is int else 0),)
     return sources.read(tape, frame) if kind in sources.KINDS else ()
 
 
@@ -114,7 +126,7 @@ def torn_off(tape: Reader, count: int) -> list[tuple[int, Event]]:
     """The event, if any, that a repair of the torn tail would give as the frame `count`."""
     if (torn := tape.torn) is None or not tape.may_have_lost():
         return []
-    return [(count, ev.Lost(range(count, count), torn.frames))]
+    return [(count, Lost(range(count, count), torn.frames))]
 
 
 def within(tape: Reader, spans: Sequence[range], on_damage: OnDamage) -> Iterator[Frame | range]:
@@ -161,7 +173,7 @@ def forward(tape: Reader, spans: Sequence[range], on_damage: OnDamage) -> Iterat
     """Every event in some ascending spans of frames, with Lost where `on_damage` let damage pass."""
     for frame in within(tape, spans, on_damage):
         if isinstance(frame, range):
-            yield frame.start, ev.Lost(frame)
+            yield frame.start, Lost(frame)
             continue
         if frame.kind == MESSAGE:
             try:  # most frames, so straight from the bytes
@@ -191,7 +203,7 @@ def backward(tape: Reader, start: int, stop: int, kinds: Set[str], on_damage: On
             stop = frame.seq
             for event in reversed(events_of(tape, frame)):
                 yield frame.seq, event
-                if isinstance(event, ev.Rewind):
+                if isinstance(event, Rewind):
                     stop = event.to + 1
             if frame.seq - stop > _GAP_MAX:
                 break

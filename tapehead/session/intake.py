@@ -7,12 +7,7 @@ from typing import Any
 import msgspec
 
 from tapehead.format import jsontext
-from tapehead.session import events as ev
-from tapehead.session.dialects import DIALECTS
-from tapehead.session.dialects.base import Dialect, Found, Malformed, check_content
-from tapehead.session.events import Json
-from tapehead.session.ledger import Ledger, Request
-from tapehead.session.values import encode
+from tapehead.messages import DIALECTS, Dialect, Found, Json, Ledger, Malformed, Message, Request, check_content, encode
 
 # Python parses JSON only as deep as its stack has room, and what is written must be readable from anywhere.
 DEPTH_MAX = 256
@@ -23,7 +18,7 @@ _OPENINGS = {name: b'{"dialect":"%s","message":' % name.encode() for name in DIA
 class Incoming(msgspec.Struct):
     """A message on its way to the tape. Its event holds a copy, so the caller may go on changing theirs."""
 
-    event: ev.Message
+    event: Message
     found: Found
     body: bytes
 
@@ -117,7 +112,7 @@ def _object(value: Any) -> Json:
 
 def _incoming(dialect: Dialect, message: Json, body: bytes) -> Incoming:
     # JSON that is UTF-8 can hold a lone surrogate only as an escape.
-    event = ev.Message(dialect.name, message, imported=False, encodable=b"\\ud" not in body)
+    event = Message(dialect.name, message, imported=False, encodable=b"\\ud" not in body)
     return Incoming(event, dialect.parse(message), body)
 
 

@@ -8,15 +8,27 @@ from typing import Any, Literal, TypeAlias
 
 import tapehead
 from tapehead import Frame, Reader
-from tapehead.session import events as ev
+from tapehead.messages import (
+    DIALECTS,
+    Aborted,
+    Change,
+    Compaction,
+    Configure,
+    Event,
+    Json,
+    Ledger,
+    Message,
+    Replace,
+    Restart,
+    Rewind,
+    clean,
+    is_blank,
+    parse,
+    text_of,
+    tool_name,
+)
 from tapehead.session import frames
-from tapehead.session.dialects import DIALECTS
-from tapehead.session.dialects.base import text_of, tool_name
-from tapehead.session.events import Event
 from tapehead.session.frames import OnDamage
-from tapehead.session.ledger import Ledger
-from tapehead.session.state import parse
-from tapehead.session.values import clean, is_blank
 
 ItemType: TypeAlias = Literal[
     "message",
@@ -63,7 +75,7 @@ def history(
         ledger = Ledger()
         for frame in reader.replay(start, stop, kinds=list(frames.KINDS), on_damage=on_damage):
             events = frames.events_of(reader, frame)
-            news = [event for event in events if not (isinstance(event, ev.Message) and event.again)]
+            news = [event for event in events if not (isinstance(event, Message) and event.again)]
             yield from _items(frame.seq, frame.time, news, ledger)
 
 
@@ -72,43 +84,43 @@ def describe(tape: Reader, frame: Frame) -> list[Item]:
     return list(_items(frame.seq, frame.time, frames.events_of(tape, frame), Ledger()))
 
 
-def describe_message(dialect: str, message: ev.Json) -> list[Item]:
+def describe_message(dialect: str, message: Json) -> list[Item]:
     """The items of one message of a context. Their `seq` and `time` are 0."""
-    return list(_message(0, 0.0, ev.Message(dialect, message), Ledger()))
+    return list(_message(0, 0.0, Message(dialect, message), Ledger()))
 
 
 def _items(seq: int, time: float, events: Sequence[Event], ledger: Ledger) -> Iterator[Item]:
     for event in events:
         match event:
-            case ev.Message():
+            case Message():
                 yield from _message(seq, time, event, ledger)
-            case ev.Configure(settings=settings):
+            case Configure(settings=settings):
                 if "system" in settings:
                     yield Item(seq, time, "system", "system", clean(text_of(settings["system"])))
                 if "tools" in settings:
                     tools = clean(settings["tools"] or [])
                     yield Item(seq, time, "tools", text=", ".join(map(tool_name, tools)), arguments=tools)
-            case ev.Compaction():
+            case Compaction():
                 # Without keep_from, the messages repeat earlier ones.
                 told = event.summary or ("" if event.keep_from is None else _text(event.dialect, event.messages))
                 yield Item(seq, time, "compaction", text=clean(told), target=event.keep_from)
-            case ev.Restart():
+            case Restart():
                 ledger.restart()
                 yield Item(seq, time, "restart")
-            case ev.Rewind():
+            case Rewind():
                 yield Item(seq, time, "rewind", target=event.to)
-            case ev.Replace():
+            case Replace():
                 told = _text(event.dialect, [event.message] if event.message else [])
                 yield Item(seq, time, "replace", text=told, target=event.target)
-            case ev.Change():
+            case Change():
                 for key in event.calls:
                     name = ledger.calls[key].name if key in ledger.calls else None
                     yield Item(seq, time, "state", text=event.state, call_id=key.id, name=name, call_seq=key.seq)
-            case ev.Aborted():
+            case Aborted():
                 yield Item(seq, time, "aborted", "assistant", clean(event.error), error=True)
 
 
-def _message(seq: int, time: float, event: ev.Message, ledger: Ledger) -> Iterator[Item]:
+def _message(seq: int, time: float, event: Message, ledger: Ledger) -> Iterator[Item]:
     if (found := parse(event.dialect, event.message)) is None:
         return
     dialect = DIALECTS[event.dialect]
@@ -132,6 +144,6 @@ def _message(seq: int, time: float, event: ev.Message, ledger: Ledger) -> Iterat
         call.raw, call.part = None, {}  # the ledger outlives the frame
 
 
-def _text(dialect: str, messages: Sequence[ev.Json]) -> str:
+def _text(dialect: str, messages: Sequence[Json]) -> str:
     items = (item for message in messages for item in describe_message(dialect, message))
     return "\n".join(item.text for item in items if item.text)

@@ -5,15 +5,24 @@ from typing import Self
 
 from tapehead import Bookmark, Reader, Writer
 from tapehead.format import jsontext
+from tapehead.messages import (
+    DIALECTS,
+    RUNNABLE,
+    Call,
+    CallKey,
+    CallState,
+    Dialect,
+    Event,
+    Json,
+    Malformed,
+    Request,
+    State,
+    encode_states,
+)
 from tapehead.session import calls, frames, intake, loading
-from tapehead.session.dialects import DIALECTS
-from tapehead.session.dialects.base import Dialect, Malformed
 from tapehead.session.errors import CallStateError, MessageError, SessionError, UnknownCallError
-from tapehead.session.events import CallKey, CallState, Event, Json
 from tapehead.session.frames import OnDamage
-from tapehead.session.ledger import RUNNABLE, Call, Request, encode_states
 from tapehead.session.live import Audience
-from tapehead.session.state import State
 
 
 class Journal:

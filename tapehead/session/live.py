@@ -12,8 +12,8 @@ from typing import Any, Self
 import tapehead
 from tapehead import Reader, TapeError, Writer
 from tapehead.format import jsontext
+from tapehead.messages import Json
 from tapehead.session.errors import SessionError
-from tapehead.session.events import Json
 from tapehead.session.frames import OnDamage
 from tapehead.session.loading import move_bookmark
 

@@ -4,19 +4,18 @@ from collections.abc import Callable, Iterator
 from itertools import chain
 
 from tapehead import Bookmark, DamagedTapeError, Reader, TapeRewoundError
-from tapehead.session import events as ev
-from tapehead.session import frames, sources
-from tapehead.session.events import Event
+from tapehead.messages import Compaction, Configure, Event, Lost, Message, Restart, Rewind, State
+from tapehead.session import frames
 from tapehead.session.frames import OnDamage
-from tapehead.session.sources.frames import skip_damage
-from tapehead.session.state import State
+from tapehead.transcripts import reading as sources
+from tapehead.transcripts import skip_damage
 
 
 def load(tape: Reader, stop: int, on_damage: OnDamage) -> State:
     """The state after the first `stop` frames. It reads only what the last compaction kept."""
     state = State()
     for seq, event in _live_events(tape, *live_spans(tape, stop), on_damage):
-        if isinstance(event, ev.Message):
+        if isinstance(event, Message):
             state.add(seq, event)
         else:
             state.apply(seq, event)
@@ -28,7 +27,7 @@ def advance(state: State, tape: Reader, start: int, stop: int, on_damage: OnDama
     """Bring a state that has seen `start` frames up to `stop`."""
     rewound = False
     for seq, event in frames.forward(tape, [range(start, stop)], on_damage):
-        if isinstance(event, ev.Rewind):
+        if isinstance(event, Rewind):
             # Each going back costs the whole context, so after one it is cheaper to load.
             if rewound or (earlier := state.back_at(event.to)) is None:
                 return load(tape, stop, on_damage)
@@ -51,26 +50,26 @@ def check(tape: Reader, stop: int, on_damage: OnDamage) -> str | None:
     return state.dialect or sources.dialect_of(tape, stop)
 
 
-def live_spans(tape: Reader, stop: int) -> tuple[list[range], ev.Compaction | None]:
+def live_spans(tape: Reader, stop: int) -> tuple[list[range], Compaction | None]:
     """The runs of frames that no rewind has undone, from where the last compaction keeps; and its setup."""
     # Damage that matters lies in the spans, and reading those reports it.
     rewinds: list[tuple[int, Event]] = []
     compaction = None
     floor = 0
     for seq, event in frames.backward(tape, 0, stop, frames.COMPACTION_KINDS, skip_damage):
-        if isinstance(event, ev.Rewind):
+        if isinstance(event, Rewind):
             rewinds.append((seq, event))
-        elif isinstance(event, ev.Restart):
+        elif isinstance(event, Restart):
             floor = seq
             break
-        elif isinstance(event, ev.Compaction):
+        elif isinstance(event, Compaction):
             floor = seq if event.keep_from is None else min(event.keep_from, seq)
-            compaction = ev.Compaction(event.dialect, setup=event.setup)
+            compaction = Compaction(event.dialect, setup=event.setup)
             rewinds += frames.backward(tape, floor, seq, frozenset(), skip_damage)
             break
     spans = []
     for seq, event in rewinds:
-        if isinstance(event, ev.Rewind):
+        if isinstance(event, Rewind):
             spans.append(range(seq, stop))
             stop = event.to + 1
     spans.append(range(min(floor, stop), stop))
@@ -78,29 +77,29 @@ def live_spans(tape: Reader, stop: int) -> tuple[list[range], ev.Compaction | No
 
 
 def _live_events(
-    tape: Reader, spans: list[range], compaction: ev.Compaction | None, on_damage: OnDamage
+    tape: Reader, spans: list[range], compaction: Compaction | None, on_damage: OnDamage
 ) -> Iterator[tuple[int, Event]]:
     setup = [] if compaction is None else _setup(tape, spans[0].start, compaction, on_damage)
     return chain(setup, frames.forward(tape, spans, on_damage))
 
 
-def _setup(tape: Reader, stop: int, compaction: ev.Compaction, on_damage: OnDamage) -> list[tuple[int, Event]]:
+def _setup(tape: Reader, stop: int, compaction: Compaction, on_damage: OnDamage) -> list[tuple[int, Event]]:
     """The events that set the system prompt and the tools, from frames before `stop`."""
     if compaction.setup is None:
         return _search_setup(tape, stop, on_damage)
     spans = [range(at, at + 1) for at in sorted(set(compaction.setup)) if 0 <= at < stop]
     events = frames.forward(tape, spans, on_damage)
-    return [(seq, event) for seq, event in events if isinstance(event, ev.Configure | ev.Lost)]
+    return [(seq, event) for seq, event in events if isinstance(event, Configure | Lost)]
 
 
 def _search_setup(tape: Reader, stop: int, on_damage: OnDamage) -> list[tuple[int, Event]]:
     found: list[tuple[int, Event]] = []
     missing = {"system", "tools"}
     for seq, event in frames.backward(tape, 0, stop, frames.SETUP_KINDS, on_damage):
-        if isinstance(event, ev.Configure) and missing & event.settings.keys():
+        if isinstance(event, Configure) and missing & event.settings.keys():
             found.append((seq, event))
             missing -= event.settings.keys()
-        if isinstance(event, ev.Restart) or not missing:
+        if isinstance(event, Restart) or not missing:
             break
     return found[::-1]
 

@@ -8,11 +8,9 @@ from functools import partial
 from typing import Any, TypeAlias
 
 from tapehead import FrameTooLargeError
+from tapehead.messages import DIALECTS, RUNNABLE, Call, Context
 from tapehead.session.core import Session, describe_error
-from tapehead.session.dialects import DIALECTS
 from tapehead.session.errors import MessageError
-from tapehead.session.ledger import RUNNABLE, Call
-from tapehead.session.state import Context
 
 REFUSED = "The user refused this call, so it was not run."
 

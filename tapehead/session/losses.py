@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tapehead.session.events import Lost
+from tapehead.messages import Lost
 
 _PARTS_NAMED = 8
 

@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from tapehead.interop._adapting.views import views
-from tapehead.interop._adapting.writers import writers
+from tapehead.adapters.views import views
+from tapehead.adapters.writers import writers
 
 os.environ.update(OPENAI_AGENTS_DISABLE_TRACING="1", LANGSMITH_TRACING="false", LANGCHAIN_TRACING_V2="false")
 

@@ -5,7 +5,7 @@ import uuid
 
 class Claude:
     def __init__(self, root, **options):
-        from tapehead.interop.claude_agent import TapeSessionStore
+        from tapehead.adapters.claude_agent import TapeSessionStore
 
         self.store = TapeSessionStore(root, **options)
 
@@ -23,7 +23,7 @@ class Claude:
 
 class OpenAI:
     def __init__(self, root, **options):
-        from tapehead.interop.openai_agents import TapeSession
+        from tapehead.adapters.openai_agents import TapeSession
 
         self.session = lambda name: TapeSession(name, root, **options)
 
@@ -41,7 +41,7 @@ class LangGraph:
     """A checkpoint for each text. It also holds the last texts as a list, so that frames refer to each other."""
 
     def __init__(self, root, **options):
-        from tapehead.interop.langgraph import TapeSaver
+        from tapehead.adapters.langgraph import TapeSaver
 
         self.saver = TapeSaver(root, **options)
         self.texts = {}

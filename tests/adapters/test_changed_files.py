@@ -7,9 +7,9 @@ import shutil
 import pytest
 
 import tapehead
-from tapehead.interop._adapting import writers
-from tapehead.interop.scrub import scrub
-from tapehead.interop.secrets import MARKER
+from tapehead.adapters import writers
+from tapehead.scrub import scrub
+from tapehead.scrub.secrets import MARKER
 from tests.adapters.drivers import DRIVERS, Claude
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*whole frame")

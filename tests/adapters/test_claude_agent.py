@@ -11,7 +11,7 @@ sdk = pytest.importorskip("claude_agent_sdk")
 import anyio  # noqa: E402
 from claude_agent_sdk.testing import run_session_store_conformance  # noqa: E402
 
-from tapehead.interop.claude_agent import TapeSessionStore  # noqa: E402
+from tapehead.adapters.claude_agent import TapeSessionStore  # noqa: E402
 
 KEY = {"project_key": "p", "session_id": "s"}
 SUB = {**KEY, "subpath": "subagents/agent-1"}

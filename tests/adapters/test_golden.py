@@ -34,7 +34,7 @@ def test_a_golden_tape_has_every_kind_of_the_spec(name):
 
 def test_claude_agent(tmp_path):
     pytest.importorskip("claude_agent_sdk")
-    from tapehead.interop.claude_agent import TapeSessionStore
+    from tapehead.adapters.claude_agent import TapeSessionStore
 
     golden, store = install("claude-agent", tmp_path), TapeSessionStore(tmp_path)
     key = golden["key"]
@@ -45,7 +45,7 @@ def test_claude_agent(tmp_path):
 
 def test_openai_agents(tmp_path):
     pytest.importorskip("agents")
-    from tapehead.interop.openai_agents import TapeSession
+    from tapehead.adapters.openai_agents import TapeSession
 
     golden = install("openai-agents", tmp_path)
     assert asyncio.run(TapeSession(golden["session_id"], tmp_path).get_items()) == golden["items"]
@@ -55,7 +55,7 @@ def test_langgraph(tmp_path):
     pytest.importorskip("langgraph")
     from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
-    from tapehead.interop.langgraph import TapeSaver
+    from tapehead.adapters.langgraph import TapeSaver
 
     def value(typed):
         return serde.loads_typed((typed[0], bytes.fromhex(typed[1])))

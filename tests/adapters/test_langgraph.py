@@ -17,7 +17,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, Send, interrupt
 
 import tapehead
-from tapehead.interop.langgraph import TapeSaver
+from tapehead.adapters.langgraph import TapeSaver
 
 CONFIG = {"configurable": {"thread_id": "t"}}
 

@@ -14,8 +14,8 @@ from langgraph.checkpoint.base import empty_checkpoint
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 import tapehead
-from tapehead.interop._adapting.views import views
-from tapehead.interop.langgraph import TapeSaver, _thread
+from tapehead.adapters.langgraph import TapeSaver, _thread
+from tapehead.adapters.views import views
 
 ROOT = {"configurable": {"thread_id": "t", "checkpoint_ns": ""}}
 SERDE = JsonPlusSerializer(pickle_fallback=True)

@@ -10,7 +10,7 @@ agents = pytest.importorskip("agents")
 from agents.testing.model import ScriptedModel, assistant_message, function_call  # noqa: E402
 
 import tapehead  # noqa: E402
-from tapehead.interop.openai_agents import TapeSession  # noqa: E402
+from tapehead.adapters.openai_agents import TapeSession  # noqa: E402
 
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),

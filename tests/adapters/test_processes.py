@@ -15,7 +15,7 @@ import time
 import pytest
 
 import tapehead
-from tapehead.interop._adapting import views, writers
+from tapehead.adapters import views, writers
 from tests.adapters.drivers import DRIVERS
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
@@ -224,6 +224,6 @@ def test_views_are_bounded(make, monkeypatch):
     ],
 )
 def test_a_missing_framework_names_its_extra(module, package, extra):
-    code = f"import sys; sys.modules[{package!r}] = None; import tapehead.interop.{module}"
+    code = f"import sys; sys.modules[{package!r}] = None; import tapehead.adapters.{module}"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert f'pip install ".[{extra}]"' in done.stderr

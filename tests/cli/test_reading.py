@@ -11,7 +11,7 @@ import pytest
 import tapehead
 from tapehead.session import Session
 from tests.cli.conftest import PROGRAM, damaged, record, torn
-from tests.importing import samples
+from tests.transcripts import samples
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ import pytest
 
 import tapehead
 from tests.cli.conftest import PROGRAM, damaged, record, spawn, torn
-from tests.importing import samples
+from tests.transcripts import samples
 
 
 def payloads(path):

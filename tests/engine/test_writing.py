@@ -258,5 +258,14 @@ def test_a_closed_tape_says_so(path):
 
 def test_importing_loads_the_engine_and_nothing_above(run):
     loaded = set(run("print(*sys.modules)").split())
-    above = {"tapehead.session", "tapehead.interop", "tapehead.memory", "tapehead.cli", "click", "rich", "asyncio"}
+    above = {
+        "tapehead.session",
+        "tapehead.messages",
+        "tapehead.transcripts",
+        "tapehead.memory",
+        "tapehead.cli",
+        "click",
+        "rich",
+        "asyncio",
+    }
     assert "tapehead.engine.writer" in loaded and not loaded & above

@@ -59,7 +59,7 @@ def test_a_diverged_copy_that_has_the_same_last_frame(memory, copies, more, aski
 
 
 def test_a_change_within_one_tick_of_the_file_systems_clock(memory, copies, monkeypatch):
-    from tapehead.interop import touched
+    from tapehead.engine import touched
 
     path, copy = copies
     add(path, "walrus mine"), add(copy, "walrus hers")
@@ -71,7 +71,7 @@ def test_a_change_within_one_tick_of_the_file_systems_clock(memory, copies, monk
 
 
 def test_the_prompt_hook_needs_no_write_lock_after_a_remember(memory, store, monkeypatch):
-    monkeypatch.setattr("tapehead.interop.touched._TICK", 10**12)
+    monkeypatch.setattr("tapehead.engine.touched._TICK", 10**12)
     memory.remember("walrus one")
     with closing(sqlite3.connect(store / "index" / "search.db", isolation_level=None)) as db:
         db.execute("BEGIN IMMEDIATE")

@@ -4,11 +4,11 @@ import time
 import pytest
 
 import tapehead
-from tapehead.interop.transcripts import import_into
 from tapehead.memory import frames, gathering
 from tapehead.memory.home import SESSION_VARIABLES
 from tapehead.memory.text import tokens
 from tapehead.session import Session, history
+from tapehead.transcripts import import_into
 from tests.memory.conftest import injected, texts
 from tests.memory.samples import assistant, call, claude, codex, result, user
 

@@ -6,9 +6,9 @@ import warnings as python_warnings
 import pytest
 
 import tapehead
-from tapehead.interop.scrub import scrub
 from tapehead.memory import Memory, frames
 from tapehead.memory.home import MEMORIES
+from tapehead.scrub import scrub
 from tapehead.session import Session
 from tests.memory.conftest import spawn_hook
 

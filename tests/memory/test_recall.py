@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tapehead
-from tapehead.interop.transcripts import import_into
 from tapehead.memory import RefusedError, frames, search
 from tapehead.memory.terms import terms
 from tapehead.session import Session
+from tapehead.transcripts import import_into
 from tests.memory.conftest import injected, texts
 from tests.memory.samples import assistant, call, claude, result, user
 

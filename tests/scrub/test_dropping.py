@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import tapehead
-from tapehead.interop.scrub import scrub
+from tapehead.scrub import scrub
 from tests.cli.conftest import cli as cli
 from tests.cli.conftest import record
 from tests.scrub.fakes import API_KEY

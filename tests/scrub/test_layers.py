@@ -7,16 +7,16 @@ import shutil
 import pytest
 
 import tapehead
+from tapehead import transcripts as importing
 from tapehead.cli import main
-from tapehead.interop import transcripts as importing
-from tapehead.interop.scrub import scrub
-from tapehead.interop.secrets import MARKER
 from tapehead.memory import Memory
+from tapehead.scrub import scrub
+from tapehead.scrub.secrets import MARKER
 from tapehead.session import Session
 from tests.adapters.drivers import DRIVERS
-from tests.importing.samples import claude, jsonl, result, text, use
 from tests.scrub.fakes import API_KEY, DATABASE_URL, PASSWORD, letters
 from tests.scrub.support import holds, payloads, tear, write
+from tests.transcripts.samples import claude, jsonl, result, text, use
 
 
 @pytest.fixture
@@ -161,7 +161,7 @@ def test_langgraph_messages_bytes_and_pickles(cli, tmp_path):
     from langgraph.checkpoint.base import empty_checkpoint
     from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
-    from tapehead.interop.langgraph import TapeSaver
+    from tapehead.adapters.langgraph import TapeSaver
 
     def values(key, padded):
         messages = [HumanMessage(f"{n} {key}", id=str(n)) for n in range(10)]

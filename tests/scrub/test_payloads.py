@@ -9,10 +9,10 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from tapehead.interop.scrub import SecretError, scrub
-from tapehead.interop.scrub._finder import Finder
-from tapehead.interop.scrub._payloads import Cleaner
-from tapehead.interop.secrets import MARKER
+from tapehead.scrub import SecretError, scrub
+from tapehead.scrub._finder import Finder
+from tapehead.scrub._payloads import Cleaner
+from tapehead.scrub.secrets import MARKER
 from tests.scrub import fakes
 from tests.scrub.fakes import letters
 from tests.scrub.support import payloads, write

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tapehead.interop.secrets import MARKER, mask
-from tapehead.session.values import SCRUB_MARKER
+from tapehead.messages.values import SCRUB_MARKER
+from tapehead.scrub.secrets import MARKER, mask
 from tests.scrub import fakes
 from tests.scrub.fakes import letters
 

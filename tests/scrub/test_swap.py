@@ -12,8 +12,8 @@ import pytest
 
 import tapehead
 from tapehead.engine import disk, watch
-from tapehead.interop.scrub import scrub
-from tapehead.interop.secrets import MARKER
+from tapehead.scrub import scrub
+from tapehead.scrub.secrets import MARKER
 from tests.scrub.fakes import API_KEY
 from tests.scrub.support import holds, payloads, tear, write
 

@@ -3,8 +3,8 @@
 import anthropic
 import openai
 
-from tapehead.interop.anthropic import messages
-from tapehead.interop.openai import chat, responses
+from tapehead.session.clients.anthropic import messages
+from tapehead.session.clients.openai import chat, responses
 
 SCHEMA = {"type": "object", "properties": {"name": {"type": "string"}}}
 TOOLS = {

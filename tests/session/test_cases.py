@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from tapehead.messages.dialects.base import MAY_HAVE_RUN, NOT_RUN
 from tapehead.session import Session, SessionError, run
-from tapehead.session.dialects.base import MAY_HAVE_RUN, NOT_RUN
 from tests.session import rules
 from tests.session.speak import assistant, outline, reasoning, results, states, stored, user
 

@@ -11,9 +11,9 @@ pytest.importorskip("openai")
 pytest.importorskip("anthropic")
 
 import tapehead
-from tapehead.interop.openai import BrokenStreamError
+from tapehead.messages.dialects.base import MAY_HAVE_RUN
 from tapehead.session import Session, arun, run
-from tapehead.session.dialects.base import MAY_HAVE_RUN
+from tapehead.session.clients.openai import BrokenStreamError
 from tests.session.clients import TOOLS, client_for, model_for
 from tests.session.provider import Provider, Reply
 from tests.session.speak import outline, results, states, stored, user

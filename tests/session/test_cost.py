@@ -6,11 +6,11 @@ import tracemalloc
 import pytest
 
 from tapehead.cli import main
-from tapehead.interop.transcripts import import_file
 from tapehead.session import Session
+from tapehead.transcripts import import_file
 from tests.engine.helpers import count_reads
-from tests.importing import samples
 from tests.session.speak import assistant, outline, states, user
+from tests.transcripts import samples
 
 
 def noise(seed, size=1000):

@@ -4,7 +4,7 @@ import copy
 
 import pytest
 
-from tapehead.interop.secrets import MARKER
+from tapehead.scrub.secrets import MARKER
 from tapehead.session import Session
 from tests.session import rules
 from tests.session.speak import assistant, outline, reasoning, result, stored, user

@@ -11,8 +11,8 @@ import pytest
 
 pytest.importorskip("openai")
 
+from tapehead.messages.dialects.base import MAY_HAVE_RUN
 from tapehead.session import Session
-from tapehead.session.dialects.base import MAY_HAVE_RUN
 from tapehead.session.loop import REFUSED
 from tests.session.provider import Provider, Reply
 from tests.session.speak import results, states

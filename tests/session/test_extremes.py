@@ -9,9 +9,9 @@ import pytest
 
 import tapehead
 from tapehead.cli import main
-from tapehead.interop.transcripts import import_file
 from tapehead.session import Session
-from tests.importing import samples
+from tapehead.transcripts import import_file
+from tests.transcripts import samples
 
 COMMANDS = ["calls", "calls --json", "context", "context --json", "cat", "view -o -", "fork new.tape"]
 CLAUDE = [samples.claude(1, "user", "Go."), samples.claude(2, "assistant", [samples.use("c1", "dig", key="VALUE")])]

@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
+from tapehead.messages.dialects.base import MAY_HAVE_RUN, NOT_RUN
 from tapehead.session import arun, run
-from tapehead.session.dialects.base import MAY_HAVE_RUN, NOT_RUN
 from tapehead.session.loop import REFUSED
 from tests.session import rules
 from tests.session.speak import assistant, outline, results, states, user

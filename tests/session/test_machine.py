@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
 import tapehead
+from tapehead.messages.dialects.base import MAY_HAVE_RUN, NOT_RUN
 from tapehead.session import CallStateError, MessageError, Session, SessionError, UnknownCallError
-from tapehead.session.dialects.base import MAY_HAVE_RUN, NOT_RUN
 from tests.session import rules
 from tests.session.speak import assistant, outline, result, results, user
 

@@ -6,8 +6,8 @@ import threading
 import pytest
 
 import tapehead
+from tapehead.messages.dialects.base import MAY_HAVE_RUN, NOT_RUN
 from tapehead.session import CallStateError, MessageError, Session, SessionError, UnknownCallError, history
-from tapehead.session.dialects.base import MAY_HAVE_RUN, NOT_RUN
 from tests.session import rules
 from tests.session.speak import DIALECTS, assistant, outline, result, results, states, stored, user
 
@@ -199,7 +199,7 @@ def test_ctrl_c_between_the_write_and_the_bookkeeping(s, monkeypatch):
         monkeypatch.undo()
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("tapehead.session.state.State.add", interrupt)
+    monkeypatch.setattr("tapehead.messages.context.State.add", interrupt)
     with pytest.raises(KeyboardInterrupt):
         s.add(user("written"))
     assert s.context().messages == [user("written")]

@@ -7,9 +7,9 @@ import tracemalloc
 
 import pytest
 
-from tapehead.interop.transcripts import import_file
+from tapehead.messages.context import State
 from tapehead.session import CallStateError, Session, frames, loading
-from tapehead.session.state import State
+from tapehead.transcripts import import_file
 from tests.session import rules
 from tests.session.speak import assistant, result, states, user
 

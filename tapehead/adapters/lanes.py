@@ -1,0 +1,74 @@
+"""Runs an adapter's work off the event loop: a tape's writes in the order of the calls, reads at once."""
+
+import asyncio
+import contextvars
+import os
+import threading
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from typing import Any, TypeVar
+
+from tapehead.adapters.writers import WRITERS_MAX
+
+T = TypeVar("T")
+
+
+class Lanes:
+    """A queue for each tape. The threads are its own, since they may wait long for another process."""
+
+    def __init__(self) -> None:
+        self._reset()
+
+    def _reset(self) -> None:
+        self._pool = ThreadPoolExecutor(WRITERS_MAX, "tapehead-lane")
+        self._queues: dict[str, deque[tuple[Future[Any], Callable[[], Any]]]] = {}
+        self._lock = threading.Lock()
+
+    def submit(self, lane: str, work: Callable[[], T]) -> Future[T]:
+        future: Future[T] = Future()
+        future.set_running_or_notify_cancel()  # a write that was asked for happens, whoever stops waiting
+        with self._lock:
+            if lane not in self._queues:
+                self._pool.submit(self._drain, lane)
+                self._queues[lane] = deque()
+            self._queues[lane].append((future, partial(contextvars.copy_context().run, work)))
+        return future
+
+    def _drain(self, lane: str) -> None:
+        while True:
+            with self._lock:
+                if not self._queues[lane]:
+                    del self._queues[lane]
+                    return
+                future, work = self._queues[lane].popleft()
+            try:
+                future.set_result(work())
+            except BaseException as error:
+                future.set_exception(error)
+
+
+_lanes = Lanes()
+os.register_at_fork(after_in_child=_lanes._reset)
+
+
+async def in_order(lane: str, work: Callable[[], T]) -> T:
+    future = _lanes.submit(lane, work)
+    return await (asyncio.wrap_future(future) if _on_asyncio() else in_thread(future.result))
+
+
+async def in_thread(work: Callable[[], T]) -> T:
+    if _on_asyncio():
+        return await asyncio.to_thread(work)
+    import anyio.to_thread  # claude-agent-sdk brings it, and also runs on trio
+
+    return await anyio.to_thread.run_sync(work, abandon_on_cancel=True)
+
+
+def _on_asyncio() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True

@@ -1,0 +1,9 @@
+"""A checkpointer for LangGraph. spec/adapters.md has the frames."""
+
+from tapehead.extras import require
+
+require("langgraph.checkpoint.base", "langgraph")
+
+from tapehead.adapters.langgraph._saver import TapeSaver  # noqa: E402
+
+__all__ = ["TapeSaver"]

@@ -1,0 +1,3 @@
+from tapehead.adapters.langgraph import TapeSaver
+
+__all__ = ["TapeSaver"]

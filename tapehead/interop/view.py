@@ -1,0 +1,3 @@
+from tapehead.view import PageTooLargeError, render
+
+__all__ = ["PageTooLargeError", "render"]

@@ -1,0 +1,194 @@
+"""Tool calls: which result answers which call, and the state that each call is in."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from tapehead.format import jsontext
+from tapehead.messages.events import CallKey, CallState, Json, Message
+from tapehead.messages.values import clean
+
+PENDING: frozenset[CallState] = frozenset({"requested", "deferred", "dispatched"})
+RUNNABLE: frozenset[CallState] = frozenset({"requested", "deferred", "not_run"})
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """A tool call as it stood when it was asked for."""
+
+    id: str
+    name: str
+    arguments: Any  # parsed, or the model's own text where that is not JSON
+    seq: int
+    result_seq: int | None
+    error: bool
+    state: CallState
+    nth: int = 0  # tells apart the calls of one frame that share an id
+    freeform: bool = False  # the tool takes text, not a JSON object
+
+
+class Request(msgspec.Struct, eq=False, gc=False):
+    """A call inside a message. The dialect finds it, and a Ledger fills in the rest."""
+
+    id: str
+    name: str
+    raw: Any
+    part: Json  # the block or item that holds it
+    encoded: bool = False  # `raw` is JSON text
+    seq: int = -1
+    nth: int = 0
+    state: CallState = "requested"
+    result_seq: int | None = None
+    error: bool = False
+
+    @property
+    def key(self) -> CallKey:
+        return CallKey(self.seq, self.id, self.nth)
+
+    def take_state(self, other: "Request") -> None:
+        self.state, self.result_seq, self.error = other.state, other.result_seq, other.error
+
+    def arguments(self) -> Any:
+        if not self.encoded:
+            return clean(self.raw)
+        try:
+            return clean(jsontext.loads(clean(self.raw).strip().encode() or b"{}"))
+        except (ValueError, RecursionError):
+            return clean(self.raw)
+
+    def snapshot(self) -> Call:
+        freeform = not self.encoded and isinstance(self.raw, str)
+        where = (self.seq, self.result_seq)
+        return Call(self.id, self.name, self.arguments(), *where, self.error, self.state, self.nth, freeform)
+
+
+class Answer(msgspec.Struct, eq=False, gc=False):
+    """A result inside a message. The dialect finds it, and a Ledger fills in the rest."""
+
+    id: str
+    part: Json
+    error: bool = False
+    seq: int = -1
+    call: Request | None = None
+
+
+class Ledger:
+    """The calls of the frames that it has been shown, in order."""
+
+    def __init__(self) -> None:
+        self.calls: dict[tuple[int, str, int], Request] = {}
+        # Pending calls whose own frames are no longer in view.
+        self.strays: dict[CallKey, CallState] = {}
+        self._by_id: dict[str, list[Request]] = {}
+        self._early: dict[str, Answer] = {}
+        self._distrusted = True  # no call has come or changed since `distrust`, which runs for each lost frame
+
+    def note_calls(self, seq: int, event: Message, calls: Sequence[Request]) -> None:
+        for call in calls:
+            self._distrusted = False
+            call.seq = seq
+            if (same := self._by_id.get(call.id)) is None:
+                self._by_id[call.id] = [call]
+            else:
+                call.nth = same[-1].nth + 1 if same[-1].seq == seq else 0
+                same.append(call)
+            self.calls[seq, call.id, call.nth] = call
+            if event.imported:
+                call.state = "unknown"
+                if (result := self._early.pop(call.id, None)) is not None:
+                    _pair(call, result)
+            elif event.defer and call.id in event.defer:
+                call.state = "deferred"
+
+    def note_results(self, seq: int, event: Message, results: Sequence[Answer]) -> None:
+        answers = iter(event.answers)
+        for result in results:
+            result.seq = seq
+            if event.error:
+                result.error = True
+            named = next(answers, None)
+            call = self.calls.get((named[0], result.id, named[1])) if named else self.newest_open(result.id)
+            if call is not None:
+                _pair(call, result)
+            elif stray := self._stray(result, named):
+                del self.strays[stray]
+            elif event.imported and result.id not in self._by_id:
+                # Only in a transcript: elsewhere it would pass for the result of a call that has yet to run.
+                self._early.setdefault(result.id, result)
+
+    def _stray(self, result: Answer, named: tuple[int, int] | None) -> CallKey | None:
+        return max((key for key in self.strays if is_answered(key, result, named)), default=None)
+
+    def newest_open(self, call_id: str, taken: Sequence[Request] = ()) -> Request | None:
+        """The open call that an id names: in the newest frame that has one, the first."""
+        found = None
+        for call in reversed(self._by_id.get(call_id, ())):
+            if found is not None and call.seq != found.seq:
+                break
+            if call.state != "returned" and call not in taken:
+                found = call
+        return found
+
+    def find(self, which: str | Call) -> Request | None:
+        """For an id, its newest open call, or else the newest of all."""
+        if isinstance(which, Call):
+            return self.calls.get((which.seq, which.id, which.nth))
+        same = self._by_id.get(which) if isinstance(which, str) else None
+        return (self.newest_open(which) or same[-1]) if same else None
+
+    def change(self, state: CallState, keys: Iterable[CallKey]) -> None:
+        self._distrusted = False
+        for key in keys:
+            if (call := self.calls.get(key)) is not None:
+                # Release 1 mended a call to `not_run` even when a void may have taken its dispatch.
+                if call.state != "unknown" or state not in RUNNABLE:
+                    call.state, call.result_seq, call.error = state, None, False
+            elif state in PENDING:
+                self.strays[key] = state
+            else:
+                self.strays.pop(key, None)
+
+    def distrust(self) -> None:
+        """After lost frames, no call is known not to have run."""
+        if not self._distrusted:
+            self.change("unknown", [call.key for call in self.calls.values() if call.state in RUNNABLE])
+            self.strays.clear()
+            self._distrusted = True
+
+    def pending(self) -> dict[CallKey, CallState]:
+        return self.strays | {call.key: call.state for call in self.calls.values() if call.state in PENDING}
+
+    def forget(self, before: int) -> None:
+        """Let go of the calls and results in earlier frames."""
+        self.calls = {key: call for key, call in self.calls.items() if call.seq >= before}
+        self._early = {call_id: result for call_id, result in self._early.items() if result.seq >= before}
+        self._by_id = {}
+        for call in self.calls.values():
+            self._by_id.setdefault(call.id, []).append(call)
+
+    def restart(self) -> None:
+        """A new run's results answer only its own calls."""
+        self._by_id, self._early = {}, {}
+
+
+def closed(state: CallState) -> CallState:
+    """What a pending call becomes when nobody is going to finish it."""
+    return "unknown" if state == "dispatched" else "not_run"
+
+
+def is_answered(key: CallKey, result: Answer, named: tuple[int, int] | None) -> bool:
+    return key.id == result.id and named in (None, (key.seq, key.nth))
+
+
+def _pair(call: Request, result: Answer) -> None:
+    call.state, call.result_seq, call.error = "returned", result.seq, result.error
+    result.call = call
+
+
+def encode_states(states: dict[CallKey, CallState]) -> Json:
+    grouped: Json = {}
+    for key, state in sorted(states.items()):
+        grouped.setdefault(state, []).append(list(key))
+    return grouped

@@ -1,0 +1,277 @@
+"""The live context: what a tape's events add up to, and the request that it makes. No I/O."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from operator import itemgetter
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from tapehead.messages import events as ev
+from tapehead.messages.calls import PENDING, Call, Ledger, Request
+from tapehead.messages.dialects import DIALECTS
+from tapehead.messages.dialects.base import Dialect, Draft, Entry, Found, Malformed
+from tapehead.messages.events import Event, Json
+from tapehead.messages.values import clean
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    """A request that the provider accepts. It is the caller's own copy."""
+
+    system: Any  # text, the provider's blocks, or None
+    tools: list[Json]
+    messages: list[Json]
+    seqs: list[int | None]  # each message's first frame; None for a stand-in
+    pending: list[Call]  # still requested, deferred or dispatched
+    dialect: str | None
+
+
+def parse(dialect: str, message: Any) -> Found | None:
+    """The calls and results of a stored message, or None if it is of no use to its dialect."""
+    try:
+        return DIALECTS[dialect].parse(message) if type(message) is dict and dialect in DIALECTS else None
+    except Malformed:
+        return None
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+class State:
+    def __init__(self) -> None:
+        self.dialect: str | None = None
+        self.settings: dict[str, tuple[int, Any]] = {}  # `system` and `tools`, each with its frame
+        self.summary: list[Entry] = []  # stands before the entries, although its frame is later
+        self.entries: list[Entry] = []
+        self.replacements: dict[int, Json] = {}
+        self.ledger = Ledger()
+        self._response: str | None = None
+        self._encodable = True  # no entry has a lone surrogate
+        # The events that add up to this state, so that going back reads nothing. They reach back to `_floor`.
+        self._log: list[tuple[int, Event]] = []
+        self._floor = 0
+        self._has_lost = False  # spares most contexts a pass over the log
+
+    def setting(self, name: str) -> Any:
+        return self.settings[name][1] if name in self.settings else None
+
+    def apply(self, seq: int, event: Event) -> None:
+        """Take in one event. A Rewind undoes nothing here: it chooses the frames that a State is shown."""
+        if isinstance(event, ev.Message):
+            self.add(seq, event)
+            return
+        if isinstance(event, ev.Change):
+            self.ledger.change(event.state, event.calls)
+        elif isinstance(event, ev.Configure):
+            self.dialect = self.dialect or event.dialect
+            self.settings.update({name: (seq, value) for name, value in event.settings.items()})
+        elif isinstance(event, ev.Compaction):
+            self._compact(seq, event)
+        elif isinstance(event, ev.Restart):
+            self.dialect, self.settings = event.dialect, {}
+            self._keep(None)
+            self._shorten_log(seq, seq, ())
+        elif isinstance(event, ev.Replace):
+            if event.message is None:
+                self.replacements.pop(event.target, None)
+            else:
+                self.replacements[event.target] = event.message
+        elif isinstance(event, ev.Rewind):
+            self.dialect = self.dialect or event.dialect
+        elif isinstance(event, ev.Lost):
+            self.ledger.distrust()
+            self._has_lost = True
+        self._log.append((seq, event))
+
+    def add(self, seq: int, event: ev.Message, found: Found | None = None) -> None:
+        """Take in a message. `found` is what its dialect finds in it, where that is known already."""
+        self._log.append((seq, event))
+        if event.dialect != self.dialect:
+            if self.dialect is not None or (found or parse(event.dialect, event.message)) is None:
+                return
+            self.dialect = event.dialect
+        if found is None:
+            try:  # not through parse(), since this runs for every message at each opening
+                found = DIALECTS[event.dialect].parse(event.message)
+            except (Malformed, KeyError):
+                return
+        if not event.encodable:
+            self._encodable = False
+        calls, results = found
+        if calls:
+            self.ledger.note_calls(seq, event, calls)
+        joined = event.joined
+        if results:
+            self.ledger.note_results(seq, event, results)
+        elif event.response is not None or self._response is not None:
+            joined = joined or event.response == self._response
+            self._response = event.response
+        self.entries.append(Entry(seq, event.message, calls, results, joined))
+
+    def _compact(self, seq: int, event: ev.Compaction) -> None:
+        self.dialect = self.dialect or event.dialect
+        self._keep(event.keep_from)
+        for message in event.messages:
+            if event.keep_from is None:
+                self.apply(seq, ev.Message(event.dialect, message))
+            elif (found := parse(self.dialect, message)) is not None and not any(found):
+                self.summary.append(Entry(seq, message))
+        self._shorten_log(seq if event.keep_from is None else event.keep_from, seq, event.setup or ())
+
+    def _shorten_log(self, first: int, now: int, setup: Sequence[int]) -> None:
+        settings = {*setup, *(seq for seq, _ in self.settings.values())}
+        self._log = [
+            (seq, event)
+            for seq, event in self._log
+            if first <= seq < now or (seq in settings and isinstance(event, ev.Configure | ev.Lost))
+        ]
+        self._floor = now
+
+    def _keep(self, first: int | None) -> None:
+        self.summary, self._response = [], None
+        if first is None:
+            self.entries, self.replacements, self.ledger = [], {}, Ledger()
+        else:
+            self.entries = [entry for entry in self.entries if entry.seq >= first]
+            self.replacements = {seq: new for seq, new in self.replacements.items() if seq >= first}
+            self.ledger.forget(first)
+
+    def drop_messages(self) -> None:
+        """For a reader that wants only the ledger."""
+        self.summary, self.entries, self.replacements, self._log = [], [], {}, []
+
+    def losses(self) -> list[ev.Lost]:
+        """The lost frames that the context may have needed."""
+        return [event for _, event in self._log if type(event) is ev.Lost] if self._has_lost else []
+
+    def _log_index(self, seq: int) -> int | None:
+        """Where the log goes on after a frame; None if it does not reach that frame, or a rewind undid it."""
+        index = bisect_right(self._log, seq, key=itemgetter(0))
+        following = self._log[index][1] if index < len(self._log) else None
+        undone = isinstance(following, ev.Rewind) and following.to < seq
+        return None if undone or not index or seq < self._floor else index
+
+    def back_at(self, seq: int) -> "State | None":
+        """A new state as it was just after a frame, or None if that takes reading the tape."""
+        if (index := self._log_index(seq)) is None:
+            return None
+        earlier = State()
+        earlier.dialect = self.dialect
+        for logged in self._log[:index]:
+            earlier.apply(*logged)
+        return earlier
+
+    def events_after(self, seq: int) -> list[tuple[int, Event]] | None:
+        """The events of every later frame, or None if that takes reading the tape."""
+        if (index := self._log_index(seq)) is None:
+            return None
+        later = self._log[index:]
+        return None if any(isinstance(event, ev.Rewind) for _, event in later) else later
+
+    def at(self, seq: int) -> list[Entry]:
+        return [entry for entry in (*self.summary, *self.entries) if entry.seq == seq]
+
+    def context(self, strays: list[Call]) -> Context:
+        dialect = DIALECTS.get(self.dialect or "")
+        quick = self._encodable and not self.replacements
+        copied = quick and dialect is not None and dialect.copies
+        draft = self._render(self._shown(), msgspec.to_builtins if copied else _same)
+        # A summary gives at most one message, and all come first.
+        messages, rest = clean(draft.messages[: len(self.summary)]), draft.messages[len(self.summary) :]
+        messages += rest if copied else msgspec.to_builtins(rest) if quick else clean(rest)
+        pending = strays + [call.snapshot() for call in self.ledger.calls.values() if call.state in PENDING]
+        pending.sort(key=lambda call: call.seq)
+        system = dialect.system(draft.system) if dialect else None
+        return Context(clean(system), clean(draft.tools), messages, draft.seqs, pending, self.dialect)
+
+    def _render(self, entries: list[Entry], copy: Callable[[Any], Any] = _same) -> Draft:
+        draft = Draft(entries, self.setting("system"), self.setting("tools") or [], copy)
+        if self.dialect in DIALECTS:
+            DIALECTS[self.dialect].render(entries, draft)
+        return draft
+
+    def _shown(self) -> list[Entry]:
+        entries = self.summary + self.entries
+        return list(self._replaced(entries)) if self.replacements else entries
+
+    def _replaced(self, entries: list[Entry]) -> Iterator[Entry]:
+        """Entries with the replacements in place, and each result pointing at its call as now shown."""
+        originals: dict[int, list[Entry]] = {}
+        for entry in entries:
+            if entry.seq in self.replacements:
+                originals.setdefault(entry.seq, []).append(entry)
+        twins: dict[Request | None, Request] = {}
+        new = {
+            seq: substitute(self.dialect or "", group, self.replacements[seq], twins)
+            for seq, group in originals.items()
+        }
+        for entry in entries:
+            shown = new.get(entry.seq) or entry
+            if shown is entry or entry is originals[entry.seq][0]:
+                if any(result.call in twins for result in shown.results):
+                    results = [replace(r, call=twins.get(r.call, r.call)) for r in shown.results]
+                    shown = replace(shown, results=results)
+                yield shown
+
+    def cuts(self) -> list[int]:
+        entries = self._shown()
+        firsts = {entry.seq: entry for entry in reversed(entries)}
+        for entry in self.summary:
+            firsts.pop(entry.seq, None)
+        starts = [entry.seq for entry in self._render(entries).starts if firsts.get(entry.seq) is entry]
+        return list(_clear_of_calls(starts, list(self.ledger.calls.values())))
+
+    def last_turn(self, dialect: Dialect) -> list[Request]:
+        """The calls of the model's last response, unless someone has spoken since."""
+        turn: list[Entry] = []
+        for entry in reversed(self._shown()):
+            if dialect.only_results(entry):
+                continue
+            if dialect.role(entry.message) != "assistant":
+                break
+            if turn and not turn[-1].joined and not (turn[-1].calls and dialect.is_unfinished(entry)):
+                break
+            turn.append(entry)
+        return [call for entry in reversed(turn) for call in entry.calls]
+
+
+def substitute(
+    dialect: str, originals: Sequence[Entry], message: Json, twins: dict[Request | None, Request]
+) -> Entry | None:
+    """The entry that shows `message` in place of a frame; None if it has a call or result that the frame lacks.
+
+    `twins` learns which call of the new entry stands for which of the old.
+    """
+    if (found := parse(dialect, message)) is None:
+        return None
+    old_calls = [call for entry in originals for call in entry.calls]
+    old_results = [result for entry in originals for result in entry.results]
+    calls: dict[Request | None, Request] = {}
+    for call in found[0]:
+        if (old := next((c for c in old_calls if c.id == call.id and c not in calls), None)) is None:
+            return None
+        calls[old] = replace(old, name=call.name, raw=call.raw, part=call.part, encoded=call.encoded)
+    for result in found[1]:
+        if (was := next((r for r in old_results if r.id == result.id), None)) is None:
+            return None
+        old_results.remove(was)
+        result.seq, result.call, result.error = was.seq, was.call, result.error or was.error
+    twins.update(calls)
+    return Entry(originals[0].seq, message, list(calls.values()), found[1], originals[0].joined)
+
+
+def _clear_of_calls(starts: list[int], calls: list[Request]) -> Iterator[int]:
+    """The starts that lie neither between a call and its result nor after a pending call."""
+    spans = [sorted((call.seq, call.result_seq)) for call in calls if call.result_seq is not None]
+    spans.sort(reverse=True)
+    last = min((call.seq for call in calls if call.state in PENDING), default=None)
+    covered = -1
+    for seq in starts:
+        while spans and spans[-1][0] < seq:
+            covered = max(covered, spans.pop()[1])
+        if seq > covered and (last is None or seq <= last):
+            yield seq

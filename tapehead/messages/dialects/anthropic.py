@@ -1,0 +1,87 @@
+"""Anthropic's Messages."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tapehead.messages.calls import Answer, Request
+from tapehead.messages.dialects import anthropic_request, base
+from tapehead.messages.dialects.anthropic_request import THINKING, blocks_of
+from tapehead.messages.dialects.base import Dialect, Draft, Entry, Found, Malformed, without
+from tapehead.messages.events import Json
+
+_ROLES = ("user", "assistant", "system")
+_FOREIGN = frozenset({"input_text", "output_text", "input_image", "image_url", "function_call"})
+
+
+class Anthropic(Dialect):
+    name = "anthropic"
+    copies = True
+    foreign = _FOREIGN
+    result_parts = frozenset({"text", "image", "document", "search_result", "tool_reference"})
+
+    def parse(self, message: Json) -> Found:
+        role, content = message.get("role"), message.get("content")
+        if role not in _ROLES:
+            raise Malformed(f"'role' must be one of {', '.join(_ROLES)}, not {role!r}")
+        if message.get("tool_calls"):
+            raise Malformed("'tool_calls' belongs to another dialect")
+        if type(content) is str:
+            return base.NOTHING
+        calls, results = [], []
+        try:
+            for block in message["content"]:
+                kind = block["type"]
+                if kind == "tool_use":
+                    calls.append(_request(block, role))
+                elif kind == "tool_result":
+                    results.append(_answer(block, role))
+                elif kind != "thinking" and (kind != "text" or type(block["text"]) is not str):
+                    base.check_content([block], _FOREIGN)
+        except (KeyError, TypeError):
+            base.check_content(content, _FOREIGN)  # says what is wrong
+            raise
+        if type(content) is not list:
+            base.check_content(content, _FOREIGN)
+        return (calls or (), results or ()) if calls or results else base.NOTHING
+
+    def unpack(self, given: Json) -> tuple[list[Json], Json] | None:
+        if "usage" not in given and "stop_reason" not in given:
+            return None
+        message = {"role": given.get("role"), "content": given.get("content")}
+        return [message], without(given, "role", "content", "type")
+
+    def result(self, call: Request, output: Any, error: bool) -> Json:
+        block = {"type": "tool_result", "tool_use_id": call.id, "content": self.content(output)}
+        return {"role": "user", "content": [{**block, "is_error": True} if error else block]}
+
+    def only_results(self, entry: Entry) -> bool:
+        return bool(entry.results) and len(entry.results) == len(entry.message["content"])
+
+    def render(self, entries: Sequence[Entry], draft: Draft) -> None:
+        anthropic_request.render(entries, draft)
+
+    def system(self, prompt: Any) -> Any:
+        prompt = super().system(prompt)
+        return "" if isinstance(prompt, str) and prompt.isspace() else prompt
+
+    def said(self, message: Json) -> Iterator[tuple[bool, str]]:
+        blocks = blocks_of(message["content"])
+        yield True, base.text_of([block.get("thinking") for block in blocks])
+        apart = (*THINKING, "tool_use", "tool_result")
+        yield False, base.text_of([block for block in blocks if block["type"] not in apart])
+
+
+def _request(block: Json, role: object) -> Request:
+    call_id, name, given = block.get("id"), block.get("name"), block.get("input")
+    if role != "assistant" or type(call_id) is not str or type(name) is not str or type(given) is not dict:
+        raise Malformed("a tool_use block is the assistant's, with an 'id', a 'name' and an object 'input'")
+    return Request(call_id, name, given, block)
+
+
+def _answer(block: Json, role: object) -> Answer:
+    call_id, content = block.get("tool_use_id"), block.get("content")
+    if role != "user" or type(call_id) is not str:
+        raise Malformed("a tool_result block is the user's, with a string 'tool_use_id'")
+    if type(content) is not str and content is not None:
+        base.check_content(content, _FOREIGN)
+    return Answer(call_id, block, bool(block.get("is_error") or block.get("status") == "failed"))

@@ -1,0 +1,198 @@
+"""What every dialect provides, and the parts of building a request that they share."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar, TypeAlias
+
+import msgspec
+import xxhash
+
+from tapehead.messages.calls import RUNNABLE, Answer, Request
+from tapehead.messages.events import Json
+from tapehead.messages.values import is_blank, json_text
+
+# A stand-in says only whether the call may have run, so mending never changes what the model sees.
+NOT_RUN = "This call has not run: it was never started."
+MAY_HAVE_RUN = "This call was interrupted before its result was recorded. It may have run."
+
+Found: TypeAlias = tuple[Sequence[Request], Sequence[Answer]]
+NOTHING: Found = ((), ())
+
+_TEXT_TYPES = frozenset({"text", "input_text", "output_text"})
+_NOT_IN_ID = re.compile(r"[^A-Za-z0-9_-]")
+
+
+class Malformed(ValueError):
+    """Says what is wrong with a message."""
+
+
+class Entry(msgspec.Struct, eq=False, gc=False):
+    """A message of the live context."""
+
+    seq: int
+    message: Json
+    calls: Sequence[Request] = ()
+    results: Sequence[Answer] = ()
+    joined: bool = False  # it continues the response before it
+
+
+class Draft:
+    """A request in the making. It shares its parts with the entries, so a dialect copies what it changes.
+
+    A dialect that `copies` passes every part through `copy`, unless it is flat and a shallow copy will do.
+    """
+
+    def __init__(self, entries: Sequence[Entry], system: Any, tools: list[Any], copy: Callable[[Any], Any]) -> None:
+        self.copy = copy
+        self.system, self.tools = system, tools
+        self.messages: list[Json] = []
+        self.seqs: list[int | None] = []
+        self.starts: list[Entry] = []  # those with which the messages could begin
+        self.answers = {result.call: result for entry in entries for result in entry.results}
+
+    def put(self, message: Json, seq: int | None) -> None:
+        self.messages.append(message)
+        self.seqs.append(seq)
+
+
+class Dialect(ABC):
+    name: ClassVar[str]
+    copies: ClassVar[bool] = False
+    foreign: ClassVar[frozenset[str]]  # the types of block that only other providers know
+    result_parts: ClassVar[frozenset[str]]  # the types of block that a result's content may be made of
+
+    @abstractmethod
+    def parse(self, message: Json) -> Found:
+        """The calls and results of a message. Raises Malformed."""
+
+    @abstractmethod
+    def unpack(self, given: Json) -> tuple[list[Json], Json] | None:
+        """For a provider's whole response: its messages in request form, and the rest."""
+
+    @abstractmethod
+    def result(self, call: Request, output: Any, error: bool) -> Json:
+        """The message that answers a call."""
+
+    @abstractmethod
+    def render(self, entries: Sequence[Entry], draft: Draft) -> None:
+        """Turn entries into messages that the provider accepts."""
+
+    @abstractmethod
+    def said(self, message: Json) -> Iterator[tuple[bool, str]]:
+        """The text of a message, apart from its calls and results; each piece with whether it is thinking."""
+
+    def system(self, prompt: Any) -> Any:
+        """The system prompt as it is sent."""
+        return without_blanks(prompt) or None if isinstance(prompt, list) else prompt
+
+    def role(self, message: Json) -> str:
+        return str(message["role"])
+
+    def result_text(self, result: Answer) -> str:
+        return text_of(result.part.get("content"))
+
+    def only_results(self, entry: Entry) -> bool:
+        return bool(entry.results)
+
+    def is_unfinished(self, entry: Entry) -> bool:
+        """Whether the response that this entry belongs to may go on in the next one."""
+        return False
+
+    def continues(self, before: Json, message: Json) -> bool:
+        """Whether two messages that are added together are parts of one response."""
+        return False
+
+    def content(self, output: Any) -> str | list[Json]:
+        """A tool's output as a result's content: text and the provider's blocks as they are, else JSON."""
+        if isinstance(output, str):
+            return output
+        if isinstance(output, list) and output and all(self._is_result_part(part) for part in output):
+            return output
+        return "" if output is None else json_text(output)
+
+    def _is_result_part(self, part: Any) -> bool:
+        kind = part.get("type") if isinstance(part, dict) else None
+        if not isinstance(kind, str) or kind not in self.result_parts:
+            return False
+        return isinstance(part.get("text"), str) if kind in _TEXT_TYPES else len(part) > 1
+
+
+def stand_in(call: Request) -> str:
+    return NOT_RUN if call.state in RUNNABLE else MAY_HAVE_RUN
+
+
+def usable_id(call: Request, acceptable: bool, used: set[str]) -> str:
+    """The call's id, or one made from its place on the tape if the provider would refuse it."""
+    call_id = call.id
+    attempt = 0
+    while not acceptable or call_id in used:
+        place = json_text([call.seq, call.id, call.nth, attempt])
+        digest = xxhash.xxh3_64_hexdigest(place.encode())
+        call_id = f"{_NOT_IN_ID.sub('_', call.id[:27])}_{digest[:12]}"
+        acceptable = True
+        attempt += 1
+    used.add(call_id)
+    return call_id
+
+
+def usable_name(name: str, draft: Draft) -> str:
+    """OpenAI refuses some names that its own models invent. Other servers allow more, so a defined one stays."""
+    if (name and not _NOT_IN_ID.search(name)) or name in map(tool_name, draft.tools):
+        return name
+    return _NOT_IN_ID.sub("_", name) or "_"
+
+
+def tool_name(tool: Any) -> str:
+    if not isinstance(tool, dict):
+        return str(tool)
+    inner = tool.get("function") or tool.get("custom")
+    return str((inner if isinstance(inner, dict) else tool).get("name") or tool.get("type"))
+
+
+def without_blanks(blocks: list[Json]) -> list[Json]:
+    return [block for block in blocks if block["type"] not in _TEXT_TYPES or not is_blank(block["text"])]
+
+
+def without(message: Json, *keys: str) -> Json:
+    return {key: value for key, value in message.items() if key not in keys}
+
+
+def string(holder: Json, key: str, what: str) -> str:
+    value = holder.get(key)
+    if not isinstance(value, str):
+        raise Malformed(f"{what} needs a string {key!r}, not {type(value).__name__}")
+    return value
+
+
+def check_content(content: Any, foreign: frozenset[str]) -> None:
+    """Content is text, or blocks of which none has a type that only other providers know."""
+    if isinstance(content, str):
+        return
+    if not isinstance(content, list):
+        raise Malformed(f"content must be a string or a list of blocks, not {type(content).__name__}")
+    for block in content:
+        kind = block.get("type") if isinstance(block, dict) else None
+        if not isinstance(kind, str):
+            raise Malformed("each block of content must be an object with a 'type'")
+        if kind in foreign:
+            raise Malformed(f"a block of type {kind!r} belongs to another dialect")
+        if kind in _TEXT_TYPES and not isinstance(block.get("text"), str):
+            raise Malformed("a text block needs a string 'text'")
+
+
+def text_of(content: Any) -> str:
+    """Content for people: its text, and the type of each block that has none."""
+    texts, todo = [], [content]  # not recursive, since a transcript may nest as deep as JSON can be parsed
+    while todo:
+        part = todo.pop()
+        if isinstance(part, list):
+            todo += reversed(part)
+        elif not isinstance(part, dict):
+            texts.append("" if part is None else str(part))
+        elif "stdout" in part:
+            todo += [part.get("stderr"), part["stdout"]]
+        else:
+            text = part.get("text", part.get("refusal"))
+            texts.append(text if isinstance(text, str) else f"[{part.get('type', 'data')}]")
+    return "\n".join(filter(None, texts))

@@ -1,0 +1,235 @@
+"""Tapes as Arrow record batches, and as Parquet. docs/many-tapes.md is the manual."""
+
+from __future__ import annotations
+
+import os
+import struct
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import tapehead
+from tapehead import DamagedTapeError, NotATapeError, Reader, Torn
+from tapehead.engine import Columns, Kinds, OnDamage, StrPath, Time, find_tapes, is_url, replacing, select
+from tapehead.extras import require
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+else:
+    pa = require("pyarrow", "arrow")
+
+__all__ = ["SCHEMA", "scan", "write_parquet"]
+
+Paths = StrPath | Iterable[StrPath]
+
+SCHEMA = pa.schema(
+    [
+        ("tape", pa.large_string()),
+        ("seq", pa.int64()),
+        ("time", pa.timestamp("us", tz="UTC")),
+        ("kind", pa.large_string()),
+        ("data", pa.large_binary()),
+    ]
+)
+_TAPE_TYPE, *_FRAME_TYPES = SCHEMA.types
+
+REMOTE_THREADS = 16
+# Each row repeats its tape's path, which can be far longer than a frame.
+_BATCH_ROWS_MAX = 32 * 1024
+_ROW_GROUP_SIZE = 32 * 1024 * 1024
+
+
+def scan(
+    paths: Paths,
+    kinds: Kinds | None = None,
+    since: Time | None = None,
+    until: Time | None = None,
+    *,
+    internal: bool = False,
+    on_damage: OnDamage | None = None,
+) -> pa.RecordBatchReader:
+    """Stream the frames that `replay` gives, tape after tape. `paths` are files, folders, patterns or URLs."""
+    wanted = Wanted.of(kinds, since, until, internal, on_damage)
+    return Scan([Part(path) for path in tapes_in(paths)], wanted).reader()
+
+
+def write_parquet(
+    paths: Paths,
+    out: StrPath,
+    kinds: Kinds | None = None,
+    since: Time | None = None,
+    until: Time | None = None,
+    *,
+    internal: bool = False,
+    on_damage: OnDamage | None = None,
+) -> int:
+    """Write what `scan` gives to one Parquet file, whole or not at all, and return the count of rows."""
+    wanted = Wanted.of(kinds, since, until, internal, on_damage)
+    return Scan([Part(path) for path in tapes_in(paths)], wanted).write_parquet(out)
+
+
+def tapes_in(paths: Paths) -> list[str]:
+    """Finding none is an error, since an empty answer would hide a wrong folder."""
+    given: list[StrPath] = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    found = find_tapes(given)
+    if given and not found:
+        raise FileNotFoundError(f"{', '.join(map(str, given))}: no *.tape files here. Check the path.")
+    return found
+
+
+class Wanted(NamedTuple):
+    """The arguments of `replay` that apply to every tape."""
+
+    kinds: tuple[str, ...] | None
+    since: Time | None
+    until: Time | None
+    internal: bool
+    on_damage: OnDamage | None
+
+    @classmethod
+    def of(
+        cls,
+        kinds: Kinds | None = None,
+        since: Time | None = None,
+        until: Time | None = None,
+        internal: bool = False,
+        on_damage: OnDamage | None = None,
+    ) -> Wanted:
+        names = None if kinds is None else (kinds,) if isinstance(kinds, str) else tuple(kinds)
+        select(names, since, until, internal)  # a bad filter fails here, and not inside another engine
+        return cls(names, since, until, internal, on_damage)
+
+
+class Part(NamedTuple):
+    """The frames `start` to `stop` of one tape."""
+
+    path: str
+    start: int = 0
+    stop: int | None = None
+
+
+class Scan:
+    """Parts of tapes that can be read many times, by several threads at once, always with the same result."""
+
+    def __init__(self, parts: Sequence[Part], wanted: Wanted) -> None:
+        self.torn: dict[str, Torn] = {}
+        # Arrow's C interface passes on an error's text only.
+        self.failure: Exception | None = None
+        self.on_tape: Callable[[], object] = lambda: None
+        self.parts, self._wanted = parts, wanted
+        self._lengths: dict[str, int] = {}
+        self._told: set[tuple[str | None, int]] = set()
+
+    def reader(self) -> pa.RecordBatchReader:
+        return pa.RecordBatchReader.from_batches(SCHEMA, self.batches())
+
+    def write_parquet(self, out: StrPath) -> int:
+        parquet = require("pyarrow.parquet", "arrow")
+        options = {
+            "compression": "zstd",
+            "use_dictionary": ["tape", "kind"],
+            "write_statistics": ["tape", "seq", "time", "kind"],
+        }
+        rows = 0
+        with (
+            replacing(os.fspath(out)) as name,
+            open(name, "wb") as file,
+            parquet.ParquetWriter(file, SCHEMA, **options) as writer,
+        ):
+            for group in grouped(self.batches(), _ROW_GROUP_SIZE):
+                writer.write_table(pa.Table.from_batches(group))
+                rows += sum(map(len, group))
+        return rows
+
+    def batches(self, share: slice = slice(None)) -> Iterator[pa.RecordBatch]:
+        """The frames of all the parts, or of a slice of them."""
+        parts = self.parts[share]
+        try:
+            with closing(_openers([part.path for part in parts])) as openers:
+                for part, opener in zip(parts, openers, strict=True):
+                    if tape := self._open(opener):
+                        with tape:
+                            yield from self._read(tape, part)
+                    self.on_tape()
+        except Exception as error:
+            self.failure = error
+            raise
+
+    def _open(self, opener: Callable[[], Reader]) -> Reader | None:
+        try:
+            return opener()
+        except DamagedTapeError as error:
+            self._damaged(error)
+        except NotATapeError as error:
+            if self._wanted.on_damage is None:
+                raise
+            self._damaged(DamagedTapeError(str(error).removeprefix(f"{error.path}: "), error.path))
+        return None
+
+    def _damaged(self, error: DamagedTapeError) -> None:
+        if self._wanted.on_damage is None:
+            raise error
+        if (place := (error.path, error.offset)) not in self._told:
+            self._told.add(place)
+            self._wanted.on_damage(error)
+
+    def _read(self, tape: Reader, part: Part) -> Iterator[pa.RecordBatch]:
+        # A tape may grow between two reads, and a query that joins them must see one tape.
+        stop = self._lengths.setdefault(part.path, len(tape)) if part.stop is None else part.stop
+        if torn := tape.torn:
+            self.torn[part.path] = torn
+        name = part.path.encode(errors="backslashreplace")
+        filters: dict[str, Any] = self._wanted._asdict() | {"on_damage": self._damaged}
+        for columns in tape.columns(part.start, stop, **filters):
+            yield from _record_batches(name, columns)
+
+
+def _record_batches(name: bytes, columns: Columns) -> Iterator[pa.RecordBatch]:
+    count = len(columns.seqs) // 8
+    seqs, times, kind_offsets, kinds, data_offsets, data = map(pa.py_buffer, columns)
+    layouts = [[None, seqs], [None, times], [None, kind_offsets, kinds], [None, data_offsets, data]]
+    # Not pa.scalar, which loads pandas.
+    named = [None, pa.py_buffer(struct.pack("2q", 0, len(name))), pa.py_buffer(name)]
+    tape = pa.Array.from_buffers(_TAPE_TYPE, 1, named)[0]
+    for offset in range(0, count, _BATCH_ROWS_MAX):
+        rows = min(count - offset, _BATCH_ROWS_MAX)
+        arrays = [
+            pa.Array.from_buffers(of_type, rows, layout, 0, offset)
+            for of_type, layout in zip(_FRAME_TYPES, layouts, strict=True)
+        ]
+        yield pa.RecordBatch.from_arrays([pa.repeat(tape, rows), *arrays], schema=SCHEMA)
+
+
+def _openers(paths: list[str]) -> Generator[Callable[[], Reader], None, None]:
+    """For each path, a function that opens it. Remote tapes are opened ahead, since their time goes to waiting."""
+    if len(paths) < 2 or not any(map(is_url, paths)):
+        yield from (partial(Reader, path) for path in paths)
+        return
+    ahead: deque[Future[Reader]] = deque()
+    pool = ThreadPoolExecutor(REMOTE_THREADS)
+    try:
+        for path in paths:
+            ahead.append(pool.submit(tapehead.open, path))
+            if len(ahead) == REMOTE_THREADS:
+                yield ahead.popleft().result
+        while ahead:
+            yield ahead.popleft().result
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def grouped(batches: Iterator[pa.RecordBatch], group_size: int) -> Iterator[list[pa.RecordBatch]]:
+    """Runs of batches that hold about `group_size` bytes."""
+    held: list[pa.RecordBatch] = []
+    size = 0
+    for batch in batches:
+        held.append(batch)
+        size += batch.get_total_buffer_size() + 4096  # a batch's own objects outweigh a few small frames
+        if size >= group_size:
+            yield held
+            held, size = [], 0
+    if held:
+        yield held

@@ -1,0 +1,92 @@
+"""Tell a source's format and shape from its first records."""
+
+from collections import Counter
+from collections.abc import Iterable
+from itertools import dropwhile
+from typing import NamedTuple
+
+from tapehead.format import jsontext
+from tapehead.format.limits import FRAME_SIZE_MAX
+from tapehead.messages import Json
+from tapehead.transcripts.abridge import abridged
+from tapehead.transcripts.formats import claude_code, codex, pi
+from tapehead.transcripts.formats import openai_chat as chat
+from tapehead.transcripts.parts import PLAIN
+from tapehead.transcripts.records import records
+from tapehead.transcripts.stream import BLOCK_SIZE, Stream
+
+CHAT = "openai-chat"
+BLANK = b" \t\r\n\xef\xbb\xbf"
+
+_AGENTS = {"claude-code": claude_code.recognises, "codex": codex.recognises, "pi": pi.recognises}
+_SAMPLE_LINES = 50
+_SAMPLE_SIZE_MAX = 8 << 20
+_LINE_VALUES_MAX = 5000  # the sample's records are all held at once
+
+
+class Sample(NamedTuple):
+    format: str
+    records: list[Json]
+    document: bool  # JSON that is not a record a line, and that may hold messages
+
+
+def format_of(found: Iterable[Json]) -> str:
+    """The format that these records are in. Every release adds record types, so most may be unknown."""
+    listed = list(found)
+    votes = Counter(name for record in listed for name, knows in _AGENTS.items() if knows(record))
+    for name, count in votes.most_common(1):
+        if count * 10 >= len(listed) or _AGENTS[name](listed[0]):
+            return name
+    is_chat = listed and sum(map(chat.recognises, listed)) * 2 >= len(listed)
+    return CHAT if is_chat and not any(map(chat.is_foreign, listed)) else PLAIN
+
+
+def formats_without(found: list[Json]) -> set[str]:
+    """The transcript formats in which none of these records means anything; none if there is no record."""
+    known = _AGENTS | {CHAT: chat.recognises}
+    return {name for name, knows in known.items() if found and not any(map(knows, found))}
+
+
+def sample(stream: Stream, *, expect_chat: bool = False) -> Sample:
+    size = BLOCK_SIZE
+    while True:
+        head, whole = stream.head(size)
+        lines = _first_lines(head, whole)
+        found = [record for line in lines for record in records(_short(line))]
+        format = format_of(found)
+        enough = format in _AGENTS or len(lines) == _SAMPLE_LINES or size >= _SAMPLE_SIZE_MAX
+        if whole or size > FRAME_SIZE_MAX or (lines and enough):
+            break
+        size *= 2
+    spread = _is_spread(head, lines, single=format in _AGENTS or any(map(chat.is_message, found)))
+    del head, lines
+    return Sample(format, found, spread and (expect_chat or b'"role"' in stream.head(_SAMPLE_SIZE_MAX)[0]))
+
+
+def _short(line: bytes) -> bytes:
+    return abridged(line, _LINE_VALUES_MAX)
+
+
+def _is_spread(head: bytes, lines: list[bytes], *, single: bool) -> bool:
+    """Whether the JSON is anything but a record a line. `single` says that a line is one message at most."""
+    # A comment or a Markdown fence may come first.
+    lines = list(dropwhile(lambda line: line.lstrip(BLANK)[:1] not in (b"[", b"{"), lines))
+    if not lines:
+        return False
+    if jsontext.is_json(_short(lines[0])):
+        return not single and not head[head.index(lines[0]) + len(lines[0]) :].strip(BLANK)
+    return lines[0].strip(BLANK) in (b"[", b"{") or sum(bool(records(_short(line))) for line in lines) * 2 < len(lines)
+
+
+def _first_lines(head: bytes, whole: bool) -> list[bytes]:
+    lines: list[bytes] = []
+    start = 0
+    while len(lines) < _SAMPLE_LINES and start < len(head):
+        end = head.find(b"\n", start)
+        if end < 0 and not whole:
+            break
+        line = head[start:] if end < 0 else head[start:end]
+        start += len(line) + 1
+        if line.strip(BLANK):
+            lines.append(line)
+    return lines

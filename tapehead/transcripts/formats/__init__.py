@@ -1,0 +1,1 @@
+"""The transcript formats, one file each."""

@@ -1,0 +1,109 @@
+"""pi's session files. Its messages have a form of their own, which is turned into Anthropic's."""
+
+from typing import Any
+
+from tapehead import Reader
+from tapehead.messages import Compaction, Event, Json, Message
+from tapehead.transcripts import parts as frames
+from tapehead.transcripts.formats import shapes
+from tapehead.transcripts.records import as_dict, as_text, without
+
+DIALECT = "anthropic"
+TYPES_WITH_ROLES = ("compaction",)
+_SPEAKERS = ("user", "assistant", "toolResult", "bashExecution", "custom", "hookMessage")
+_ENTRY_KEYS = {"model_change": "modelId", "thinking_level_change": "thinkingLevel", "compaction": "tokensBefore"}
+
+
+def recognises(record: Json) -> bool:
+    kind = as_text(record.get("type"))
+    if kind == "session":
+        return "id" in record and "cwd" in record
+    if kind == "message":
+        return as_dict(record.get("message")).get("role") in _SPEAKERS
+    return kind in _ENTRY_KEYS and _ENTRY_KEYS[kind] in record
+
+
+def role(record: Json) -> str:
+    return "compact" if record.get("type") == "compaction" else ""
+
+
+def events(record: Json, tape: Reader, seq: int) -> list[Event]:
+    kind, summary = record.get("type"), as_text(record.get("summary"))
+    if kind == "compaction":
+        message = _user(f"Summary of the conversation before this point:\n\n{summary}")
+        return [Compaction(DIALECT, [message], _first_kept(record, tape, seq), summary)]
+    if kind == "branch_summary" and summary:
+        return [Message(DIALECT, _user(f"Summary of a branch that this conversation left:\n\n{summary}"))]
+    if kind == "custom_message":
+        return [Message(DIALECT, _user(record.get("content")))]
+    return _message(as_dict(record.get("message"))) if kind == "message" else []
+
+
+def _message(body: Json) -> list[Event]:
+    speaker, content = body.get("role"), body.get("content")
+    if speaker == "assistant":
+        message = {"role": "assistant", "content": _blocks(content, signed=_is_anthropic(body))}
+        return [Message(DIALECT, message, meta=without(body, ("role", "content")) or None)]
+    if speaker == "toolResult":
+        result: Json = {"type": "tool_result", "tool_use_id": body.get("toolCallId"), "content": _blocks(content)}
+        failed = body.get("isError") is True
+        if failed:
+            result["is_error"] = True
+        return [Message(DIALECT, {"role": "user", "content": [result]}, error=failed)]
+    if speaker == "bashExecution":
+        return [] if body.get("excludeFromContext") else [Message(DIALECT, _user(_shell_text(body)))]
+    return [Message(DIALECT, _user(content))] if speaker in _SPEAKERS else []
+
+
+def _is_anthropic(body: Json) -> bool:
+    """Other vendors speak Anthropic's protocol too, and sign with keys of their own."""
+    if body.get("api", "anthropic-messages") != "anthropic-messages":
+        return False
+    return body.get("provider", "anthropic") == "anthropic" or "claude" in as_text(body.get("model"))
+
+
+def _user(content: Any) -> Json:
+    return {"role": "user", "content": _blocks(content)}
+
+
+def _shell_text(body: Json) -> str:
+    text = f"The user ran a command.\n$ {as_text(body.get('command'))}\n{as_text(body.get('output'))}"
+    if body.get("cancelled"):
+        return text + "\n(cancelled)"
+    return text + f"\n(exit status {body['exitCode']})" if body.get("exitCode") else text
+
+
+def _blocks(content: Any, *, signed: bool = False) -> list[Json]:
+    if isinstance(content, str):
+        return [{"type": "text", "text": content}]
+    blocks = (_block(as_dict(block), signed) for block in (content if isinstance(content, list) else ()))
+    return shapes.blocks(list(blocks), DIALECT)
+
+
+def _block(block: Json, signed: bool) -> Json | None:
+    kind = block.get("type")
+    if kind == "text":
+        return {"type": "text", "text": as_text(block.get("text"))}
+    if kind == "toolCall":
+        arguments = as_dict(block.get("arguments"))
+        return {"type": "tool_use", "id": block.get("id"), "name": block.get("name"), "input": arguments}
+    if kind == "image":
+        source = {"type": "base64", "media_type": block.get("mimeType"), "data": block.get("data")}
+        return {"type": "image", "source": source}
+    if kind != "thinking":
+        return None
+    signature = as_text(block.get("thinkingSignature")) if signed else ""
+    if signature and block.get("redacted"):
+        return {"type": "redacted_thinking", "data": signature}
+    thinking = {"type": "thinking", "thinking": as_text(block.get("thinking"))}
+    return thinking | {"signature": signature} if signature else thinking
+
+
+def _first_kept(compaction: Json, tape: Reader, seq: int) -> int | None:
+    if "firstKeptEntryId" in compaction:
+        return frames.find_back(tape, seq, "id", compaction["firstKeptEntryId"])
+    # The first version of the format counts entries, from 0 at the header.
+    wanted = compaction.get("firstKeptEntryIndex")
+    lines = frames.newest(tape, seq, frames.skip_damage)
+    entries = (place for place, line in lines if line.data.rstrip().endswith(b"}"))
+    return next((place for index, place in enumerate(entries) if index == wanted), None)

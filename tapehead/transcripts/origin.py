@@ -1,0 +1,42 @@
+"""What a tape says of the source that it was imported from."""
+
+from typing import Any, NamedTuple
+
+from tapehead import Reader
+from tapehead.transcripts.parts import FORMATS, PARTS, SOURCE, skip_damage
+from tapehead.transcripts.stream import ENCODINGS
+
+LABEL_KEY = "import"
+
+
+class Origin(NamedTuple):
+    source: str  # an absolute path, or "-"
+    format: str
+    encoding: str
+    detected: bool  # False if the user named the format
+
+
+def first_origin(tape: Reader) -> Origin | None:
+    """The source as it was when the tape was made. This reads nothing but the label."""
+    return _parse(tape.label.meta.get(LABEL_KEY))
+
+
+def origin(tape: Reader) -> Origin | None:
+    """The source as of the last import; None if the tape is not an imported one."""
+    for frame in tape.replay(kinds=SOURCE, reverse=True, on_damage=skip_damage):
+        return _parse(frame.json())
+    return first_origin(tape) or _from_first_frame(tape)
+
+
+def _from_first_frame(tape: Reader) -> Origin | None:
+    """Salvage cannot bring back a label that was destroyed, but a frame's kind names the format."""
+    for frame in tape.replay(stop=1, on_damage=skip_damage):
+        if frame.kind in PARTS and (format := PARTS[frame.kind].format):
+            return Origin("-", format, "utf-8", True)
+    return None
+
+
+def _parse(value: Any) -> Origin | None:
+    if not isinstance(value, dict) or value.get("format") not in FORMATS or value.get("encoding") not in ENCODINGS:
+        return None
+    return Origin(str(value.get("source")), value["format"], value["encoding"], value.get("detected") is not False)

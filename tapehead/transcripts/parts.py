@@ -1,0 +1,135 @@
+"""The frames that an import writes, and which of them make up the newest version of its source.
+
+spec/imports.md is the definition.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from tapehead import DamagedTapeError, Frame, Reader
+from tapehead.transcripts.frame_cache import FrameCache
+from tapehead.transcripts.records import records
+
+PLAIN = "jsonl"
+DIALECTS = {"claude-code": "anthropic", "codex": "responses", "pi": "anthropic", "openai-chat": "openai"}
+FORMATS = (*DIALECTS, PLAIN)
+
+# Bookkeeping is under `tape.`, so a loop over a tape's lines still works after a second import.
+CUT = "tape.import.cut"  # the source no longer has the lines from a frame on
+TRIM = "tape.import.trim"  # the same, where all that goes is an unfinished last line
+AGAIN = "tape.import.again"  # a line that an earlier frame holds
+REST = "tape.import.rest"  # the line end that an open line has gained
+SOURCE = "tape.import.source"  # the source's format or encoding has changed
+RAW = "import.raw"  # half a character at the end of a UTF-16 or UTF-32 source
+
+
+class Part(NamedTuple):
+    """What a frame's kind says about the part of the source that it holds."""
+
+    format: str
+    role: str  # lets a session find its compactions and settings without reading every line
+    end: bytes  # what follows the payload in the source
+
+
+_ROLES = {
+    PLAIN: ("",),
+    "claude-code": ("", "compact"),
+    "codex": ("", "compact", "setup"),
+    "pi": ("", "compact"),
+    "openai-chat": ("", "setup", "tools", "run"),
+}
+_ENDS = {b"\n": "", b",": "item", b"": "open"}
+
+KIND_OF = {
+    Part(format, role, end): ".".join(filter(None, ("import", format, role, suffix)))
+    for format, roles in _ROLES.items()
+    for role in roles
+    for end, suffix in _ENDS.items()
+    if (format, suffix) != (PLAIN, "item") and (role, suffix) != ("tools", "")
+}
+PARTS = {kind: part for part, kind in KIND_OF.items()} | {REST: Part("", "", b""), RAW: Part("", "", b"")}
+
+OnDamage = Callable[[DamagedTapeError], object] | None
+
+
+def number_in(frame: Frame, key: str) -> int | None:
+    """The earlier frame that a bookkeeping frame names, if it names one."""
+    try:
+        seq = frame.json()[key]
+    except (ValueError, TypeError, KeyError):
+        return None
+    return seq if type(seq) is int and 0 <= seq < frame.seq else None
+
+
+def dropped(tape: Reader, stop: int | None = None, on_damage: OnDamage = None) -> list[range]:
+    """The stretches of the tape, in order, whose lines the source had lost before the frame `stop`."""
+    stretches: list[range] = []
+    for cut in tape.replay(stop=stop, kinds=(CUT, TRIM), on_damage=on_damage):
+        start = number_in(cut, "from")
+        if start is None:
+            continue
+        while stretches and stretches[-1].stop >= start:
+            start = min(start, stretches.pop().start)
+        stretches.append(range(start, cut.seq))
+    return stretches
+
+
+def line_of(tape: Reader | FrameCache, frame: Frame, on_damage: OnDamage = None) -> Frame | None:
+    """The frame that holds the line for which an AGAIN frame stands, with the line end that it has there."""
+    seq = number_in(frame, "frame")
+    if seq is None:
+        return None
+    try:
+        line = tape[seq]
+    except DamagedTapeError as error:
+        if on_damage is None:
+            raise
+        on_damage(error)
+        return None
+    if line.kind not in PARTS:
+        return None
+    if b"," in frame.data and type(with_return := frame.json().get("cr")) is bool:  # most have just one key
+        return Frame(line.seq, line.time, line.kind, line.data.removesuffix(b"\r") + b"\r" * with_return)
+    return line
+
+
+def newest(
+    tape: Reader, stop: int | None = None, on_damage: OnDamage = None, *, others: bool = False
+) -> Iterator[tuple[int, Frame]]:
+    """The source's parts in order, as of the frame `stop`: each one's place, and the frame that holds it.
+
+    With `others`, frames that no import wrote come too, where they stand.
+    """
+    # The pass below meets the same damage, and tells of it.
+    gone = dropped(tape, stop, on_damage and (lambda error: None))[::-1]
+    earlier = FrameCache(tape)
+    for frame in tape.replay(stop=stop, internal=True, on_damage=on_damage):
+        seq, kind = frame.seq, frame.kind
+        while gone and gone[-1].stop <= seq:
+            gone.pop()
+        if kind in PARTS:
+            if not gone or seq not in gone[-1]:
+                yield seq, frame
+        elif kind == AGAIN:
+            if (not gone or seq not in gone[-1]) and (line := line_of(earlier, frame, on_damage)) is not None:
+                yield seq, line
+        elif others and not kind.startswith("tape."):
+            yield seq, frame
+
+
+def skip_damage(error: DamagedTapeError) -> None:
+    """For looking things up: the session meets the same damage as it reads, and applies its own policy."""
+
+
+def find_back(tape: Reader, stop: int, key: str, value: object) -> int | None:
+    """The place of the nearest line before `stop` whose record has this text under this key."""
+    if not isinstance(value, str):
+        return None
+    needle = value.encode() if value.isascii() else b""
+    for frame in tape.replay(stop=stop, reverse=True, internal=True, on_damage=skip_damage):
+        line = line_of(tape, frame, skip_damage) if frame.kind == AGAIN else frame
+        if line is None or line.kind not in PARTS or needle not in line.data:
+            continue
+        if any(record.get(key) == value for record in records(line.data)):
+            return frame.seq
+    return None

@@ -1,0 +1,83 @@
+"""Import files into a Store, a tape for each."""
+
+import os
+import re
+from collections.abc import Iterable
+
+import xxhash
+
+from tapehead import Store
+from tapehead.engine import OnError, StrPath, files_under
+from tapehead.transcripts.errors import SourceError
+from tapehead.transcripts.importing import STDIN, Imported, OnBadLine, OnRead, open_source, record, writer_options
+from tapehead.transcripts.merge import Rewritten
+from tapehead.transcripts.origin import first_origin
+from tapehead.transcripts.parts import PLAIN
+
+_SUFFIX = re.compile(r"(\.(?:jsonl|ndjson|json|traj))?(\.(?:gz|zst))?$", re.IGNORECASE)
+
+
+def find_sources(paths: Iterable[str], on_error: OnError = None) -> dict[str, bool]:
+    """Each file, and whether it was named or only found in a folder by its suffix."""
+    found: dict[str, bool] = {}
+    for path in paths:
+        if not os.path.isdir(path):
+            found[path] = True
+            continue
+        for name in sorted(files_under(path, on_error)):
+            if _suffix(name) and os.path.isfile(name):
+                found.setdefault(name, False)
+    return found
+
+
+def is_other_json(path: str) -> bool:
+    """Whether a file is a JSON document without messages, such as the settings that lie beside transcripts."""
+    if _suffix(path) not in (".json", ".traj"):
+        return False
+    with open_source(path, None, None) as source:
+        return source.origin.format == PLAIN
+
+
+def _suffix(name: str) -> str:
+    found = _SUFFIX.search(name)
+    return (found[1] or "").lower() if found else ""
+
+
+def import_into(
+    source: StrPath,
+    store: Store,
+    *,
+    format: str | None = None,
+    lock_timeout: float = 0,
+    on_bad_line: OnBadLine = None,
+    on_read: OnRead = None,
+) -> Imported:
+    """As `import_file`, to the tape whose key is the file's name without its suffixes.
+
+    Where another file has that key, a hash of the path is added to it.
+    """
+    if source == STDIN:
+        raise SourceError("has no name to give a tape in a store. Name the tape with -o.", "standard input")
+    path = os.path.realpath(source)
+    name = os.path.basename(os.fspath(source))
+    name = _SUFFIX.sub("", name) or name
+    own_key = f"{name}-{xxhash.xxh3_64_hexdigest(os.fsencode(path))[:12]}"
+    if own_key not in store:
+        with (
+            open_source(source, format, on_read) as opened,
+            store.open(name, "a", **writer_options(opened, lock_timeout)) as writer,
+        ):
+            owner = first_origin(writer)
+            if owner and owner.source == path:
+                return record(opened, writer, on_bad_line)
+            # A file that was moved or compressed goes on with its tape, if it has all that the tape has.
+            if owner and owner.format == opened.origin.format and not os.path.exists(owner.source):
+                try:
+                    return record(opened, writer, on_bad_line, may_rewrite=False)
+                except Rewritten:
+                    pass
+    with (
+        open_source(source, format, None) as opened,
+        store.open(own_key, "a", **writer_options(opened, lock_timeout)) as writer,
+    ):
+        return record(opened, writer, on_bad_line)

@@ -1,0 +1,218 @@
+"""What the page shows of a tape, in order: turns, calls with their results, frames and faults."""
+
+import heapq
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from operator import attrgetter
+
+import msgspec
+
+from tapehead import DamagedTapeError, Frame, Reader, TapeError
+from tapehead.engine import OnDamage, voids
+from tapehead.messages import Ledger, json_text
+from tapehead.session import Item, every_call, history
+
+TEXT_SIZE_MAX = 1_000_000
+PAGE_SIZE_MAX = 50_000_000
+_ENTRY_OVERHEAD = 100
+_HEX_BYTES_MAX = 256
+
+# Controls, the marks that reorder the text around them, and what UTF-8 cannot hold.
+_UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+class PageTooLargeError(TapeError, ValueError):
+    """The frames hold more than a browser can show as one page."""
+
+
+class Entry(msgspec.Struct, omit_defaults=True):
+    """`type` is an Item's, or one of frame, repair, damage, lost and torn. `name` is a role, a tool or a kind."""
+
+    seq: int
+    type: str
+    time: float | None = None
+    name: str = ""
+    text: str = ""
+    error: bool = False
+    target: int | None = None
+    rewound: bool = False
+    call_id: str = ""
+    arguments: list[tuple[str, str]] = []
+    state: str = ""
+    steps: list[tuple[int, str]] = []
+    result: "Entry | None" = None
+
+
+def shown(text: str) -> str:
+    """Text in which every character can be seen, cut to the limit."""
+    rest = len(text) - TEXT_SIZE_MAX
+    text = _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], text[:TEXT_SIZE_MAX].replace("\r\n", "\n"))
+    return text if rest <= 0 else f'{text}\n[{rest:,} more characters. "tapehead cat" prints them.]'
+
+
+def collect(tape: Reader, numbers: range, raw: bool, on_damage: OnDamage | None) -> tuple[list[Entry], int]:
+    """The entries, and the count of a session's frames that hold nothing to show."""
+    items = iter(()) if raw else history(tape, numbers.start, numbers.stop, _met_already)
+    frames = _Frames(tape, numbers, raw, on_damage)
+    conversation = _Conversation(tape)
+    merged: Iterable[Item | Entry] = heapq.merge(frames, items, key=attrgetter("seq"))
+    for found in merged:
+        conversation.add(found)
+    if frames.in_session and not conversation.frames_used and not raw:
+        return collect(tape, numbers, True, None)
+    if numbers.stop == len(tape) and (torn := tape.torn):
+        whole = f"{torn.frames:,} whole frame{'s' * (torn.frames != 1)}"
+        text = f'Bytes {torn.offset:,} to {torn.end:,}, with {whole}, are unfinished. "tapehead recover" closes them.'
+        conversation.add(Entry(len(tape), "torn", text=text))
+    return conversation.finish(), frames.in_session - conversation.frames_used
+
+
+def describe_voids(tape: Reader) -> str:
+    """A sentence on what the whole tape's voids hold, or "" if they hold nothing."""
+    held = voids.describe(tape.voids())
+    return f'The tape has {held} in voids, which "tapehead salvage --voids" copies out.' if held else ""
+
+
+def _met_already(error: DamagedTapeError) -> None:
+    """For a second pass over the tape: the pass over its frames reports the damage."""
+
+
+class _Frames:
+    """The entries that are no part of a conversation."""
+
+    def __init__(self, tape: Reader, numbers: range, raw: bool, on_damage: OnDamage | None) -> None:
+        self.in_session = 0
+        self._tape, self._numbers, self._raw, self._on_damage = tape, numbers, raw, on_damage
+        self._faults: list[Entry] = []
+
+    def __iter__(self) -> Iterator[Entry]:
+        numbers = self._numbers
+        for frame in self._tape.replay(numbers.start, numbers.stop, internal=True, on_damage=self._damaged):
+            yield from self._faults
+            self._faults.clear()
+            if self._raw or not _is_of_session(frame.kind):
+                yield _frame_entry(frame)
+            else:
+                self.in_session += 1
+        yield from self._faults
+
+    def _damaged(self, error: DamagedTapeError) -> None:
+        first, last = error.lost.start, error.lost.stop - 1
+        frames = f"Frame {first}" if first == last else f"Frames {first} to {last}"
+        self._faults.append(Entry(first, "damage", text=f"{frames} cannot be read (byte {error.offset:,})."))
+        if self._on_damage:
+            self._on_damage(error)
+
+
+def _is_of_session(kind: str) -> bool:
+    return kind.startswith(("session.", "import.", "tape.import.")) and not kind.startswith("import.jsonl")
+
+
+def _frame_entry(frame: Frame) -> Entry:
+    if frame.kind == "tape.lost":
+        return Entry(frame.seq, "lost", text="This frame was damaged on the tape that this one was salvaged from.")
+    if frame.kind == "tape.repair":
+        void = frame.json()
+        size, whole = void["end"] - void["offset"], void["frames"]
+        text = f"A torn tail was closed here: {size:,} bytes, with {whole:,} whole frame{'s' * (whole != 1)}."
+        text += ' "tapehead salvage --voids" copies them out.' * bool(whole)
+        return Entry(frame.seq, "repair", frame.time, text=text)
+    try:
+        text = shown(frame.data.decode())
+    except UnicodeDecodeError:
+        more = " …" if len(frame.data) > _HEX_BYTES_MAX else ""
+        text = f"{len(frame.data):,} bytes: {frame.data[:_HEX_BYTES_MAX].hex(' ')}{more}"
+    return Entry(frame.seq, "frame", frame.time, shown(frame.kind), text)
+
+
+class _Conversation:
+    """Gathers entries, and moves each result and change of state to its call."""
+
+    def __init__(self, tape: Reader) -> None:
+        self.frames_used = 0
+        self._tape = tape
+        self._entries: list[Entry] = []
+        self._calls: defaultdict[tuple[int, str], list[Entry]] = defaultdict(list)
+        self._unpaired: dict[tuple[int | None, str], Entry] = {}
+        self._size, self._last_seq = 0, -1
+
+    def add(self, found: Item | Entry) -> None:
+        if isinstance(found, Entry):
+            entry = found
+            self._entries.append(entry)
+        else:
+            entry = _item_entry(found)
+            self.frames_used += found.seq != self._last_seq
+            self._last_seq = found.seq
+            if not self._absorb(found, entry):
+                self._entries.append(entry)
+        self._size += _ENTRY_OVERHEAD + len(entry.text) + sum(len(text) for _, text in entry.arguments)
+        if self._size > PAGE_SIZE_MAX:
+            raise PageTooLargeError(
+                f"too much for one page, which is full at frame {found.seq}. Show a part with --start and --stop.",
+                self._tape.path,
+            )
+
+    def _absorb(self, item: Item, entry: Entry) -> bool:
+        """Make the entry a part of an earlier one, if it belongs there."""
+        call_id = item.call_id or ""
+        calls = [] if item.call_seq is None else self._calls.get((item.call_seq, call_id), [])
+        call = next((call for call in calls if call.result is None), None)
+        last = self._entries[-1] if self._entries else None
+        if item.type == "call":
+            self._calls[item.seq, call_id].append(entry)
+        elif item.type == "result" and call:
+            call.result = entry
+            return True
+        elif item.type == "result":
+            self._unpaired[item.seq, call_id] = entry
+        elif item.type == "state" and calls:
+            (call or calls[-1]).steps.append((item.seq, item.text))
+            return True
+        elif item.type == "compaction" and last and last.type == "compaction" and not last.text:
+            last.text = entry.text  # Claude Code writes the boundary, and then the summary
+            return True
+        return False
+
+    def finish(self) -> list[Entry]:
+        if self._calls:
+            ids = {call_id for _, call_id in self._calls}
+            self._settle(every_call(self._tape, None, _met_already, ids))
+        paired = {id(entry.result) for entry in self._entries}
+        entries = [entry for entry in self._entries if id(entry) not in paired]
+        _mark_rewound(entries)
+        return entries
+
+    def _settle(self, known: Ledger) -> None:
+        """Give each call its last state, and a result that came before it."""
+        for (seq, call_id), entries in self._calls.items():
+            for nth, entry in enumerate(entries):
+                if (call := known.calls.get((seq, call_id, nth))) is None:
+                    entry.state = "returned" if entry.result else "unknown"
+                    continue
+                entry.state, entry.target = call.state, call.result_seq
+                entry.result = entry.result or self._unpaired.pop((call.result_seq, call_id), None)
+                entry.error = call.error
+
+
+def _item_entry(item: Item) -> Entry:
+    name = item.name if item.type in ("call", "result", "state") else item.role
+    entry = Entry(item.seq, item.type, item.time, shown(name or ""), shown(item.text), item.error, item.target)
+    entry.call_id = shown(item.call_id or "")
+    if item.type == "call":
+        fields = item.arguments if isinstance(item.arguments, dict) else {"": item.arguments}
+        entry.arguments = [
+            (shown(key), shown(value if isinstance(value, str) else json_text(value))) for key, value in fields.items()
+        ]
+    return entry
+
+
+def _mark_rewound(entries: list[Entry]) -> None:
+    """From the end, since a rewind may itself be rewound."""
+    kept_to: int | None = None
+    for entry in reversed(entries):
+        if kept_to is not None and entry.seq > kept_to:
+            entry.rewound = entry.type not in ("repair", "damage", "lost", "frame")
+        elif entry.type == "rewind":
+            kept_to = entry.target

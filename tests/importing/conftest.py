@@ -1,8 +1,0 @@
-import pytest
-
-from tests.importing.support import Desk
-
-
-@pytest.fixture
-def desk(tmp_path):
-    return Desk(tmp_path)
