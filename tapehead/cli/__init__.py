@@ -11,7 +11,7 @@ def main(argv: list[str] | None = None) -> int:
     with stopping_cleanly():
         if args[:1] == ["hook"]:
             # A usage error from click would exit 2, and that status blocks the user's prompt.
-            from tapehead.cli.hook import main as serve_hook
+            from tapehead.cli.commands.hook import main as serve_hook
 
             return serve_hook(args[1:])
         from tapehead.cli.group import run

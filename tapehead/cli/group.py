@@ -58,7 +58,7 @@ class _LazyGroup(click.Group):
         if cmd_name not in self.list_commands(ctx) or cmd_name == "hook":  # main() serves hook itself
             return None
         module = cmd_name + "_" if keyword.iskeyword(cmd_name) else cmd_name
-        command: click.Command = importlib.import_module(f"tapehead.cli.{module}").command
+        command: click.Command = importlib.import_module(f"tapehead.cli.commands.{module}").command
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -68,7 +68,7 @@ def test_a_tape_that_holds_no_session(command, tmp_path):
 def test_calls_fit_a_terminal(s, path, command, monkeypatch):
     s.add(assistant(s.dialect, None, "c"))
     monkeypatch.setattr("tapehead.cli.output.is_terminal", lambda: True)
-    monkeypatch.setattr("tapehead.cli.calls.json_text", lambda arguments: "x" * 500)
+    monkeypatch.setattr("tapehead.cli.commands.calls.json_text", lambda arguments: "x" * 500)
     monkeypatch.setenv("COLUMNS", "70")
     assert [len(line) for line in command("calls", path).splitlines()[1:]] == [70] * 3
 

@@ -23,7 +23,7 @@ Usage: tapehead hook
 
 def main(argv: list[str]) -> int:
     if argv[:1] in (["install"], ["uninstall"]):
-        from tapehead.cli.hook_install import run
+        from tapehead.cli.commands.hook_install import run
 
         return run(argv[0], argv[1:])
     if "--help" in argv or "-h" in argv:

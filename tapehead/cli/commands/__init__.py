@@ -1,0 +1,1 @@
+"""One file for each command. A command parses its arguments, makes a call and prints the result."""
