@@ -1,7 +1,17 @@
 """Messages as values, with no I/O: events, calls and their results, and the providers' dialects."""
 
-from tapehead.messages.calls import PENDING, RUNNABLE, Call, Ledger, Request, closed, encode_states, is_answered
-from tapehead.messages.context import Context, State, parse, substitute
+from tapehead.messages.calls import (
+    PENDING,
+    RUNNABLE,
+    Call,
+    CallTable,
+    ToolCall,
+    closed,
+    detach,
+    encode_states,
+    is_answered,
+)
+from tapehead.messages.context import Context, Conversation, parse, substitute
 from tapehead.messages.dialects import DIALECTS
 from tapehead.messages.dialects.base import NOTHING, Dialect, Found, Malformed, check_content, text_of, tool_name
 from tapehead.messages.events import (
@@ -31,26 +41,27 @@ __all__ = [
     "Call",
     "CallKey",
     "CallState",
+    "CallTable",
     "Change",
     "Compaction",
     "Configure",
     "Context",
+    "Conversation",
     "Dialect",
     "Event",
     "Found",
     "Json",
-    "Ledger",
     "Lost",
     "Malformed",
     "Message",
     "Replace",
-    "Request",
     "Restart",
     "Rewind",
-    "State",
+    "ToolCall",
     "check_content",
     "clean",
     "closed",
+    "detach",
     "encode",
     "encode_states",
     "is_answered",

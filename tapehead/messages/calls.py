@@ -29,8 +29,8 @@ class Call:
     freeform: bool = False  # the tool takes text, not a JSON object
 
 
-class Request(msgspec.Struct, eq=False, gc=False):
-    """A call inside a message. The dialect finds it, and a Ledger fills in the rest."""
+class ToolCall(msgspec.Struct, eq=False, gc=False):
+    """A call inside a message. The dialect finds it, and a CallTable fills in the rest."""
 
     id: str
     name: str
@@ -47,7 +47,7 @@ class Request(msgspec.Struct, eq=False, gc=False):
     def key(self) -> CallKey:
         return CallKey(self.seq, self.id, self.nth)
 
-    def take_state(self, other: "Request") -> None:
+    def take_state(self, other: "ToolCall") -> None:
         self.state, self.result_seq, self.error = other.state, other.result_seq, other.error
 
     def arguments(self) -> Any:
@@ -64,28 +64,28 @@ class Request(msgspec.Struct, eq=False, gc=False):
         return Call(self.id, self.name, self.arguments(), *where, self.error, self.state, self.nth, freeform)
 
 
-class Answer(msgspec.Struct, eq=False, gc=False):
-    """A result inside a message. The dialect finds it, and a Ledger fills in the rest."""
+class ToolResult(msgspec.Struct, eq=False, gc=False):
+    """A result inside a message. The dialect finds it, and a CallTable fills in the rest."""
 
     id: str
     part: Json
     error: bool = False
     seq: int = -1
-    call: Request | None = None
+    call: ToolCall | None = None
 
 
-class Ledger:
+class CallTable:
     """The calls of the frames that it has been shown, in order."""
 
     def __init__(self) -> None:
-        self.calls: dict[tuple[int, str, int], Request] = {}
+        self.by_key: dict[tuple[int, str, int], ToolCall] = {}
         # Pending calls whose own frames are no longer in view.
         self.strays: dict[CallKey, CallState] = {}
-        self._by_id: dict[str, list[Request]] = {}
-        self._early: dict[str, Answer] = {}
+        self._by_id: dict[str, list[ToolCall]] = {}
+        self._early: dict[str, ToolResult] = {}
         self._distrusted = True  # no call has come or changed since `distrust`, which runs for each lost frame
 
-    def note_calls(self, seq: int, event: Message, calls: Sequence[Request]) -> None:
+    def note_calls(self, seq: int, event: Message, calls: Sequence[ToolCall]) -> None:
         for call in calls:
             self._distrusted = False
             call.seq = seq
@@ -94,7 +94,7 @@ class Ledger:
             else:
                 call.nth = same[-1].nth + 1 if same[-1].seq == seq else 0
                 same.append(call)
-            self.calls[seq, call.id, call.nth] = call
+            self.by_key[seq, call.id, call.nth] = call
             if event.imported:
                 call.state = "unknown"
                 if (result := self._early.pop(call.id, None)) is not None:
@@ -102,14 +102,14 @@ class Ledger:
             elif event.defer and call.id in event.defer:
                 call.state = "deferred"
 
-    def note_results(self, seq: int, event: Message, results: Sequence[Answer]) -> None:
+    def note_results(self, seq: int, event: Message, results: Sequence[ToolResult]) -> None:
         answers = iter(event.answers)
         for result in results:
             result.seq = seq
             if event.error:
                 result.error = True
             named = next(answers, None)
-            call = self.calls.get((named[0], result.id, named[1])) if named else self.newest_open(result.id)
+            call = self.by_key.get((named[0], result.id, named[1])) if named else self.newest_open(result.id)
             if call is not None:
                 _pair(call, result)
             elif stray := self._stray(result, named):
@@ -118,10 +118,10 @@ class Ledger:
                 # Only in a transcript: elsewhere it would pass for the result of a call that has yet to run.
                 self._early.setdefault(result.id, result)
 
-    def _stray(self, result: Answer, named: tuple[int, int] | None) -> CallKey | None:
+    def _stray(self, result: ToolResult, named: tuple[int, int] | None) -> CallKey | None:
         return max((key for key in self.strays if is_answered(key, result, named)), default=None)
 
-    def newest_open(self, call_id: str, taken: Sequence[Request] = ()) -> Request | None:
+    def newest_open(self, call_id: str, taken: Sequence[ToolCall] = ()) -> ToolCall | None:
         """The open call that an id names: in the newest frame that has one, the first."""
         found = None
         for call in reversed(self._by_id.get(call_id, ())):
@@ -131,17 +131,17 @@ class Ledger:
                 found = call
         return found
 
-    def find(self, which: str | Call) -> Request | None:
+    def find(self, which: str | Call) -> ToolCall | None:
         """For an id, its newest open call, or else the newest of all."""
         if isinstance(which, Call):
-            return self.calls.get((which.seq, which.id, which.nth))
+            return self.by_key.get((which.seq, which.id, which.nth))
         same = self._by_id.get(which) if isinstance(which, str) else None
         return (self.newest_open(which) or same[-1]) if same else None
 
     def change(self, state: CallState, keys: Iterable[CallKey]) -> None:
         self._distrusted = False
         for key in keys:
-            if (call := self.calls.get(key)) is not None:
+            if (call := self.by_key.get(key)) is not None:
                 # Release 1 mended a call to `not_run` even when a void may have taken its dispatch.
                 if call.state != "unknown" or state not in RUNNABLE:
                     call.state, call.result_seq, call.error = state, None, False
@@ -153,24 +153,36 @@ class Ledger:
     def distrust(self) -> None:
         """After lost frames, no call is known not to have run."""
         if not self._distrusted:
-            self.change("unknown", [call.key for call in self.calls.values() if call.state in RUNNABLE])
+            self.change("unknown", [call.key for call in self.by_key.values() if call.state in RUNNABLE])
             self.strays.clear()
             self._distrusted = True
 
     def pending(self) -> dict[CallKey, CallState]:
-        return self.strays | {call.key: call.state for call in self.calls.values() if call.state in PENDING}
+        return self.strays | {call.key: call.state for call in self.by_key.values() if call.state in PENDING}
 
-    def forget(self, before: int) -> None:
-        """Let go of the calls and results in earlier frames."""
-        self.calls = {key: call for key, call in self.calls.items() if call.seq >= before}
-        self._early = {call_id: result for call_id, result in self._early.items() if result.seq >= before}
-        self._by_id = {}
-        for call in self.calls.values():
-            self._by_id.setdefault(call.id, []).append(call)
+    def forget(self, before: int, *, keep_open: bool = False) -> None:
+        """Let go of the calls and results in earlier frames, or with `keep_open` of those that are paired."""
+        self.by_key = {
+            key: call
+            for key, call in self.by_key.items()
+            if call.seq >= before or (keep_open and call.state != "returned")
+        }
+        if not keep_open:
+            self._early = {call_id: result for call_id, result in self._early.items() if result.seq >= before}
+        kept = ([call for call in same if call.key in self.by_key] for same in self._by_id.values())
+        self._by_id = {same[0].id: same for same in kept if same}
 
     def restart(self) -> None:
         """A new run's results answer only its own calls."""
         self._by_id, self._early = {}, {}
+
+
+def detach(calls: Iterable[ToolCall], results: Iterable[ToolResult]) -> None:
+    """Cut calls and results loose from their message, so that a table does not keep it in memory."""
+    for call in calls:
+        call.raw, call.part = None, {}
+    for result in results:
+        result.part = {}
 
 
 def closed(state: CallState) -> CallState:
@@ -178,11 +190,11 @@ def closed(state: CallState) -> CallState:
     return "unknown" if state == "dispatched" else "not_run"
 
 
-def is_answered(key: CallKey, result: Answer, named: tuple[int, int] | None) -> bool:
+def is_answered(key: CallKey, result: ToolResult, named: tuple[int, int] | None) -> bool:
     return key.id == result.id and named in (None, (key.seq, key.nth))
 
 
-def _pair(call: Request, result: Answer) -> None:
+def _pair(call: ToolCall, result: ToolResult) -> None:
     call.state, call.result_seq, call.error = "returned", result.seq, result.error
     result.call = call
 

@@ -10,9 +10,9 @@ import msgspec
 from msgspec.structs import replace
 
 from tapehead.messages import events as ev
-from tapehead.messages.calls import PENDING, Call, Ledger, Request
+from tapehead.messages.calls import PENDING, Call, CallTable, ToolCall
 from tapehead.messages.dialects import DIALECTS
-from tapehead.messages.dialects.base import Dialect, Draft, Entry, Found, Malformed
+from tapehead.messages.dialects.base import ContextMessage, Dialect, Draft, Found, Malformed
 from tapehead.messages.events import Event, Json
 from tapehead.messages.values import clean
 
@@ -41,14 +41,14 @@ def _same(value: Any) -> Any:
     return value
 
 
-class State:
+class Conversation:
     def __init__(self) -> None:
         self.dialect: str | None = None
         self.settings: dict[str, tuple[int, Any]] = {}  # `system` and `tools`, each with its frame
-        self.summary: list[Entry] = []  # stands before the entries, although its frame is later
-        self.entries: list[Entry] = []
+        self.summary: list[ContextMessage] = []  # stands before the entries, although its frame is later
+        self.entries: list[ContextMessage] = []
         self.replacements: dict[int, Json] = {}
-        self.ledger = Ledger()
+        self.calls = CallTable()
         self._response: str | None = None
         self._encodable = True  # no entry has a lone surrogate
         # The events that add up to this state, so that going back reads nothing. They reach back to `_floor`.
@@ -60,12 +60,12 @@ class State:
         return self.settings[name][1] if name in self.settings else None
 
     def apply(self, seq: int, event: Event) -> None:
-        """Take in one event. A Rewind undoes nothing here: it chooses the frames that a State is shown."""
+        """Take in one event. A Rewind undoes nothing here: it chooses the frames that a Conversation is shown."""
         if isinstance(event, ev.Message):
             self.add(seq, event)
             return
         if isinstance(event, ev.Change):
-            self.ledger.change(event.state, event.calls)
+            self.calls.change(event.state, event.calls)
         elif isinstance(event, ev.Configure):
             self.dialect = self.dialect or event.dialect
             self.settings.update({name: (seq, value) for name, value in event.settings.items()})
@@ -83,7 +83,7 @@ class State:
         elif isinstance(event, ev.Rewind):
             self.dialect = self.dialect or event.dialect
         elif isinstance(event, ev.Lost):
-            self.ledger.distrust()
+            self.calls.distrust()
             self._has_lost = True
         self._log.append((seq, event))
 
@@ -103,14 +103,14 @@ class State:
             self._encodable = False
         calls, results = found
         if calls:
-            self.ledger.note_calls(seq, event, calls)
+            self.calls.note_calls(seq, event, calls)
         joined = event.joined
         if results:
-            self.ledger.note_results(seq, event, results)
+            self.calls.note_results(seq, event, results)
         elif event.response is not None or self._response is not None:
             joined = joined or event.response == self._response
             self._response = event.response
-        self.entries.append(Entry(seq, event.message, calls, results, joined))
+        self.entries.append(ContextMessage(seq, event.message, calls, results, joined))
 
     def _compact(self, seq: int, event: ev.Compaction) -> None:
         self.dialect = self.dialect or event.dialect
@@ -119,7 +119,7 @@ class State:
             if event.keep_from is None:
                 self.apply(seq, ev.Message(event.dialect, message))
             elif (found := parse(self.dialect, message)) is not None and not any(found):
-                self.summary.append(Entry(seq, message))
+                self.summary.append(ContextMessage(seq, message))
         self._shorten_log(seq if event.keep_from is None else event.keep_from, seq, event.setup or ())
 
     def _shorten_log(self, first: int, now: int, setup: Sequence[int]) -> None:
@@ -134,14 +134,14 @@ class State:
     def _keep(self, first: int | None) -> None:
         self.summary, self._response = [], None
         if first is None:
-            self.entries, self.replacements, self.ledger = [], {}, Ledger()
+            self.entries, self.replacements, self.calls = [], {}, CallTable()
         else:
             self.entries = [entry for entry in self.entries if entry.seq >= first]
             self.replacements = {seq: new for seq, new in self.replacements.items() if seq >= first}
-            self.ledger.forget(first)
+            self.calls.forget(first)
 
     def drop_messages(self) -> None:
-        """For a reader that wants only the ledger."""
+        """For a reader that wants only the calls."""
         self.summary, self.entries, self.replacements, self._log = [], [], {}, []
 
     def losses(self) -> list[ev.Lost]:
@@ -155,11 +155,11 @@ class State:
         undone = isinstance(following, ev.Rewind) and following.to < seq
         return None if undone or not index or seq < self._floor else index
 
-    def back_at(self, seq: int) -> "State | None":
+    def back_at(self, seq: int) -> "Conversation | None":
         """A new state as it was just after a frame, or None if that takes reading the tape."""
         if (index := self._log_index(seq)) is None:
             return None
-        earlier = State()
+        earlier = Conversation()
         earlier.dialect = self.dialect
         for logged in self._log[:index]:
             earlier.apply(*logged)
@@ -172,7 +172,7 @@ class State:
         later = self._log[index:]
         return None if any(isinstance(event, ev.Rewind) for _, event in later) else later
 
-    def at(self, seq: int) -> list[Entry]:
+    def at(self, seq: int) -> list[ContextMessage]:
         return [entry for entry in (*self.summary, *self.entries) if entry.seq == seq]
 
     def context(self, strays: list[Call]) -> Context:
@@ -183,28 +183,28 @@ class State:
         # A summary gives at most one message, and all come first.
         messages, rest = clean(draft.messages[: len(self.summary)]), draft.messages[len(self.summary) :]
         messages += rest if copied else msgspec.to_builtins(rest) if quick else clean(rest)
-        pending = strays + [call.snapshot() for call in self.ledger.calls.values() if call.state in PENDING]
+        pending = strays + [call.snapshot() for call in self.calls.by_key.values() if call.state in PENDING]
         pending.sort(key=lambda call: call.seq)
         system = dialect.system(draft.system) if dialect else None
         return Context(clean(system), clean(draft.tools), messages, draft.seqs, pending, self.dialect)
 
-    def _render(self, entries: list[Entry], copy: Callable[[Any], Any] = _same) -> Draft:
+    def _render(self, entries: list[ContextMessage], copy: Callable[[Any], Any] = _same) -> Draft:
         draft = Draft(entries, self.setting("system"), self.setting("tools") or [], copy)
         if self.dialect in DIALECTS:
             DIALECTS[self.dialect].render(entries, draft)
         return draft
 
-    def _shown(self) -> list[Entry]:
+    def _shown(self) -> list[ContextMessage]:
         entries = self.summary + self.entries
         return list(self._replaced(entries)) if self.replacements else entries
 
-    def _replaced(self, entries: list[Entry]) -> Iterator[Entry]:
+    def _replaced(self, entries: list[ContextMessage]) -> Iterator[ContextMessage]:
         """Entries with the replacements in place, and each result pointing at its call as now shown."""
-        originals: dict[int, list[Entry]] = {}
+        originals: dict[int, list[ContextMessage]] = {}
         for entry in entries:
             if entry.seq in self.replacements:
                 originals.setdefault(entry.seq, []).append(entry)
-        twins: dict[Request | None, Request] = {}
+        twins: dict[ToolCall | None, ToolCall] = {}
         new = {
             seq: substitute(self.dialect or "", group, self.replacements[seq], twins)
             for seq, group in originals.items()
@@ -223,11 +223,11 @@ class State:
         for entry in self.summary:
             firsts.pop(entry.seq, None)
         starts = [entry.seq for entry in self._render(entries).starts if firsts.get(entry.seq) is entry]
-        return list(_clear_of_calls(starts, list(self.ledger.calls.values())))
+        return list(_clear_of_calls(starts, list(self.calls.by_key.values())))
 
-    def last_turn(self, dialect: Dialect) -> list[Request]:
+    def last_turn(self, dialect: Dialect) -> list[ToolCall]:
         """The calls of the model's last response, unless someone has spoken since."""
-        turn: list[Entry] = []
+        turn: list[ContextMessage] = []
         for entry in reversed(self._shown()):
             if dialect.only_results(entry):
                 continue
@@ -240,8 +240,8 @@ class State:
 
 
 def substitute(
-    dialect: str, originals: Sequence[Entry], message: Json, twins: dict[Request | None, Request]
-) -> Entry | None:
+    dialect: str, originals: Sequence[ContextMessage], message: Json, twins: dict[ToolCall | None, ToolCall]
+) -> ContextMessage | None:
     """The entry that shows `message` in place of a frame; None if it has a call or result that the frame lacks.
 
     `twins` learns which call of the new entry stands for which of the old.
@@ -250,7 +250,7 @@ def substitute(
         return None
     old_calls = [call for entry in originals for call in entry.calls]
     old_results = [result for entry in originals for result in entry.results]
-    calls: dict[Request | None, Request] = {}
+    calls: dict[ToolCall | None, ToolCall] = {}
     for call in found[0]:
         if (old := next((c for c in old_calls if c.id == call.id and c not in calls), None)) is None:
             return None
@@ -261,10 +261,10 @@ def substitute(
         old_results.remove(was)
         result.seq, result.call, result.error = was.seq, was.call, result.error or was.error
     twins.update(calls)
-    return Entry(originals[0].seq, message, list(calls.values()), found[1], originals[0].joined)
+    return ContextMessage(originals[0].seq, message, list(calls.values()), found[1], originals[0].joined)
 
 
-def _clear_of_calls(starts: list[int], calls: list[Request]) -> Iterator[int]:
+def _clear_of_calls(starts: list[int], calls: list[ToolCall]) -> Iterator[int]:
     """The starts that lie neither between a call and its result nor after a pending call."""
     spans = [sorted((call.seq, call.result_seq)) for call in calls if call.result_seq is not None]
     spans.sort(reverse=True)

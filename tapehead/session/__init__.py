@@ -2,12 +2,12 @@
 
 from tapehead.messages import Call, Context
 from tapehead.session.calls import every_call
-from tapehead.session.core import Session
 from tapehead.session.errors import CallStateError, MessageError, SessionError, UnknownCallError
 from tapehead.session.frames import KINDS, REWIND
-from tapehead.session.items import Item, describe, describe_message, history
+from tapehead.session.items import History, Item, describe, describe_context, describe_message, history
 from tapehead.session.live import Listener, LiveEvent, Stream
 from tapehead.session.loop import arun, run
+from tapehead.session.session import Session
 
 __all__ = [
     "KINDS",
@@ -15,6 +15,7 @@ __all__ = [
     "Call",
     "CallStateError",
     "Context",
+    "History",
     "Item",
     "Listener",
     "LiveEvent",
@@ -25,6 +26,7 @@ __all__ = [
     "UnknownCallError",
     "arun",
     "describe",
+    "describe_context",
     "describe_message",
     "every_call",
     "history",

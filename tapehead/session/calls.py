@@ -6,6 +6,7 @@ from itertools import groupby
 from operator import itemgetter
 
 from tapehead import Reader
+from tapehead.engine import OnDamage
 from tapehead.messages import (
     NOTHING,
     PENDING,
@@ -13,29 +14,28 @@ from tapehead.messages import (
     Call,
     CallKey,
     CallState,
+    CallTable,
     Change,
+    Conversation,
     Event,
     Found,
-    Ledger,
     Lost,
     Message,
-    Request,
     Restart,
     Rewind,
-    State,
+    ToolCall,
     closed,
     is_answered,
     parse,
 )
 from tapehead.session import frames, loading
-from tapehead.session.frames import OnDamage
 
 
-def every_call(tape: Reader, at: int | None, on_damage: OnDamage, ids: Set[str] | None = None) -> Ledger:
+def every_call(tape: Reader, at: int | None, on_damage: OnDamage | None, ids: Set[str] | None = None) -> CallTable:
     """The calls now, or just after the frame `at`, without their arguments. With `ids`, only those calls are sure."""
     stop = len(tape) if at is None else at + 1
     torn = frames.torn_off(tape, stop) if at is None else []
-    whole, live = _WholeTape(), State()
+    whole, live = _WholeTape(), Conversation()
     spans = loading.live_spans(tape, stop)[0][::-1]
     for seq, event in frames.forward(tape, [range(stop)], on_damage):
         while spans and spans[-1].stop <= seq:
@@ -51,17 +51,17 @@ def every_call(tape: Reader, at: int | None, on_damage: OnDamage, ids: Set[str] 
                 live.add(seq, event, _bare(parse(event.dialect, event.message) or NOTHING))
         live.drop_messages()
     if torn:
-        whole.ledger.distrust()
-        live.ledger.distrust()
+        whole.calls.distrust()
+        live.calls.distrust()
     # A rewind can also lead back into frames that an earlier one undid; the live context knows.
-    for call in whole.ledger.calls.values():
-        if (now := live.ledger.calls.get(call.key)) is not None:
+    for call in whole.calls.by_key.values():
+        if (now := live.calls.by_key.get(call.key)) is not None:
             call.take_state(now)
-        elif call.key in live.ledger.strays:
-            whole.ledger.change(live.ledger.strays[call.key], [call.key])
+        elif call.key in live.calls.strays:
+            whole.calls.change(live.calls.strays[call.key], [call.key])
         elif call.state in PENDING:
             call.state = closed(call.state)
-    return whole.ledger
+    return whole.calls
 
 
 def _has_any(found: Found, ids: Set[str] | None) -> bool:
@@ -81,35 +81,35 @@ class _WholeTape:
     """The calls of every frame in order, with no regard to rewinds."""
 
     def __init__(self) -> None:
-        self.ledger = Ledger()
-        self._in_source: list[tuple[Request, int]] = []  # imported calls, each with a hash of its arguments
-        self._gone: dict[tuple[str, int], list[Request]] = {}  # those that a rewritten source may bring again
+        self.calls = CallTable()
+        self._in_source: list[tuple[ToolCall, int]] = []  # imported calls, each with a hash of its arguments
+        self._gone: dict[tuple[str, int], list[ToolCall]] = {}  # those that a rewritten source may bring again
 
     def add(self, seq: int, event: Message, found: Found) -> None:
         for call in found[0] if event.imported else ():
             digest = hash(json.dumps(call.raw, sort_keys=True))
             self._in_source.append((call, digest))
             if same := self._gone.get((call.id, digest)):
-                del self.ledger.calls[same.pop().key]
+                del self.calls.by_key[same.pop().key]
         calls, results = _bare(found)
-        self.ledger.note_calls(seq, event, calls)
-        self.ledger.note_results(seq, event, results)
+        self.calls.note_calls(seq, event, calls)
+        self.calls.note_results(seq, event, results)
 
     def apply(self, event: Event) -> None:
         if isinstance(event, Change):
-            self.ledger.change(event.state, event.calls)
+            self.calls.change(event.state, event.calls)
         elif isinstance(event, Lost):
-            self.ledger.distrust()
+            self.calls.distrust()
         elif isinstance(event, Rewind | Restart):
             kept = event.to if isinstance(event, Rewind) else -1
             while event.cut and self._in_source and self._in_source[-1][0].seq > kept:
                 call, digest = self._in_source.pop()
                 self._gone.setdefault((call.id, digest), []).append(call)
             if isinstance(event, Restart):
-                self.ledger.restart()
+                self.calls.restart()
 
 
-def with_arguments(tape: Reader, calls: Iterable[Request], on_damage: OnDamage) -> Iterator[Request]:
+def with_arguments(tape: Reader, calls: Iterable[ToolCall], on_damage: OnDamage | None) -> Iterator[ToolCall]:
     """These calls in the order of their frames, each read again in full."""
     wanted = {call.key: call for call in calls}
     for call in _read(tape, wanted.keys(), on_damage):
@@ -117,30 +117,30 @@ def with_arguments(tape: Reader, calls: Iterable[Request], on_damage: OnDamage) 
         yield call
 
 
-def strays(tape: Reader, ledger: Ledger, on_damage: OnDamage) -> list[Call]:
+def strays(tape: Reader, table: CallTable, on_damage: OnDamage | None) -> list[Call]:
     """The pending calls whose own frames have left the context."""
     found = []
-    for call in _read(tape, ledger.strays.keys(), on_damage):
-        call.state = ledger.strays[call.key]
+    for call in _read(tape, table.strays.keys(), on_damage):
+        call.state = table.strays[call.key]
         found.append(call.snapshot())
     return found
 
 
-def _read(tape: Reader, keys: Set[CallKey], on_damage: OnDamage) -> Iterator[Request]:
+def _read(tape: Reader, keys: Set[CallKey], on_damage: OnDamage | None) -> Iterator[ToolCall]:
     spans = [range(seq, seq + 1) for seq in sorted({key.seq for key in keys}) if seq >= 0]
     for seq, events in groupby(frames.forward(tape, spans, on_damage), itemgetter(0)):
-        ledger = Ledger()  # it numbers the calls that share an id
+        table = CallTable()  # it numbers the calls that share an id
         for _, event in events:
             if isinstance(event, Message):
-                ledger.note_calls(seq, event, (parse(event.dialect, event.message) or NOTHING)[0])
-        yield from (call for call in ledger.calls.values() if call.key in keys)
+                table.note_calls(seq, event, (parse(event.dialect, event.message) or NOTHING)[0])
+        yield from (call for call in table.by_key.values() if call.key in keys)
 
 
-def states_on_return(then: Ledger, since: Iterable[tuple[int, Event]]) -> dict[CallKey, CallState]:
+def states_on_return(then: CallTable, since: Iterable[tuple[int, Event]]) -> dict[CallKey, CallState]:
     """Which of the calls, as they stood `then`, become unknown when a session goes back there."""
     pending = then.pending()
     ran = {key for key, state in pending.items() if state == "dispatched"}
-    idle = ({call.key for call in then.calls.values() if call.state in RUNNABLE} | pending.keys()) - ran
+    idle = ({call.key for call in then.by_key.values() if call.state in RUNNABLE} | pending.keys()) - ran
     for _, event in since if idle else ():
         found = set(_may_have_run(event, idle))
         ran |= found

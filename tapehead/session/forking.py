@@ -3,15 +3,14 @@
 import os
 
 from tapehead import DamagedTapeError, Frame, Reader
-from tapehead.engine import building
+from tapehead.engine import OnDamage, building
 from tapehead.format import jsontext
 from tapehead.messages import CallKey, CallState, encode_states
 from tapehead.session import frames
-from tapehead.session.frames import OnDamage
 
 
 def fork(
-    parent: Reader, path: str | os.PathLike[str], at: int, states: dict[CallKey, CallState], on_damage: OnDamage
+    parent: Reader, path: str | os.PathLike[str], at: int, states: dict[CallKey, CallState], on_damage: OnDamage | None
 ) -> None:
     """Write the frames up to `at`, then a mending frame for the calls that the parent may have run."""
     # A Store's key belongs to the parent's file.

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from tapehead import DamagedTapeError, Frame, Reader
+from tapehead.engine import OnDamage
 from tapehead.format import jsontext
 from tapehead.messages import (
     Aborted,
@@ -25,7 +26,6 @@ from tapehead.messages import (
     check_content,
 )
 from tapehead.session.errors import SessionError
-from tapehead.transcripts import OnDamage as OnDamage
 from tapehead.transcripts import as_dict, records
 from tapehead.transcripts import reading as sources
 
@@ -129,7 +129,7 @@ def torn_off(tape: Reader, count: int) -> list[tuple[int, Event]]:
     return [(count, Lost(range(count, count), torn.frames))]
 
 
-def within(tape: Reader, spans: Sequence[range], on_damage: OnDamage) -> Iterator[Frame | range]:
+def within(tape: Reader, spans: Sequence[range], on_damage: OnDamage | None) -> Iterator[Frame | range]:
     """A session's frames in some ascending spans, and the numbers of those that `on_damage` let pass as lost."""
     for group in _close_together(spans):
         yield from _read_through(tape, group, on_damage)
@@ -144,7 +144,7 @@ def _close_together(spans: Sequence[range]) -> list[deque[range]]:
     return groups
 
 
-def _read_through(tape: Reader, spans: deque[range], on_damage: OnDamage) -> Iterator[Frame | range]:
+def _read_through(tape: Reader, spans: deque[range], on_damage: OnDamage | None) -> Iterator[Frame | range]:
     lost: list[range] = []
 
     def report(error: DamagedTapeError) -> None:
@@ -169,7 +169,7 @@ def _read_through(tape: Reader, spans: deque[range], on_damage: OnDamage) -> Ite
     yield from lost
 
 
-def forward(tape: Reader, spans: Sequence[range], on_damage: OnDamage) -> Iterator[tuple[int, Event]]:
+def forward(tape: Reader, spans: Sequence[range], on_damage: OnDamage | None) -> Iterator[tuple[int, Event]]:
     """Every event in some ascending spans of frames, with Lost where `on_damage` let damage pass."""
     for frame in within(tape, spans, on_damage):
         if isinstance(frame, range):
@@ -187,7 +187,9 @@ def forward(tape: Reader, spans: Sequence[range], on_damage: OnDamage) -> Iterat
             yield frame.seq, event
 
 
-def backward(tape: Reader, start: int, stop: int, kinds: Set[str], on_damage: OnDamage) -> Iterator[tuple[int, Event]]:
+def backward(
+    tape: Reader, start: int, stop: int, kinds: Set[str], on_damage: OnDamage | None
+) -> Iterator[tuple[int, Event]]:
     """The events of rewinds and of frames of these kinds, newest first, less those that the rewinds undid."""
 
     def report(error: DamagedTapeError) -> None:

@@ -3,32 +3,41 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 import tapehead
-from tapehead import Frame, Reader
+from tapehead import DamagedTapeError, Frame, Reader
+from tapehead.engine import OnDamage
 from tapehead.messages import (
     DIALECTS,
     Aborted,
+    CallKey,
+    CallState,
+    CallTable,
     Change,
     Compaction,
     Configure,
+    Context,
     Event,
     Json,
-    Ledger,
+    Lost,
     Message,
     Replace,
     Restart,
     Rewind,
+    ToolCall,
     clean,
+    detach,
     is_blank,
     parse,
     text_of,
     tool_name,
 )
 from tapehead.session import frames
-from tapehead.session.frames import OnDamage
+from tapehead.session.calls import every_call
+from tapehead.transcripts import skip_damage
 
 ItemType: TypeAlias = Literal[
     "message",
@@ -44,6 +53,12 @@ ItemType: TypeAlias = Literal[
     "state",
     "aborted",
 ]
+
+
+# A History holds this many items that wait for their call or result. It reads an older one from the tape again.
+_WAITING_MAX = 64
+# It forgets calls that had their result this many frames ago, so that following a tape takes bounded memory.
+_FRAMES_REMEMBERED = 50_000
 
 
 @dataclass(slots=True)
@@ -65,35 +80,109 @@ class Item:
     error: bool = False
     call_seq: int | None = None  # of the call that a result or state belongs to, if that came earlier
     target: int | None = None
+    nth: int = 0  # tells apart the calls of one frame that share an id
+    state: CallState | None = None  # of a call, as far as the tape had been read when the item was given
+    result_seq: int | None = None  # of a call's result, likewise
+    call: "Item | None" = None  # on a result or state: its call, in the state that it has now
+    result: "Item | None" = None  # on a call: its result, if a transcript had that first
+    cut: bool = False  # on a rewind or restart: an imported file lost lines, and nobody took anything back
 
 
 def history(
-    tape: Reader | str | os.PathLike[str], start: int = 0, stop: int | None = None, on_damage: OnDamage = None
+    tape: Reader | str | os.PathLike[str],
+    start: int = 0,
+    stop: int | None = None,
+    on_damage: OnDamage | None = None,
+    *,
+    since: float | None = None,
 ) -> Iterator[Item]:
     """Stream a tape's items in the order of its frames, compacted and rewound ones too."""
     with nullcontext(tape) if isinstance(tape, Reader) else tapehead.open(tape) as reader:
-        ledger = Ledger()
-        for frame in reader.replay(start, stop, kinds=list(frames.KINDS), on_damage=on_damage):
-            events = frames.events_of(reader, frame)
-            news = [event for event in events if not (isinstance(event, Message) and event.again)]
-            yield from _items(frame.seq, frame.time, news, ledger)
+        yield from History(reader).read(start, stop, on_damage, since=since)
 
 
 def describe(tape: Reader, frame: Frame) -> list[Item]:
     """The items of one frame; none if it is no part of a session. Results lack their call's name."""
-    return list(_items(frame.seq, frame.time, frames.events_of(tape, frame), Ledger()))
+    return History(tape, repeats=True).items(frame)
+
+
+def describe_context(context: Context) -> Iterator[tuple[int | None, list[Item]]]:
+    """Each message of a context, as its frame (None for a stand-in) and its items."""
+    table = CallTable()
+    for index, (seq, message) in enumerate(zip(context.seqs, context.messages, strict=True)):
+        yield seq, [item for item, _ in _message_items(index, 0.0, Message(context.dialect or "", message), table)]
 
 
 def describe_message(dialect: str, message: Json) -> list[Item]:
     """The items of one message of a context. Their `seq` and `time` are 0."""
-    return list(_message(0, 0.0, Message(dialect, message), Ledger()))
+    return [item for item, _ in _message_items(0, 0.0, Message(dialect, message), CallTable())]
 
 
-def _items(seq: int, time: float, events: Sequence[Event], ledger: Ledger) -> Iterator[Item]:
-    for event in events:
+class History:
+    """Reads frames as items, and pairs the calls and results of all the frames that it has been given.
+
+    When an imported file was rewritten, the tape cuts its old lines and repeats those that the file still has.
+    With `repeats`, those messages come a second time, which suits a reader that starts over at each cut.
+    """
+
+    def __init__(self, tape: Reader, *, repeats: bool = False) -> None:
+        self.tape = tape
+        self._repeats = repeats
+        self._table = CallTable()
+        self._waiting: dict[tuple[ItemType, CallKey], Item] = {}
+        self._next = 0  # the frame after the last one that was read
+        self._forgotten = 0  # the frame at which the table was last trimmed
+        self._rewound = False
+
+    def read(
+        self,
+        start: int | None = None,
+        stop: int | None = None,
+        on_damage: OnDamage | None = None,
+        *,
+        since: float | None = None,
+    ) -> Iterator[Item]:
+        """The items of these frames. Without `start`, it goes on after the last frame that it has read."""
+
+        def report(error: DamagedTapeError) -> None:
+            if on_damage is None:
+                raise error
+            on_damage(error)
+            self._table.distrust()
+
+        start = self._next if start is None else start
+        for frame in self.tape.replay(start, stop, kinds=list(frames.KINDS), since=since, on_damage=report):
+            yield from self.items(frame)
+
+    def items(self, frame: Frame) -> list[Item]:
+        """The items of the next frame, for a caller that reads the tape itself. Frames may be left out."""
+        self._next = frame.seq + 1
+        if frame.seq > self._forgotten + _FRAMES_REMEMBERED:
+            self._table.forget(self._forgotten, keep_open=True)
+            self._forgotten = frame.seq
+        events = frames.events_of(self.tape, frame)
+        return [item for event in events for item in self._event_items(frame.seq, frame.time, event)]
+
+    def open_calls(self) -> Iterator[Item]:
+        """The calls read so far that have no result, newest first, each in the state that Session.calls gives."""
+        table = self._table
+        at_end = next(self.tape.replay(self._next, kinds=list(frames.KINDS), on_damage=skip_damage), None) is None
+        if self._rewound:  # only a reading of the whole tape tells what a rewind brought back
+            table = every_call(self.tape, None if at_end else self._next - 1, skip_damage)
+        elif at_end and frames.torn_off(self.tape, len(self.tape)):
+            table = deepcopy(table)  # what looks torn may yet become whole
+            table.distrust()
+        for key in reversed(self._table.by_key):
+            call = table.by_key.get(key)
+            if call is not None and call.state != "returned" and (item := self._call_item(call)):
+                yield item
+
+    def _event_items(self, seq: int, time: float, event: Event) -> Iterator[Item]:
         match event:
-            case Message():
-                yield from _message(seq, time, event, ledger)
+            case Message() if self._repeats or not event.again:
+                for item, call in _message_items(seq, time, event, self._table):
+                    self._link(item, call)
+                    yield item
             case Configure(settings=settings):
                 if "system" in settings:
                     yield Item(seq, time, "system", "system", clean(text_of(settings["system"])))
@@ -105,43 +194,93 @@ def _items(seq: int, time: float, events: Sequence[Event], ledger: Ledger) -> It
                 told = event.summary or ("" if event.keep_from is None else _text(event.dialect, event.messages))
                 yield Item(seq, time, "compaction", text=clean(told), target=event.keep_from)
             case Restart():
-                ledger.restart()
-                yield Item(seq, time, "restart")
+                self._table.restart()
+                yield Item(seq, time, "restart", cut=event.cut)
             case Rewind():
-                yield Item(seq, time, "rewind", target=event.to)
+                self._rewound |= not event.cut
+                yield Item(seq, time, "rewind", target=event.to, cut=event.cut)
             case Replace():
                 told = _text(event.dialect, [event.message] if event.message else [])
                 yield Item(seq, time, "replace", text=told, target=event.target)
             case Change():
+                self._table.change(event.state, [key for key in event.calls if key in self._table.by_key])
                 for key in event.calls:
-                    name = ledger.calls[key].name if key in ledger.calls else None
-                    yield Item(seq, time, "state", text=event.state, call_id=key.id, name=name, call_seq=key.seq)
+                    call = self._table.by_key.get(key)
+                    item = Item(seq, time, "state", text=event.state, call_id=key.id, call_seq=key.seq)
+                    if call is not None:
+                        item.name, item.call = call.name, self._call_item(call)
+                    yield item
             case Aborted():
                 yield Item(seq, time, "aborted", "assistant", clean(event.error), error=True)
+            case Lost():
+                self._table.distrust()
+
+    def _link(self, item: Item, call: ToolCall | None) -> None:
+        """Point an item at the other half of its pair, or keep it until that comes."""
+        if call is None:
+            if item.type == "result":
+                self._keep(item)
+        elif item.type != "call":
+            item.call = self._call_item(call)
+        elif call.result_seq is None:
+            self._keep(item)
+        else:
+            item.result = self._earlier("result", CallKey(call.result_seq, call.id, 0))
+        if call is not None and call.state == "returned":
+            self._waiting.pop(("call", call.key), None)
+
+    def _keep(self, item: Item) -> None:
+        self._waiting.setdefault(_place(item), item)
+        if len(self._waiting) > _WAITING_MAX:
+            del self._waiting[next(iter(self._waiting))]
+
+    def _call_item(self, call: ToolCall) -> Item | None:
+        item = self._earlier("call", call.key)
+        return item and replace(item, state=call.state, result_seq=call.result_seq)
+
+    def _earlier(self, kind: ItemType, key: CallKey) -> Item | None:
+        if (item := self._waiting.get((kind, key))) is not None:
+            return item
+        for frame in self.tape.replay(key.seq, key.seq + 1, internal=True, on_damage=skip_damage):
+            table = CallTable()
+            for event in frames.events_of(self.tape, frame):
+                for item, _ in (
+                    _message_items(frame.seq, frame.time, event, table) if isinstance(event, Message) else ()
+                ):
+                    if _place(item) == (kind, key):
+                        return item
+        return None
 
 
-def _message(seq: int, time: float, event: Message, ledger: Ledger) -> Iterator[Item]:
+def _place(item: Item) -> tuple[ItemType, CallKey]:
+    return item.type, CallKey(item.seq, item.call_id or "", item.nth)
+
+
+def _message_items(seq: int, time: float, event: Message, table: CallTable) -> Iterator[tuple[Item, ToolCall | None]]:
+    """A message's items, each with the call that it is or belongs to."""
     if (found := parse(event.dialect, event.message)) is None:
         return
     dialect = DIALECTS[event.dialect]
     calls, results = found
-    ledger.note_calls(seq, event, calls)
-    ledger.note_results(seq, event, results)
+    table.note_calls(seq, event, calls)
+    table.note_results(seq, event, results)
     for result in results:
         item = Item(seq, time, "result", "tool", clean(dialect.result_text(result)), result.id, error=result.error)
         if result.call is not None:
             item.name, item.call_seq = result.call.name, result.call.seq
-        yield item
+        yield item, result.call
     role = dialect.role(event.message)
     for thinking, text in dialect.said(event.message):
         if not is_blank(text):
             kind: ItemType = "compaction" if event.summary else "thinking" if thinking else "message"
-            yield Item(seq, time, kind, role, clean(text))
+            yield Item(seq, time, kind, role, clean(text)), None
     for call in calls:
-        yield Item(seq, time, "call", role, call_id=call.id, name=call.name, arguments=call.arguments())
+        item = Item(seq, time, "call", role, call_id=call.id, name=call.name, arguments=call.arguments())
+        item.nth, item.state, item.result_seq = call.nth, call.state, call.result_seq
+        yield item, call
         if call.state == "deferred":
-            yield Item(seq, time, "state", text=call.state, call_id=call.id, name=call.name, call_seq=seq)
-        call.raw, call.part = None, {}  # the ledger outlives the frame
+            yield Item(seq, time, "state", text=call.state, call_id=call.id, name=call.name, call_seq=seq), call
+    detach(calls, results)
 
 
 def _text(dialect: str, messages: Sequence[Json]) -> str:

@@ -11,10 +11,10 @@ from typing import Any, Self
 
 import tapehead
 from tapehead import Reader, TapeError, Writer
+from tapehead.engine import OnDamage
 from tapehead.format import jsontext
 from tapehead.messages import Json
 from tapehead.session.errors import SessionError
-from tapehead.session.frames import OnDamage
 from tapehead.session.loading import move_bookmark
 
 DELTAS_MAX = 10_000  # held for each listener; one that is further behind loses the oldest
@@ -39,7 +39,7 @@ class LiveEvent:
 class Audience:
     """A session's listeners. Nothing that the writer calls here waits for one of them."""
 
-    def __init__(self, tape: Reader, on_damage: OnDamage) -> None:
+    def __init__(self, tape: Reader, on_damage: OnDamage | None) -> None:
         self.tape = tape
         self.on_damage = on_damage
         self.listeners: tuple[Listener, ...] = ()

@@ -1,19 +1,19 @@
 """Reads the live context from its tape, and of the tape only what that needs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import chain
 
 from tapehead import Bookmark, DamagedTapeError, Reader, TapeRewoundError
-from tapehead.messages import Compaction, Configure, Event, Lost, Message, Restart, Rewind, State
+from tapehead.engine import OnDamage
+from tapehead.messages import Compaction, Configure, Conversation, Event, Lost, Message, Restart, Rewind
 from tapehead.session import frames
-from tapehead.session.frames import OnDamage
 from tapehead.transcripts import reading as sources
 from tapehead.transcripts import skip_damage
 
 
-def load(tape: Reader, stop: int, on_damage: OnDamage) -> State:
+def load(tape: Reader, stop: int, on_damage: OnDamage | None) -> Conversation:
     """The state after the first `stop` frames. It reads only what the last compaction kept."""
-    state = State()
+    state = Conversation()
     for seq, event in _live_events(tape, *live_spans(tape, stop), on_damage):
         if isinstance(event, Message):
             state.add(seq, event)
@@ -23,7 +23,7 @@ def load(tape: Reader, stop: int, on_damage: OnDamage) -> State:
     return state
 
 
-def advance(state: State, tape: Reader, start: int, stop: int, on_damage: OnDamage) -> State:
+def advance(state: Conversation, tape: Reader, start: int, stop: int, on_damage: OnDamage | None) -> Conversation:
     """Bring a state that has seen `start` frames up to `stop`."""
     rewound = False
     for seq, event in frames.forward(tape, [range(start, stop)], on_damage):
@@ -37,10 +37,10 @@ def advance(state: State, tape: Reader, start: int, stop: int, on_damage: OnDama
     return state
 
 
-def check(tape: Reader, stop: int, on_damage: OnDamage) -> str | None:
+def check(tape: Reader, stop: int, on_damage: OnDamage | None) -> str | None:
     """Meet the damage that `load` would meet, and return the dialect, without holding the messages."""
     spans, compaction = live_spans(tape, stop)
-    state = State()
+    state = Conversation()
     for seq, event in _live_events(tape, spans, compaction, on_damage):
         state.apply(seq, event)
         if state.dialect is not None:
@@ -77,13 +77,13 @@ def live_spans(tape: Reader, stop: int) -> tuple[list[range], Compaction | None]
 
 
 def _live_events(
-    tape: Reader, spans: list[range], compaction: Compaction | None, on_damage: OnDamage
+    tape: Reader, spans: list[range], compaction: Compaction | None, on_damage: OnDamage | None
 ) -> Iterator[tuple[int, Event]]:
     setup = [] if compaction is None else _setup(tape, spans[0].start, compaction, on_damage)
     return chain(setup, frames.forward(tape, spans, on_damage))
 
 
-def _setup(tape: Reader, stop: int, compaction: Compaction, on_damage: OnDamage) -> list[tuple[int, Event]]:
+def _setup(tape: Reader, stop: int, compaction: Compaction, on_damage: OnDamage | None) -> list[tuple[int, Event]]:
     """The events that set the system prompt and the tools, from frames before `stop`."""
     if compaction.setup is None:
         return _search_setup(tape, stop, on_damage)
@@ -92,7 +92,7 @@ def _setup(tape: Reader, stop: int, compaction: Compaction, on_damage: OnDamage)
     return [(seq, event) for seq, event in events if isinstance(event, Configure | Lost)]
 
 
-def _search_setup(tape: Reader, stop: int, on_damage: OnDamage) -> list[tuple[int, Event]]:
+def _search_setup(tape: Reader, stop: int, on_damage: OnDamage | None) -> list[tuple[int, Event]]:
     found: list[tuple[int, Event]] = []
     missing = {"system", "tools"}
     for seq, event in frames.backward(tape, 0, stop, frames.SETUP_KINDS, on_damage):
@@ -111,7 +111,7 @@ def move_bookmark(tape: Reader, bookmark: Bookmark | None) -> Bookmark:
     return bookmark if bookmark is not None and bookmark.frames == len(tape) else tape.bookmark()
 
 
-def once_each(on_damage: Callable[[DamagedTapeError], object]) -> OnDamage:
+def once_each(on_damage: OnDamage) -> OnDamage:
     """A session reads some frames many times, but tells of each piece of damage once."""
     told: set[int] = set()
 

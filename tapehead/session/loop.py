@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 
 from tapehead import FrameTooLargeError
 from tapehead.messages import DIALECTS, RUNNABLE, Call, Context
-from tapehead.session.core import Session, describe_error
 from tapehead.session.errors import MessageError
+from tapehead.session.session import Session, describe_error
 
 REFUSED = "The user refused this call, so it was not run."
 

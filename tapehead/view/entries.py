@@ -10,7 +10,7 @@ import msgspec
 
 from tapehead import DamagedTapeError, Frame, Reader, TapeError
 from tapehead.engine import OnDamage, voids
-from tapehead.messages import Ledger, json_text
+from tapehead.messages import CallTable, json_text
 from tapehead.session import Item, every_call, history
 
 TEXT_SIZE_MAX = 1_000_000
@@ -184,11 +184,11 @@ class _Conversation:
         _mark_rewound(entries)
         return entries
 
-    def _settle(self, known: Ledger) -> None:
+    def _settle(self, known: CallTable) -> None:
         """Give each call its last state, and a result that came before it."""
         for (seq, call_id), entries in self._calls.items():
             for nth, entry in enumerate(entries):
-                if (call := known.calls.get((seq, call_id, nth))) is None:
+                if (call := known.by_key.get((seq, call_id, nth))) is None:
                     entry.state = "returned" if entry.result else "unknown"
                     continue
                 entry.state, entry.target = call.state, call.result_seq

@@ -199,7 +199,7 @@ def test_ctrl_c_between_the_write_and_the_bookkeeping(s, monkeypatch):
         monkeypatch.undo()
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("tapehead.messages.context.State.add", interrupt)
+    monkeypatch.setattr("tapehead.messages.context.Conversation.add", interrupt)
     with pytest.raises(KeyboardInterrupt):
         s.add(user("written"))
     assert s.context().messages == [user("written")]

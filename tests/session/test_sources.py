@@ -7,7 +7,7 @@ import tracemalloc
 
 import pytest
 
-from tapehead.messages.context import State
+from tapehead.messages.context import Conversation
 from tapehead.session import CallStateError, Session, frames, loading
 from tapehead.transcripts import import_file
 from tests.session import rules
@@ -56,7 +56,7 @@ def test_real_transcripts_open_as_they_read_from_the_front_and_go_on(transcripts
     for index, source in enumerate(sources):
         import_file(source, path := tmp_path / f"{index}.tape")
         with Session(path) as s:
-            front = State()
+            front = Conversation()
             for seq, event in frames.forward(s.tape, [range(len(s.tape))], None):
                 front.apply(seq, event)
             assert front.context([]) == s.context()

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tapehead.messages.calls import Answer, Request
+from tapehead.messages.calls import ToolCall, ToolResult
 from tapehead.messages.dialects import anthropic_request, base
 from tapehead.messages.dialects.anthropic_request import THINKING, blocks_of
-from tapehead.messages.dialects.base import Dialect, Draft, Entry, Found, Malformed, without
+from tapehead.messages.dialects.base import ContextMessage, Dialect, Draft, Found, Malformed, without
 from tapehead.messages.events import Json
 
 _ROLES = ("user", "assistant", "system")
@@ -50,14 +50,14 @@ class Anthropic(Dialect):
         message = {"role": given.get("role"), "content": given.get("content")}
         return [message], without(given, "role", "content", "type")
 
-    def result(self, call: Request, output: Any, error: bool) -> Json:
+    def result(self, call: ToolCall, output: Any, error: bool) -> Json:
         block = {"type": "tool_result", "tool_use_id": call.id, "content": self.content(output)}
         return {"role": "user", "content": [{**block, "is_error": True} if error else block]}
 
-    def only_results(self, entry: Entry) -> bool:
+    def only_results(self, entry: ContextMessage) -> bool:
         return bool(entry.results) and len(entry.results) == len(entry.message["content"])
 
-    def render(self, entries: Sequence[Entry], draft: Draft) -> None:
+    def render(self, entries: Sequence[ContextMessage], draft: Draft) -> None:
         anthropic_request.render(entries, draft)
 
     def system(self, prompt: Any) -> Any:
@@ -71,17 +71,17 @@ class Anthropic(Dialect):
         yield False, base.text_of([block for block in blocks if block["type"] not in apart])
 
 
-def _request(block: Json, role: object) -> Request:
+def _request(block: Json, role: object) -> ToolCall:
     call_id, name, given = block.get("id"), block.get("name"), block.get("input")
     if role != "assistant" or type(call_id) is not str or type(name) is not str or type(given) is not dict:
         raise Malformed("a tool_use block is the assistant's, with an 'id', a 'name' and an object 'input'")
-    return Request(call_id, name, given, block)
+    return ToolCall(call_id, name, given, block)
 
 
-def _answer(block: Json, role: object) -> Answer:
+def _answer(block: Json, role: object) -> ToolResult:
     call_id, content = block.get("tool_use_id"), block.get("content")
     if role != "user" or type(call_id) is not str:
         raise Malformed("a tool_result block is the user's, with a string 'tool_use_id'")
     if type(content) is not str and content is not None:
         base.check_content(content, _FOREIGN)
-    return Answer(call_id, block, bool(block.get("is_error") or block.get("status") == "failed"))
+    return ToolResult(call_id, block, bool(block.get("is_error") or block.get("status") == "failed"))

@@ -6,9 +6,9 @@ Every message is built anew here, so each block is copied as it goes in, and the
 import re
 from collections.abc import Sequence
 
-from tapehead.messages.calls import Answer, Request
+from tapehead.messages.calls import ToolCall, ToolResult
 from tapehead.messages.dialects import base
-from tapehead.messages.dialects.base import Draft, Entry, without
+from tapehead.messages.dialects.base import ContextMessage, Draft, without
 from tapehead.messages.events import Json
 from tapehead.messages.values import SCRUB_MARKER, is_blank
 
@@ -21,9 +21,9 @@ _NOT_INPUT = (*THINKING, "tool_result")
 _is_id = re.compile(r"[A-Za-z0-9_-]+").fullmatch
 
 
-def render(entries: Sequence[Entry], draft: Draft) -> None:
+def render(entries: Sequence[ContextMessage], draft: Draft) -> None:
     used: set[str] = set()
-    response: list[Entry] = []
+    response: list[ContextMessage] = []
     goes_on = False  # the response ends in a block that needs another after it
     for entry in entries:
         message = entry.message
@@ -49,7 +49,7 @@ def blocks_of(content: str | list[Json]) -> list[Json]:
     return [{"type": "text", "text": content}] if isinstance(content, str) else content
 
 
-def _put_response(parts: list[Entry], draft: Draft, used: set[str], last: bool) -> None:
+def _put_response(parts: list[ContextMessage], draft: Draft, used: set[str], last: bool) -> None:
     """Put the parts of a response as one message, and its calls' results as the next. Empties `parts`."""
     first = parts[0]
     content: list[Json] = []
@@ -113,7 +113,7 @@ def _trim(content: list[Json], *, paused: bool) -> None:
         content.pop()
 
 
-def _result_block(call: Request, call_id: str, answer: Answer | None) -> Json:
+def _result_block(call: ToolCall, call_id: str, answer: ToolResult | None) -> Json:
     if answer is None:
         return {"type": "tool_result", "tool_use_id": call_id, "content": base.stand_in(call), "is_error": True}
     if call_id == answer.id and not answer.error and type(answer.part.get("content")) is str:
@@ -132,7 +132,7 @@ def _result_block(call: Request, call_id: str, answer: Answer | None) -> Json:
     return block
 
 
-def _put_input(entry: Entry, draft: Draft) -> None:
+def _put_input(entry: ContextMessage, draft: Draft) -> None:
     content = entry.message["content"]
     if isinstance(content, list):
         content = draft.copy([block for block in base.without_blanks(content) if block["type"] not in _NOT_INPUT])
@@ -145,7 +145,7 @@ def _put_input(entry: Entry, draft: Draft) -> None:
     draft.put({"role": entry.message["role"], "content": content}, entry.seq)
 
 
-def _follows_own_results(entry: Entry, draft: Draft) -> bool:
+def _follows_own_results(entry: ContextMessage, draft: Draft) -> bool:
     """Whether the draft ends in a message of results that holds one of this entry's."""
     if len(draft.messages) < 2 or draft.messages[-1]["role"] != "user":
         return False

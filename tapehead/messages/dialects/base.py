@@ -8,7 +8,7 @@ from typing import Any, ClassVar, TypeAlias
 import msgspec
 import xxhash
 
-from tapehead.messages.calls import RUNNABLE, Answer, Request
+from tapehead.messages.calls import RUNNABLE, ToolCall, ToolResult
 from tapehead.messages.events import Json
 from tapehead.messages.values import is_blank, json_text
 
@@ -16,7 +16,7 @@ from tapehead.messages.values import is_blank, json_text
 NOT_RUN = "This call has not run: it was never started."
 MAY_HAVE_RUN = "This call was interrupted before its result was recorded. It may have run."
 
-Found: TypeAlias = tuple[Sequence[Request], Sequence[Answer]]
+Found: TypeAlias = tuple[Sequence[ToolCall], Sequence[ToolResult]]
 NOTHING: Found = ((), ())
 
 _TEXT_TYPES = frozenset({"text", "input_text", "output_text"})
@@ -27,13 +27,13 @@ class Malformed(ValueError):
     """Says what is wrong with a message."""
 
 
-class Entry(msgspec.Struct, eq=False, gc=False):
+class ContextMessage(msgspec.Struct, eq=False, gc=False):
     """A message of the live context."""
 
     seq: int
     message: Json
-    calls: Sequence[Request] = ()
-    results: Sequence[Answer] = ()
+    calls: Sequence[ToolCall] = ()
+    results: Sequence[ToolResult] = ()
     joined: bool = False  # it continues the response before it
 
 
@@ -43,12 +43,14 @@ class Draft:
     A dialect that `copies` passes every part through `copy`, unless it is flat and a shallow copy will do.
     """
 
-    def __init__(self, entries: Sequence[Entry], system: Any, tools: list[Any], copy: Callable[[Any], Any]) -> None:
+    def __init__(
+        self, entries: Sequence[ContextMessage], system: Any, tools: list[Any], copy: Callable[[Any], Any]
+    ) -> None:
         self.copy = copy
         self.system, self.tools = system, tools
         self.messages: list[Json] = []
         self.seqs: list[int | None] = []
-        self.starts: list[Entry] = []  # those with which the messages could begin
+        self.starts: list[ContextMessage] = []  # those with which the messages could begin
         self.answers = {result.call: result for entry in entries for result in entry.results}
 
     def put(self, message: Json, seq: int | None) -> None:
@@ -71,11 +73,11 @@ class Dialect(ABC):
         """For a provider's whole response: its messages in request form, and the rest."""
 
     @abstractmethod
-    def result(self, call: Request, output: Any, error: bool) -> Json:
+    def result(self, call: ToolCall, output: Any, error: bool) -> Json:
         """The message that answers a call."""
 
     @abstractmethod
-    def render(self, entries: Sequence[Entry], draft: Draft) -> None:
+    def render(self, entries: Sequence[ContextMessage], draft: Draft) -> None:
         """Turn entries into messages that the provider accepts."""
 
     @abstractmethod
@@ -89,13 +91,13 @@ class Dialect(ABC):
     def role(self, message: Json) -> str:
         return str(message["role"])
 
-    def result_text(self, result: Answer) -> str:
+    def result_text(self, result: ToolResult) -> str:
         return text_of(result.part.get("content"))
 
-    def only_results(self, entry: Entry) -> bool:
+    def only_results(self, entry: ContextMessage) -> bool:
         return bool(entry.results)
 
-    def is_unfinished(self, entry: Entry) -> bool:
+    def is_unfinished(self, entry: ContextMessage) -> bool:
         """Whether the response that this entry belongs to may go on in the next one."""
         return False
 
@@ -118,11 +120,11 @@ class Dialect(ABC):
         return isinstance(part.get("text"), str) if kind in _TEXT_TYPES else len(part) > 1
 
 
-def stand_in(call: Request) -> str:
+def stand_in(call: ToolCall) -> str:
     return NOT_RUN if call.state in RUNNABLE else MAY_HAVE_RUN
 
 
-def usable_id(call: Request, acceptable: bool, used: set[str]) -> str:
+def usable_id(call: ToolCall, acceptable: bool, used: set[str]) -> str:
     """The call's id, or one made from its place on the tape if the provider would refuse it."""
     call_id = call.id
     attempt = 0

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tapehead.messages.calls import Answer, Request
+from tapehead.messages.calls import ToolCall, ToolResult
 from tapehead.messages.dialects import base
-from tapehead.messages.dialects.base import Dialect, Draft, Entry, Found, Malformed, string, without
+from tapehead.messages.dialects.base import ContextMessage, Dialect, Draft, Found, Malformed, string, without
 from tapehead.messages.events import Json
 from tapehead.messages.values import is_blank
 
@@ -32,7 +32,7 @@ class Chat(Dialect):
         if calls is not None and (not isinstance(calls, list) or (calls and role != "assistant")):
             raise Malformed("'tool_calls' must be a list, in a message of the assistant")
         if role == "tool":
-            return (), [Answer(string(message, "tool_call_id", "a tool message"), message)]
+            return (), [ToolResult(string(message, "tool_call_id", "a tool message"), message)]
         return ([_request(call) for call in calls], ()) if calls else base.NOTHING
 
     def unpack(self, given: Json) -> tuple[list[Json], Json] | None:
@@ -53,10 +53,10 @@ class Chat(Dialect):
             rest["annotations"] = message["annotations"]
         return [_request_form(message)], rest
 
-    def result(self, call: Request, output: Any, error: bool) -> Json:
+    def result(self, call: ToolCall, output: Any, error: bool) -> Json:
         return {"role": "tool", "tool_call_id": call.id, "content": self.content(output)}
 
-    def render(self, entries: Sequence[Entry], draft: Draft) -> None:
+    def render(self, entries: Sequence[ContextMessage], draft: Draft) -> None:
         for entry in entries:
             if entry.results or (message := _tidy(entry.message)) is None:
                 continue
@@ -89,7 +89,7 @@ def _type(call: Json) -> str:
     return "custom" if call.get("type") == "custom" else "function"
 
 
-def _sent_call(call: Request, call_id: str, draft: Draft) -> Json:
+def _sent_call(call: ToolCall, call_id: str, draft: Draft) -> Json:
     kind = _type(call.part)
     sent = {**call.part, "id": call_id, "type": kind}
     if (name := base.usable_name(call.name, draft)) != call.name:
@@ -97,13 +97,13 @@ def _sent_call(call: Request, call_id: str, draft: Draft) -> Json:
     return sent
 
 
-def _request(call: Any) -> Request:
+def _request(call: Any) -> ToolCall:
     body = call.get(_type(call)) if isinstance(call, dict) else None
     if not isinstance(body, dict):
         raise Malformed("each tool call must be an object with a 'function' object")
     encoded = call.get("type") != "custom"
     raw = string(body, "arguments" if encoded else "input", "a tool call")
-    return Request(string(call, "id", "a tool call"), string(body, "name", "a tool call"), raw, call, encoded)
+    return ToolCall(string(call, "id", "a tool call"), string(body, "name", "a tool call"), raw, call, encoded)
 
 
 def _request_form(message: Json) -> Json:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tapehead.messages.calls import Answer, Request
+from tapehead.messages.calls import ToolCall, ToolResult
 from tapehead.messages.dialects import base
-from tapehead.messages.dialects.base import Dialect, Draft, Entry, Found, Malformed, string, without
+from tapehead.messages.dialects.base import ContextMessage, Dialect, Draft, Found, Malformed, string, without
 from tapehead.messages.events import Json
 from tapehead.messages.values import is_blank, json_text
 
@@ -57,7 +57,7 @@ class Responses(Dialect):
         # A response repeats its request's settings, which the tape already has.
         return given["output"], without(given, "output", "instructions", "tools")
 
-    def result(self, call: Request, output: Any, error: bool) -> Json:
+    def result(self, call: ToolCall, output: Any, error: bool) -> Json:
         asked = call.part["type"]
         item: Json = {"type": _CALLS[asked][1], "call_id": call.id}
         if asked in _TAKE_TEXT:
@@ -83,17 +83,17 @@ class Responses(Dialect):
             return "tool"
         return str(message.get("role", "user" if kind in _FROM_CLIENT else "assistant"))
 
-    def is_unfinished(self, entry: Entry) -> bool:
+    def is_unfinished(self, entry: ContextMessage) -> bool:
         return bool(entry.calls) or entry.message.get("type") == "reasoning"
 
     def continues(self, before: Json, message: Json) -> bool:
         return self.role(before) == self.role(message) == "assistant"
 
-    def render(self, entries: Sequence[Entry], draft: Draft) -> None:
+    def render(self, entries: Sequence[ContextMessage], draft: Draft) -> None:
         call_ids: set[str] = set()
         item_ids: set[str] = set()
-        reasoning: list[tuple[Entry, Json]] = []  # waits for the item that it led to
-        waiting: list[tuple[Request, str]] = []  # parallel calls, whose results follow the last of them
+        reasoning: list[tuple[ContextMessage, Json]] = []  # waits for the item that it led to
+        waiting: list[tuple[ToolCall, str]] = []  # parallel calls, whose results follow the last of them
         bound = False  # the provider wants reasoning together with all that came of it
         for index, entry in enumerate(entries):
             if waiting and not entry.calls:
@@ -123,7 +123,7 @@ class Responses(Dialect):
             draft.put(item, entry.seq)
         self._put_results(waiting, draft, item_ids)
 
-    def _put_results(self, waiting: list[tuple[Request, str]], draft: Draft, item_ids: set[str]) -> None:
+    def _put_results(self, waiting: list[tuple[ToolCall, str]], draft: Draft, item_ids: set[str]) -> None:
         for call, call_id in waiting:
             answer = draft.answers.get(call)
             item = answer.part if answer else self.result(call, base.stand_in(call), True)
@@ -146,7 +146,7 @@ class Responses(Dialect):
         elif kind not in _CALLS and kind not in _RESULTS:
             yield False, f"[{kind}]"
 
-    def result_text(self, result: Answer) -> str:
+    def result_text(self, result: ToolResult) -> str:
         return base.text_of(result.part.get("output"))
 
 
@@ -158,19 +158,19 @@ def _check_message(message: Json) -> None:
     base.check_content(message.get("content"), _FOREIGN)
 
 
-def _request(kind: str, item: Json) -> Request:
+def _request(kind: str, item: Json) -> ToolCall:
     field, what = _CALLS[kind][0], f"a {kind}"
     call_id = string(item, "call_id", what)
     if kind in _TAKE_TEXT:
-        return Request(call_id, string(item, "name", what), string(item, field, what), item, field == "arguments")
-    return Request(call_id, kind.removesuffix("_call"), item.get(field, item.get("actions")), item)
+        return ToolCall(call_id, string(item, "name", what), string(item, field, what), item, field == "arguments")
+    return ToolCall(call_id, kind.removesuffix("_call"), item.get(field, item.get("actions")), item)
 
 
-def _answer(kind: str, item: Json) -> Answer:
+def _answer(kind: str, item: Json) -> ToolResult:
     if kind.removesuffix("_output") in _TAKE_TEXT and type(item.get("output")) is not str:
         base.check_content(item.get("output"), _FOREIGN)
     field = "id" if kind == "local_shell_call_output" and "call_id" not in item else "call_id"
-    return Answer(string(item, field, f"a {kind}"), item, item.get("status") == "failed")
+    return ToolResult(string(item, field, f"a {kind}"), item, item.get("status") == "failed")
 
 
 def _with_unique_id(item: Json, used: set[str]) -> Json:

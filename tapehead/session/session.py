@@ -11,6 +11,7 @@ from typing import Any, Self
 
 import tapehead
 from tapehead import Reader, TapeError, TapeWarning
+from tapehead.engine import OnDamage
 from tapehead.messages import (
     DIALECTS,
     Call,
@@ -23,11 +24,11 @@ from tapehead.messages import (
     encode_states,
     substitute,
 )
-from tapehead.session import calls, forking, frames, intake, losses
+from tapehead.session import calls, forking, frames, losses
+from tapehead.session import incoming as incoming
 from tapehead.session.errors import CallStateError, SessionError, UnknownCallError
-from tapehead.session.frames import OnDamage
-from tapehead.session.journal import Journal
 from tapehead.session.live import Listener, Stream
+from tapehead.session.recorder import Recorder
 
 _DIALECT_CHOICE = ", ".join(map(repr, DIALECTS))
 
@@ -44,7 +45,7 @@ class Session:
         dialect: str | None = None,
         *,
         readonly: bool = False,
-        on_damage: OnDamage = None,
+        on_damage: OnDamage | None = None,
         **writer_options: Any,
     ) -> None:
         if dialect is not None and dialect not in DIALECTS:
@@ -53,7 +54,7 @@ class Session:
             raise SessionError(f"a new session needs dialect=, one of {_DIALECT_CHOICE}.", os.fspath(path))
         self.readonly = readonly
         self.tape: Reader = tapehead.open(path, "r" if readonly else "a", **writer_options)
-        self._journal = Journal(self.tape, dialect, on_damage)
+        self._recorder = Recorder(self.tape, dialect, on_damage)
         self._lock = threading.RLock()
         try:
             self._begin(dialect)
@@ -62,30 +63,30 @@ class Session:
             raise
 
     def _begin(self, dialect: str | None) -> None:
-        journal = self._journal
-        found = journal.check()
+        recorder = self._recorder
+        found = recorder.check()
         if found is not None and found not in DIALECTS:
-            raise journal.error(f"this version does not know its dialect, {found!r}. Upgrade tapehead.")
+            raise recorder.error(f"this version does not know its dialect, {found!r}. Upgrade tapehead.")
         if found is not None and dialect not in (None, found):
-            raise journal.error(f"its dialect is {found!r}, not {dialect!r}. Leave dialect= out.")
+            raise recorder.error(f"its dialect is {found!r}, not {dialect!r}. Leave dialect= out.")
         if self.readonly:
             return
         if found is None:
             if dialect is None:
-                raise journal.error(f"it holds no session yet, so it needs dialect=, one of {_DIALECT_CHOICE}.")
-            journal.write(frames.CONFIG, {"dialect": dialect})
+                raise recorder.error(f"it holds no session yet, so it needs dialect=, one of {_DIALECT_CHOICE}.")
+            recorder.write(frames.CONFIG, {"dialect": dialect})
         self.mend()
-        journal.writer().flush()
+        recorder.writer().flush()
 
     @property
     def dialect(self) -> str | None:
         """None only for a read-only tape that holds no session yet."""
-        return self._journal.dialect
+        return self._recorder.dialect
 
     def close(self) -> None:
         with self._lock:
             try:
-                self._journal.audience.end()
+                self._recorder.audience.end()
             finally:
                 self.tape.close()
 
@@ -105,11 +106,11 @@ class Session:
 
         It gives a TapeWarning if lost frames may have been a part of it.
         """
-        with self._lock, self._journal as journal, self._in_memory("the context"):
-            state = journal.current() if at is None else journal.state_at(at)
+        with self._lock, self._recorder as recorder, self._in_memory("the context"):
+            state = recorder.current() if at is None else recorder.state_at(at)
             if lost := state.losses():
                 warnings.warn(f"{self.tape.path}: {losses.describe(lost)}", TapeWarning, stacklevel=2)
-            return state.context(calls.strays(self.tape, state.ledger, journal.on_damage))
+            return state.context(calls.strays(self.tape, state.calls, recorder.on_damage))
 
     def calls(self, open: bool = False) -> list[Call]:
         """Every call on the tape, or with `open` those that have no real result. It reads the whole tape."""
@@ -118,42 +119,42 @@ class Session:
 
     def iter_calls(self, open: bool = False) -> Iterator[Call]:
         """`calls`, with one call's arguments in memory at a time."""
-        with self._lock, self._journal as journal:
-            journal.count()
-            listed = calls.every_call(self.tape, None, journal.on_damage).calls.values()
+        with self._lock, self._recorder as recorder:
+            recorder.count()
+            listed = calls.every_call(self.tape, None, recorder.on_damage).by_key.values()
         wanted = (call for call in listed if not (open and call.state == "returned"))
-        return (call.snapshot() for call in calls.with_arguments(self.tape, wanted, journal.on_damage))
+        return (call.snapshot() for call in calls.with_arguments(self.tape, wanted, recorder.on_damage))
 
     def cuts(self) -> list[int]:
         """The frames at which the context may start, for `compact`."""
-        with self._lock, self._journal as journal:
-            return journal.current().cuts()
+        with self._lock, self._recorder as recorder:
+            return recorder.current().cuts()
 
     def meta(self, seq: int) -> Json | None:
         """What was stored beside a frame's message, such as usage and the stop reason."""
-        with self._lock, self._journal as journal:
-            frame = self.tape[journal.frame_number(seq)]
+        with self._lock, self._recorder as recorder:
+            frame = self.tape[recorder.frame_number(seq)]
             events = frames.events_of(self.tape, frame)
             metas = [event.meta for event in events if isinstance(event, Message | Configure)]
             return metas[-1] if metas else None
 
     def listen(self, start: int | None = None) -> Listener:
         """Deltas and frames as they come, after the frames from `start` on."""
-        with self._lock, self._journal as journal:
-            count = journal.count()
+        with self._lock, self._recorder as recorder:
+            count = recorder.count()
             if start is None:
                 start = count
-            return journal.audience.join(max(0, start + count) if start < 0 else start)
+            return recorder.audience.join(max(0, start + count) if start < 0 else start)
 
     def fork(self, path: str | os.PathLike[str], at: int | None = None) -> Path:
         """Copy the frames up to and including `at` to a new tape, under the same numbers."""
-        with self._lock, self._journal as journal:
-            count = journal.count()
-            at = count - 1 if at is None and count else journal.frame_number(at or 0)
+        with self._lock, self._recorder as recorder:
+            count = recorder.count()
+            at = count - 1 if at is None and count else recorder.frame_number(at or 0)
             # The fork can dispatch a call from outside its context too, and will not see what came later.
-            then = calls.every_call(self.tape, at, journal.on_damage)
-            states = calls.states_on_return(then, journal.events_after(at))
-            forking.fork(self.tape, path, at, states, journal.on_damage)
+            then = calls.every_call(self.tape, at, recorder.on_damage)
+            states = calls.states_on_return(then, recorder.events_after(at))
+            forking.fork(self.tape, path, at, states, recorder.on_damage)
             return Path(path)
 
     @contextmanager
@@ -161,76 +162,76 @@ class Session:
         try:
             yield
         except MemoryError:
-            raise self._journal.error(f"{what} does not fit in memory. Raise the memory limit.") from None
+            raise self._recorder.error(f"{what} does not fit in memory. Raise the memory limit.") from None
 
     # Writing
 
     def configure(self, system: Any = ..., tools: Sequence[Json] | EllipsisType | None = ...) -> int | None:
         """Set the system prompt, the tools or both; None removes one. Returns None if nothing changed."""
-        with self._lock, self._journal as journal:
-            state, dialect = journal.writable()
-            given = intake.settings(system, tools)
+        with self._lock, self._recorder as recorder:
+            state, dialect = recorder.writable()
+            given = incoming.settings(system, tools)
             changed = {name: value for name, value in given.items() if value != state.setting(name)}
-            return journal.write(frames.CONFIG, {"dialect": dialect.name, **changed}) if changed else None
+            return recorder.write(frames.CONFIG, {"dialect": dialect.name, **changed}) if changed else None
 
     def add(self, message: Any, defer: Iterable[str] = (), error: bool = False, meta: Json | None = None) -> int:
         """Add a dict, an SDK's object, or a list of them as one batch. Returns the last frame's number."""
-        with self._lock, self._journal as journal:
-            state, dialect = journal.writable()
-            batch = intake.take(dialect, message, meta)
+        with self._lock, self._recorder as recorder:
+            state, dialect = recorder.writable()
+            batch = incoming.take(dialect, message, meta)
             if error:
-                intake.mark_failed(batch)
-            if defer and (strange := intake.mark_deferred(batch, defer)):
+                incoming.mark_failed(batch)
+            if defer and (strange := incoming.mark_deferred(batch, defer)):
                 problem = f"defer names {strange[0]!r}, but the message has no such call."
                 raise UnknownCallError(problem, self.tape.path)
-            intake.name_answers(batch, state.ledger)
-            return journal.write_messages(batch)
+            incoming.name_answers(batch, state.calls)
+            return recorder.write_messages(batch)
 
     def result(self, call_id: str | Call, output: Any, error: bool = False) -> int:
         """Add the result of a call. An output other than text or the provider's blocks is sent as JSON."""
         return self._result(call_id, output, error, refused=False)
 
     def _result(self, call_id: str | Call, output: Any, error: bool, *, refused: bool) -> int:
-        with self._lock, self._journal as journal:
-            _, dialect = journal.writable()
-            call = journal.call(call_id)
+        with self._lock, self._recorder as recorder:
+            _, dialect = recorder.writable()
+            call = recorder.call(call_id)
             if call.state == "returned":
                 problem = f"call {call.id!r} already has its result, in frame {call.result_seq}."
                 raise CallStateError(f"{problem} replace() changes what the model sees.", self.tape.path)
-            batch = intake.take(dialect, dialect.result(call, intake.copied(output, "a result"), error))
+            batch = incoming.take(dialect, dialect.result(call, incoming.copied(output, "a result"), error))
             event = batch[0].event
             event.answers, event.error, event.refused = [(call.seq, call.nth)], bool(error), refused
-            return journal.write_messages(batch)
+            return recorder.write_messages(batch)
 
     def dispatch(self, call_id: str | Call) -> int:
         """Record, on the disk, that a tool is about to run. Raises if it may have run already."""
-        with self._lock, self._journal as journal:
-            seq = journal.change(frames.DISPATCH, {journal.idle(call_id, "dispatched").key: "dispatched"})
-            journal.writer().sync()
+        with self._lock, self._recorder as recorder:
+            seq = recorder.change(frames.DISPATCH, {recorder.idle(call_id, "dispatched").key: "dispatched"})
+            recorder.writer().sync()
             return seq
 
     def defer(self, call_id: str | Call) -> int | None:
         """Record that a call waits for a person. Returns None if it already does."""
-        with self._lock, self._journal as journal:
-            call = journal.idle(call_id, "deferred")
-            return None if call.state == "deferred" else journal.change(frames.DEFER, {call.key: "deferred"})
+        with self._lock, self._recorder as recorder:
+            call = recorder.idle(call_id, "deferred")
+            return None if call.state == "deferred" else recorder.change(frames.DEFER, {call.key: "deferred"})
 
     def mend(self) -> int | None:
         """Close the calls that nobody is going to finish. Returns None if there are none."""
-        with self._lock, self._journal as journal:
-            pending = journal.writable()[0].ledger.pending()
+        with self._lock, self._recorder as recorder:
+            pending = recorder.writable()[0].calls.pending()
             states = {key: closed(state) for key, state in pending.items() if state != "deferred"}
-            return journal.change(frames.MEND, states) if states else None
+            return recorder.change(frames.MEND, states) if states else None
 
     def compact(self, summary: Any, keep_from: int) -> int:
         """Show the model `summary` in place of all that comes before `keep_from`, which is one of cuts()."""
-        with self._lock, self._journal as journal:
-            state, dialect = journal.writable()
-            message = intake.one(dialect, summary)
+        with self._lock, self._recorder as recorder:
+            state, dialect = recorder.writable()
+            message = incoming.one(dialect, summary)
             if any(message.found):
                 raise Malformed("a summary cannot hold a call or a result")
             if type(keep_from) is not int or keep_from not in state.cuts():
-                raise journal.error(
+                raise recorder.error(
                     f"the context cannot start at frame {keep_from!r}. Choose from cuts(), which keeps each "
                     "call with its result and its reasoning, and keeps pending calls."
                 )
@@ -239,64 +240,64 @@ class Session:
                 "message": message.event.message,
                 "keep_from": keep_from,
                 "setup": sorted({seq for seq, _ in state.settings.values()}),
-                "states": encode_states(state.ledger.strays),
+                "states": encode_states(state.calls.strays),
             }
-            return journal.write(frames.COMPACT, {k: v for k, v in payload.items() if v != {}})
+            return recorder.write(frames.COMPACT, {k: v for k, v in payload.items() if v != {}})
 
     def replace(self, seq: int, message: Any) -> int:
         """Show the model another message in place of a frame's; None brings the original back."""
-        with self._lock, self._journal as journal:
-            state, dialect = journal.writable()
-            if not (originals := state.at(journal.frame_number(seq))):
-                raise journal.error(f"frame {seq} is not a message of the context. Choose from context().seqs.")
+        with self._lock, self._recorder as recorder:
+            state, dialect = recorder.writable()
+            if not (originals := state.at(recorder.frame_number(seq))):
+                raise recorder.error(f"frame {seq} is not a message of the context. Choose from context().seqs.")
             if message is not None:
-                message = intake.one(dialect, message).event.message
+                message = incoming.one(dialect, message).event.message
                 if substitute(dialect.name, originals, message, {}) is None:
                     raise Malformed(f"it has a call or a result that frame {seq} lacks")
-            return journal.write(frames.REPLACE, {"dialect": dialect.name, "target": seq, "message": message})
+            return recorder.write(frames.REPLACE, {"dialect": dialect.name, "target": seq, "message": message})
 
     def rewind(self, seq: int) -> int:
         """Go back to the context just after a frame. Calls that have run since then become unknown."""
-        with self._lock, self._journal as journal:
-            now, dialect = journal.writable()
-            then = journal.state_at(seq)
-            still_there = then.ledger.calls.keys() | then.ledger.strays.keys()
-            states = {k: closed(state) for k, state in now.ledger.pending().items() if k not in still_there}
-            states |= calls.states_on_return(then.ledger, journal.events_after(seq))
+        with self._lock, self._recorder as recorder:
+            now, dialect = recorder.writable()
+            then = recorder.state_at(seq)
+            still_there = then.calls.by_key.keys() | then.calls.strays.keys()
+            states = {k: closed(state) for k, state in now.calls.pending().items() if k not in still_there}
+            states |= calls.states_on_return(then.calls, recorder.events_after(seq))
             payload = {"dialect": dialect.name, "to": seq, "states": encode_states(states)}
-            return journal.write(frames.REWIND, payload, then)
+            return recorder.write(frames.REWIND, payload, then)
 
     @contextmanager
     def streaming(self) -> Iterator[Stream]:
         """Pass a response's deltas to listeners, then commit it. An exception is recorded, and goes on."""
-        with self._lock, self._journal as journal:
-            journal.writable()
-        stream = Stream(journal.audience, self.add)
+        with self._lock, self._recorder as recorder:
+            recorder.writable()
+        stream = Stream(recorder.audience, self.add)
         try:
             yield stream
         except BaseException as error:
             if stream.seq is None:
                 with (
                     self._lock,
-                    self._journal as journal,
+                    self._recorder as recorder,
                     suppress(TapeError, OSError),
                 ):  # the caller's error matters more
-                    journal.writable()
-                    journal.write(frames.ABORTED, {"error": describe_error(error)})
+                    recorder.writable()
+                    recorder.write(frames.ABORTED, {"error": describe_error(error)})
             raise
 
     # For the loop
 
     def _turn(self) -> list[Call]:
-        with self._lock, self._journal as journal:
-            state, dialect = journal.writable()
+        with self._lock, self._recorder as recorder:
+            state, dialect = recorder.writable()
             return [call.snapshot() for call in state.last_turn(dialect)]
 
     def _interrupted(self, call: Call) -> None:
-        with self._lock, self._journal as journal, suppress(TapeError, OSError):
-            journal.writable()
-            if (found := journal.call(call)).state == "dispatched":
-                journal.change(frames.MEND, {found.key: "unknown"})
+        with self._lock, self._recorder as recorder, suppress(TapeError, OSError):
+            recorder.writable()
+            if (found := recorder.call(call)).state == "dispatched":
+                recorder.change(frames.MEND, {found.key: "unknown"})
 
 
 def describe_error(error: BaseException) -> str:

@@ -1,9 +1,10 @@
-"""A tape and the State that it adds up to, kept in step."""
+"""A tape and the Conversation that it adds up to, kept in step."""
 
 from collections.abc import Iterator
 from typing import Self
 
 from tapehead import Bookmark, Reader, Writer
+from tapehead.engine import OnDamage
 from tapehead.format import jsontext
 from tapehead.messages import (
     DIALECTS,
@@ -11,28 +12,28 @@ from tapehead.messages import (
     Call,
     CallKey,
     CallState,
+    Conversation,
     Dialect,
     Event,
     Json,
     Malformed,
-    Request,
-    State,
+    ToolCall,
     encode_states,
 )
-from tapehead.session import calls, frames, intake, loading
+from tapehead.session import calls, frames, loading
+from tapehead.session import incoming as incoming
 from tapehead.session.errors import CallStateError, MessageError, SessionError, UnknownCallError
-from tapehead.session.frames import OnDamage
 from tapehead.session.live import Audience
 
 
-class Journal:
+class Recorder:
     """For one thread at a time: its Session holds the lock."""
 
-    def __init__(self, tape: Reader, dialect: str | None, on_damage: OnDamage) -> None:
+    def __init__(self, tape: Reader, dialect: str | None, on_damage: OnDamage | None) -> None:
         self.tape = tape
         self.on_damage = None if on_damage is None else loading.once_each(on_damage)
         self.audience = Audience(tape, self.on_damage)
-        self.state = State()
+        self.state = Conversation()
         self._applied: int | None = None  # the count of frames in `state`; None while it must be loaded
         self._torn: list[tuple[int, Event]] = []  # what `state` has taken in from the torn tail
         self._bookmark: Bookmark | None = None
@@ -74,7 +75,7 @@ class Journal:
         self._bookmark = loading.move_bookmark(self.tape, self._bookmark)
         return self._bookmark.frames
 
-    def current(self) -> State:
+    def current(self) -> Conversation:
         tape, count = self.tape, self._refresh()
         torn = frames.torn_off(tape, count) if self._readonly else []
         if count != self._applied or torn != self._torn:
@@ -88,7 +89,7 @@ class Journal:
             self._applied, self._torn = count, torn
         return self.state
 
-    def state_at(self, seq: int) -> State:
+    def state_at(self, seq: int) -> Conversation:
         self.frame_number(seq)
         earlier = None if self._applied is None else self.current().back_at(seq)
         return earlier or loading.load(self.tape, seq + 1, self.on_damage)
@@ -109,7 +110,7 @@ class Journal:
             raise self.error(f"there is no frame {seq!r}. {has}")
         return seq
 
-    def writable(self) -> tuple[State, Dialect]:
+    def writable(self) -> tuple[Conversation, Dialect]:
         if self._readonly:
             raise self.error("the session is read-only. Open it without readonly=True to write.")
         state = self.current()
@@ -119,9 +120,9 @@ class Journal:
         assert isinstance(self.tape, Writer)
         return self.tape
 
-    def call(self, which: str | Call) -> Request:
+    def call(self, which: str | Call) -> ToolCall:
         """The call that an id or a Call names. Only one that has left the context makes it read the tape."""
-        call = self.state.ledger.find(which)
+        call = self.state.calls.find(which)
         if call is None or (call.state == "returned" and isinstance(which, str)):
             older = calls.every_call(self.tape, None, self.on_damage).find(which)
             call = next(calls.with_arguments(self.tape, [older], self.on_damage)) if older else call
@@ -130,7 +131,7 @@ class Journal:
             raise UnknownCallError(f"no call has the id {name!r}. calls() lists them.", self.tape.path)
         return call
 
-    def idle(self, which: str | Call, verb: str) -> Request:
+    def idle(self, which: str | Call, verb: str) -> ToolCall:
         self.writable()
         call = self.call(which)
         if call.state not in RUNNABLE:
@@ -142,7 +143,7 @@ class Journal:
     def change(self, kind: str, states: dict[CallKey, CallState]) -> int:
         return self.write(kind, {"states": encode_states(states)})
 
-    def write(self, kind: str, payload: Json, state: State | None = None) -> int:
+    def write(self, kind: str, payload: Json, state: Conversation | None = None) -> int:
         data = jsontext.dumps(payload)
         applied, self._applied = self._applied, None  # Ctrl-C from here on makes the next call read the tape
         seq = self.writer().append(data, kind=kind)
@@ -152,9 +153,9 @@ class Journal:
         self._wrote(applied, seq, 1)
         return seq
 
-    def write_messages(self, batch: list[intake.Incoming]) -> int:
+    def write_messages(self, batch: list[incoming.Incoming]) -> int:
         state = self.state
-        parts = [(incoming.payload(), frames.MESSAGE) for incoming in batch]
+        parts = [(each.payload(), frames.MESSAGE) for each in batch]
         prompt = None if state.entries or state.setting("system") else batch[0].as_system_prompt()
         if prompt is not None:
             parts[0] = (jsontext.dumps(prompt), frames.CONFIG)
@@ -166,11 +167,11 @@ class Journal:
                 for data, kind in parts:
                     together.append(data, kind=kind)
             first = together.seqs[0]
-        for seq, incoming in enumerate(batch, first):
+        for seq, each in enumerate(batch, first):
             if prompt is not None and seq == first:
                 state.apply(seq, *frames.decode(frames.CONFIG, seq, prompt))
             else:
-                state.add(seq, incoming.event, incoming.found)
+                state.add(seq, each.event, each.found)
         self._wrote(applied, first, len(batch))
         return first + len(batch) - 1
 

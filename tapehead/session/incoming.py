@@ -7,7 +7,18 @@ from typing import Any
 import msgspec
 
 from tapehead.format import jsontext
-from tapehead.messages import DIALECTS, Dialect, Found, Json, Ledger, Malformed, Message, Request, check_content, encode
+from tapehead.messages import (
+    DIALECTS,
+    CallTable,
+    Dialect,
+    Found,
+    Json,
+    Malformed,
+    Message,
+    ToolCall,
+    check_content,
+    encode,
+)
 
 # Python parses JSON only as deep as its stack has room, and what is written must be readable from anywhere.
 DEPTH_MAX = 256
@@ -133,9 +144,9 @@ def mark_deferred(batch: Sequence[Incoming], ids: Iterable[str]) -> list[str]:
     return [call_id for call_id, missing in unused.items() if missing]
 
 
-def name_answers(batch: Sequence[Incoming], ledger: Ledger) -> None:
+def name_answers(batch: Sequence[Incoming], table: CallTable) -> None:
     """Note which earlier call each result answers, so that every later reading pairs them alike."""
-    taken: list[Request] = []
+    taken: list[ToolCall] = []
     asked_here: set[str] = set()
     for incoming in batch:
         calls, results = incoming.found
@@ -143,7 +154,7 @@ def name_answers(batch: Sequence[Incoming], ledger: Ledger) -> None:
             asked_here.add(call.id)
         answers: list[tuple[int, int] | None] = []
         for result in results:
-            answered = None if result.id in asked_here else ledger.newest_open(result.id, taken)
+            answered = None if result.id in asked_here else table.newest_open(result.id, taken)
             answers.append(None if answered is None else (answered.seq, answered.nth))
             if answered is not None:
                 taken.append(answered)

@@ -1,0 +1,72 @@
+"""History pairs calls with results as a Session does, and knows each call's state."""
+
+import pytest
+
+import tapehead
+from tapehead.session import History, Session, history, items
+from tapehead.transcripts import import_file
+from tests.session.speak import assistant, user
+from tests.transcripts import samples
+
+
+def open_calls(path):
+    with tapehead.open(path) as tape:
+        reading = History(tape)
+        list(reading.read())
+        found = [(call.call_id, call.state, call.arguments) for call in reading.open_calls()][::-1]
+    with Session(path, readonly=True) as s:
+        assert found == [(call.id, call.state, call.arguments) for call in s.calls(open=True)]
+    return {call_id: state for call_id, state, _ in found}
+
+
+def test_open_calls_have_their_states(path):
+    with Session(path, dialect="openai") as s:
+        s.add(assistant("openai", None, ["waits", "idle", "started", "done"]), defer=["waits"])
+        s.dispatch("started")
+        s.result("done", "ok")
+    assert open_calls(path) == {"waits": "deferred", "idle": "requested", "started": "dispatched"}
+    Session(path).close()
+    assert open_calls(path) == {"waits": "deferred", "idle": "not_run", "started": "unknown"}
+
+
+def test_a_rewind_brings_back_the_state_of_that_time(path):
+    with Session(path, dialect="openai") as s:
+        asked = s.add(assistant("openai", None, ["ran", "waits"]))
+        s.result("ran", "ok")
+        s.defer("waits")
+        s.rewind(asked)
+    assert open_calls(path) == {"ran": "unknown", "waits": "requested"}
+
+
+def test_reading_goes_on_where_it_stopped(path):
+    with Session(path, dialect="openai") as s:
+        asked = s.add(assistant("openai", None, ["a"]))
+        reading = History(s.tape)
+        [call] = reading.read()
+        answered = s.result("a", "ok")
+        [result] = reading.read()
+    assert (call.state, result.call.state, result.call.result_seq) == ("requested", "returned", answered)
+    assert (result.call.seq, result.call.arguments) == (asked, call.arguments)
+
+
+@pytest.mark.parametrize("limit", ["_WAITING_MAX", "_FRAMES_REMEMBERED"])
+def test_a_result_finds_its_call_however_far_back(path, monkeypatch, limit):
+    monkeypatch.setattr(items, limit, 2)
+    ids = [f"c{n}" for n in range(9)]
+    with Session(path, dialect="openai") as s:
+        asked = [s.add(assistant("openai", None, [call_id])) for call_id in ids]
+        for call_id in ids:
+            s.add(user("Still there?"))
+            s.result(call_id, "ok")
+    calls = [item.call for item in history(path) if item.type == "result"]
+    assert [(call.seq, call.call_id) for call in calls] == list(zip(asked, ids, strict=True))
+
+
+def test_a_call_has_a_result_that_came_before_it(path, tmp_path):
+    source = tmp_path / "early.jsonl"
+    result = samples.claude(1, "user", [samples.result("a", "early")])
+    source.write_bytes(samples.jsonl([result, samples.claude(2, "assistant", [samples.use("a", command="ls")])]))
+    import_file(source, path)
+    _, call = history(path)
+    assert (call.state, call.result.text) == ("returned", "early")
+    assert open_calls(path) == {}
