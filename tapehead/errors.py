@@ -2,11 +2,15 @@
 
 
 class TapeError(Exception):
-    """The base of tapehead's errors. `path` is the tape's, where there is one."""
+    """The base of tapehead's errors. Its text is "path: problem. Hint."
 
-    def __init__(self, message: str, path: str | None = None) -> None:
-        super().__init__(message if path is None else f"{path}: {message}")
-        self.path = path
+    `problem` says what is wrong, and `hint` what to do about it, or is empty. `path` is the tape's, if there is one.
+    """
+
+    def __init__(self, message: str, path: str | None = None, *, hint: str = "") -> None:
+        text = f"{message.removesuffix('.')}. {hint}" if hint else message
+        super().__init__(text if path is None else f"{path}: {text}")
+        self.problem, self.hint, self.path = message, hint, path
 
 
 class NotATapeError(TapeError):
@@ -24,8 +28,10 @@ class TapeLockedError(TapeError):
 class DamagedTapeError(TapeError):
     """Bytes that were on the disk have changed. `lost` holds the frames' numbers, `offset` the first bad byte."""
 
-    def __init__(self, message: str, path: str | None = None, lost: range = range(0), offset: int = 0) -> None:
-        super().__init__(message, path)
+    def __init__(
+        self, message: str, path: str | None = None, lost: range = range(0), offset: int = 0, *, hint: str = ""
+    ) -> None:
+        super().__init__(message, path, hint=hint)
         self.lost = lost
         self.offset = offset
 

@@ -4,23 +4,19 @@ import shlex
 
 from tapehead import Damage, Report
 from tapehead.cli import errors, output
-from tapehead.engine import voids
+from tapehead.format import name_frames, name_voided
 
 STATUS = {"intact": errors.FINE, "torn": errors.TORN, "damaged": errors.DAMAGED}
 _DAMAGE_SHOWN = 5
 
 
-def frames_text(lost: range) -> str:
-    return f"frame {lost.start}" if len(lost) == 1 else f"frames {lost.start}-{lost.stop - 1}"
-
-
 def _damage_text(damage: Damage) -> str:
-    return f"damage at byte {damage.offset}, {frames_text(damage.lost) if damage.lost else 'no frames'} lost"
+    return f"damage at byte {damage.offset}, {name_frames(damage.lost) if damage.lost else 'no frames'} lost"
 
 
 def hidden_text(voided: int, other_tapes: list[int]) -> str:
     """What the file holds that no replay gives, or "" if there is nothing."""
-    frames, others = voids.describe_contents(voided, []), voids.describe_contents(0, other_tapes)
+    frames, others = name_voided(voided, []), name_voided(0, other_tapes)
     return "; ".join(filter(None, [frames and f"{frames} in voids", others]))
 
 

@@ -1,33 +1,40 @@
-"""Reading, writing, recovering and verifying tapes."""
+"""Reading, writing, recovering and verifying tapes. `tapehead` itself offers the names that are public."""
 
-from tapehead.engine.create import building
-from tapehead.engine.disk import StrPath
+from tapehead.engine.claim import local_name
+from tapehead.engine.copying import frames_for_copy, left_out_of_copy
+from tapehead.engine.create import LockedTape, building
+from tapehead.engine.disk import OnError, StrPath, files_under
 from tapehead.engine.labels import is_url, open_source
 from tapehead.engine.options import DURABILITIES, checked
-from tapehead.engine.paths import OnError, files_under, find_tapes, replacing
+from tapehead.engine.paths import find_tapes, replacing
 from tapehead.engine.reader import Columns, OnDamage
-from tapehead.engine.salvage import LOST_KIND
+from tapehead.engine.search_index import INDEX_FOLDER, INDEX_WAIT, clear_index, index_path, purge, remove_index
 from tapehead.engine.selection import Kinds, Time, select
-from tapehead.engine.touched import stamp_of
-from tapehead.engine.voids import REPAIR_KIND
 
 __all__ = [
     "DURABILITIES",
-    "LOST_KIND",
-    "REPAIR_KIND",
+    "INDEX_FOLDER",
+    "INDEX_WAIT",
     "Columns",
     "Kinds",
+    "LockedTape",
     "OnDamage",
     "OnError",
     "StrPath",
     "Time",
     "building",
     "checked",
+    "clear_index",
     "files_under",
     "find_tapes",
+    "frames_for_copy",
+    "index_path",
     "is_url",
+    "left_out_of_copy",
+    "local_name",
     "open_source",
+    "purge",
+    "remove_index",
     "replacing",
     "select",
-    "stamp_of",
 ]

@@ -22,7 +22,7 @@ _ATTEMPTS_MAX = 100
 def local_name(path: disk.StrPath) -> str:
     name = os.fsdecode(path)
     if is_url(name):
-        raise TapeError("a tape at a URL can only be read. Write to a local file, and upload that.", name)
+        raise TapeError("a tape at a URL can only be read", name, hint="Write to a local file, and upload that.")
     return name
 
 
@@ -87,8 +87,7 @@ def new(path: str, meta: dict[str, Any] | None, empty: disk.File | None = None) 
 def temporary_beside(path: str) -> Iterator[tuple[str, str]]:
     """A temporary name, and the real path that it is to take. An error removes the one and names the other."""
     if not os.path.basename(path):
-        code = errno.EISDIR if path else errno.ENOENT
-        raise OSError(code, os.strerror(code), path)
+        raise disk.os_error(errno.EISDIR if path else errno.ENOENT, path)
     try:
         target = disk.resolve(path)
     except OSError as error:
@@ -106,7 +105,9 @@ def temporary_beside(path: str) -> Iterator[tuple[str, str]]:
 
 
 def _unsettled(path: str) -> TapeError:
-    return TapeError("the file keeps being replaced while it is opened. Stop what replaces it, and try again.", path)
+    return TapeError(
+        "the file keeps being replaced while it is opened", path, hint="Stop what replaces it, and try again."
+    )
 
 
 def _lock(file: disk.File, deadline: float) -> None:
@@ -115,7 +116,7 @@ def _lock(file: disk.File, deadline: float) -> None:
         while not file.try_lock():
             if time.monotonic() >= deadline:
                 raise TapeLockedError(
-                    "locked by another writer. Wait for it to finish, or pass lock_timeout to queue.", file.path
+                    "locked by another writer", file.path, hint="Wait for it to finish, or pass lock_timeout to queue."
                 )
             time.sleep(pause)
             pause = min(pause * 2, _LOCK_PAUSE_MAX)
@@ -123,7 +124,7 @@ def _lock(file: disk.File, deadline: float) -> None:
         raise  # a signal handler's
     except OSError as error:
         raise TapeError(
-            f"the file cannot be locked ({error.strerror}), so writing is unsafe. "
-            "Put the tape on a file system that has flock.",
+            f"the file cannot be locked ({error.strerror}), so writing is unsafe",
             file.path,
+            hint="Put the tape on a file system that has flock.",
         ) from error

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import msgspec
 
 from tapehead.errors import DamagedTapeError
+from tapehead.format import name_frames
 
 
 class Damage(msgspec.Struct, frozen=True):
@@ -15,10 +16,8 @@ class Damage(msgspec.Struct, frozen=True):
     lost: range
 
     def error(self, path: str) -> DamagedTapeError:
-        first, last = self.lost.start, self.lost.stop - 1
-        frames = f"frame {first} is" if first == last else f"frames {first}-{last} are"
-        message = f'{frames} damaged (byte {self.offset}). Run "tapehead salvage" to copy the rest.'
-        return DamagedTapeError(message, path, self.lost, self.offset)
+        problem = f"{name_frames(self.lost)} {'is' if len(self.lost) == 1 else 'are'} damaged (byte {self.offset})"
+        return DamagedTapeError(problem, path, self.lost, self.offset, hint='Run "tapehead salvage" to copy the rest.')
 
 
 class Torn(msgspec.Struct, frozen=True):

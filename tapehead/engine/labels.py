@@ -34,12 +34,14 @@ def read_label(file: Source) -> Label:
         return labels.decode(start)
     except labels.NewerLabelError as error:
         raise UnsupportedVersionError(
-            f"the tape has {error}, and this tapehead reads version {labels.VERSION}. Upgrade tapehead.", file.path
+            f"the tape has {error}, and this tapehead reads version {labels.VERSION}",
+            file.path,
+            hint="Upgrade tapehead.",
         ) from None
     except labels.BadLabelError:
         pass
     if labels.resembles(start) or headers.infer_salt(file, min(file.size(), _PROBE_SIZE)) is not None:
-        raise DamagedTapeError('the label is damaged. Run "tapehead salvage" to copy the frames.', file.path)
+        raise DamagedTapeError("the label is damaged", file.path, hint='Run "tapehead salvage" to copy the frames.')
     if not start:
-        raise NotATapeError("not a tape: the file is empty. Appending to it makes it one.", file.path)
-    raise NotATapeError('not a tape. If it is JSONL, "tapehead import" makes one from it.', file.path)
+        raise NotATapeError("not a tape: the file is empty", file.path, hint="Appending to it makes it one.")
+    raise NotATapeError("not a tape", file.path, hint='If it is JSONL, "tapehead import" makes one from it.')

@@ -79,8 +79,8 @@ class Parser:
             if status == lib.TH_BAD:
                 yield from self._pass_fault()
             elif status == lib.TH_UNKNOWN:
-                message = f"the chunk at byte {cursor.offset} is of a newer sort. Upgrade tapehead to read it."
-                raise UnsupportedVersionError(message, self._file.path)
+                message = f"the chunk at byte {cursor.offset} is of a newer sort"
+                raise UnsupportedVersionError(message, self._file.path, hint="Upgrade tapehead to read it.")
             elif status == lib.TH_MORE:
                 # A window's length shows only chunk by chunk, so a second try at one asks for double.
                 again = stalled_at == cursor.offset and batch.need <= WINDOW_SIZE_MAX

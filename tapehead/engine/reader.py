@@ -20,6 +20,7 @@ from tapehead.engine.replay import Replay
 from tapehead.engine.selection import Kinds, Selection, Time, select
 from tapehead.engine.tail import Tail
 from tapehead.errors import DamagedTapeError
+from tapehead.format.kinds import REPAIR
 from tapehead.format.label import Label
 
 T = TypeVar("T")
@@ -133,7 +134,7 @@ class Reader:
     def voids(self, *, torn: bool = False) -> list[Void]:
         """Each void in order, found through the seals. With `torn`, the torn tail is listed as the void it will be."""
         extent = self._extent()
-        wanted = select(voids.REPAIR_KIND, None, None, True).within(0, None, extent.end.number)
+        wanted = select(REPAIR, None, None, True).within(0, None, extent.end.number)
         pieces = Replay(self._file, self._salt, self._index, extent, wanted).forwards()
         found = [piece for piece in pieces if isinstance(piece, Voided)]
         if torn and (last := self.torn):

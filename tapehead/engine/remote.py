@@ -1,7 +1,6 @@
 """Reads a tape at an fsspec URL by ranges, in as few requests as a bounded cache allows."""
 
 import errno
-import os
 import threading
 import time
 from collections import OrderedDict
@@ -11,6 +10,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from tapehead.engine import disk
+from tapehead.engine.disk import os_error
 from tapehead.errors import TapeError, TapeRewoundError
 from tapehead.extras import MissingExtraError, require
 
@@ -88,7 +88,7 @@ def _as_os_error(error: BaseException, url: str) -> OSError:
     if isinstance(error, FileNotFoundError) and cause and type(cause).__module__.startswith("aiohttp"):
         error = error if getattr(cause, "status", None) == 404 else cause
     if code := _CODES.get(type(error)):
-        return OSError(code, os.strerror(code), url)
+        return os_error(code, url)
     return OSError(errno.EIO, f"cannot be read: {str(error) or type(error).__name__}", url)
 
 
@@ -131,12 +131,12 @@ class RemoteFile:
         with self._lock:
             if not self._just_looked and not self.is_named():
                 raise TapeRewoundError(
-                    "the file was removed or replaced while it was being read. Open it again.", self.path
+                    "the file was removed or replaced while it was being read", self.path, hint="Open it again."
                 )
             self._just_looked = False
             return self._size
 
-    def version(self) -> object:
+    def stamp(self) -> object:
         """As of the last look, which `is_named` takes."""
         return self._info
 
@@ -166,9 +166,9 @@ class RemoteFile:
         self._system.invalidate_cache(self._name)  # an old listing would hide the newest frames
         info = retrying(self.path, partial(self._system.info, self._name))
         if info["type"] == "directory":
-            raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), self.path)
+            raise os_error(errno.EISDIR, self.path)
         if info.get("size") is None:
-            raise TapeError("the server does not give the file's size. Download the tape first.", self.path)
+            raise TapeError("the server does not give the file's size", self.path, hint="Download the tape first.")
         changed: bool = info != self._info
         self._info, self._size = dict(info), info["size"]
         if changed:
@@ -211,5 +211,5 @@ class RemoteFile:
     def _request(self, start: int, end: int) -> bytes:
         data: bytes = retrying(self.path, partial(self._system.cat_file, self._name, start=start, end=end))
         if len(data) > end - start:
-            raise TapeError("the server does not serve byte ranges. Download the tape first.", self.path)
+            raise TapeError("the server does not serve byte ranges", self.path, hint="Download the tape first.")
         return data

@@ -1,7 +1,6 @@
 """Copies what can be read of a tape into a new one."""
 
 import errno
-import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,11 +20,10 @@ from tapehead.engine.selection import Selection
 from tapehead.engine.verify import as_json
 from tapehead.engine.writer import Writer
 from tapehead.errors import DamagedTapeError, NotATapeError
-from tapehead.format import jsontext
+from tapehead.format import kinds
 from tapehead.format import label as labels
 from tapehead.format.seal import Place
 
-LOST_KIND, VOID_KIND = "tape.lost", "tape.void"
 _PAGE_SIZE = 4096
 # Each lost number costs a frame in the copy, so a forged header must not be able to ask for trillions.
 _LOST_MAX, _LOST_PER_BYTE_MAX = 2**22, 64
@@ -53,7 +51,7 @@ class _Forgiving:
 
     def __init__(self, file: Source) -> None:
         self.path, self._read = file.path, file.read
-        self.size, self.version, self.is_named = file.size, file.version, file.is_named
+        self.size, self.stamp, self.is_named = file.size, file.stamp, file.is_named
         self.is_locked, self.close = file.is_locked, file.close
 
     def read(self, offset: int, size: int) -> bytes:
@@ -76,8 +74,8 @@ def salvage(path: StrPath, new: StrPath, *, voids: bool = False) -> Salvaged:
     """
     new = claim.local_name(new)
     voids_path = new.removesuffix(".tape") + ".voids.tape" if voids else None
-    if voids_path and disk.exists(voids_path):
-        raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), voids_path)
+    if voids_path:
+        disk.refuse_existing(voids_path)
     file = _Forgiving(open_source(path))
     try:
         size = file.size()
@@ -134,7 +132,7 @@ def _copy(parser: Parser, writer: Writer, file: Source, salt: int) -> tuple[list
             if (allowance := allowance - len(piece.lost)) < 0:
                 raise _implausible(file, piece)
             lost.append(piece.lost)
-            filler = Frame(0, time or disk.now(), LOST_KIND, _lost_payload(piece))
+            filler = Frame(0, time or disk.now(), kinds.LOST, kinds.lost_payload(piece.offset, piece.lost))
             for _ in piece.lost:
                 writer.copy_frame(filler)
     return lost, voids
@@ -142,24 +140,19 @@ def _copy(parser: Parser, writer: Writer, file: Source, salt: int) -> tuple[list
 
 def _implausible(file: Source, damage: Damage) -> DamagedTapeError:
     return DamagedTapeError(
-        f"the headers claim {len(damage.lost):,} lost frames at byte {damage.offset}, too many for a file of "
-        "this size. Replay it with on_damage to get the other frames.",
+        f"the headers claim {len(damage.lost):,} lost frames at byte {damage.offset}, too many for a file of this size",
         file.path,
         damage.lost,
         damage.offset,
+        hint="Replay it with on_damage to get the other frames.",
     )
-
-
-def _lost_payload(damage: Damage) -> bytes:
-    return jsontext.dumps({"offset": damage.offset, "start": damage.lost.start, "stop": damage.lost.stop})
 
 
 def _copy_void(frames: Iterator[Frame], void: Voided, writer: Writer) -> int:
     found, expected = 0, -1
     for frame in frames:
         if frame.seq != expected:
-            note = jsontext.dumps({"offset": void.offset, "end": void.end, "first": frame.seq})
-            writer.copy_frame(Frame(0, frame.time, VOID_KIND, note))
+            writer.copy_frame(Frame(0, frame.time, kinds.VOID, kinds.void_payload(void.offset, void.end, frame.seq)))
         writer.copy_frame(frame)
         found, expected = found + 1, frame.seq + 1
     return found

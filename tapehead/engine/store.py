@@ -11,8 +11,8 @@ from tapehead.engine.options import WriterOptions
 from tapehead.engine.reader import Reader
 from tapehead.engine.writer import Writer
 from tapehead.errors import TapeError
+from tapehead.format.kinds import KEY_FIELD
 
-KEY_FIELD = "tape.key"
 _SUFFIX = ".tape"
 _STEM_SIZE_MAX = 200
 # Capitals and all that is not ASCII are escaped, since file systems fold case and normalise Unicode.

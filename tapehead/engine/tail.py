@@ -24,30 +24,32 @@ class Tail(NamedTuple):
     held: Header | None = None
     """The last chunk with frames, or else the last seal. While it stands, so does everything before it."""
     held_seal: int = 0
-    version: object = None
+    stamp: object = None
     """The file's, from before it was parsed."""
 
 
 def locate(file: Source, label: Label) -> Tail:
     """Parse on from the last seal that is clear of every void."""
-    version, size, salt = file.version(), file.size(), label.salt
+    stamp, size, salt = file.stamp(), file.size(), label.salt
     seals = headers.clear_seals(file, salt, label.size, size)
     anchor = next((h for h in seals if read_seal(file, salt, h.offset)), None)
-    return _parse_on(file, label, size, anchor, 0)._replace(version=version)
+    return _parse_on(file, label, size, anchor, 0)._replace(stamp=stamp)
 
 
 def advance(file: Source, label: Label, old: Tail) -> Tail:
     """Take in what was appended since `old`."""
     if not file.is_named():
-        raise TapeRewoundError("the file was removed or replaced while it was being read. Open it again.", file.path)
-    if (version := file.version()) == old.version:
+        raise TapeRewoundError(
+            "the file was removed or replaced while it was being read", file.path, hint="Open it again."
+        )
+    if (stamp := file.stamp()) == old.stamp:
         return old
     size = file.size()
     check_held(file, label, old, size)
     new = _parse_on(file, label, size, old.held, old.held_seal)
     if new.extent.end.number < old.extent.end.number:
         raise _rewound(file)
-    return new._replace(version=version)
+    return new._replace(stamp=stamp)
 
 
 def check_held(file: Source, label: Label, tail: Tail, size: int) -> None:
@@ -93,5 +95,5 @@ def _epoch_after(file: Source, label: Label, torn: int, epoch: int) -> int:
 
 def _rewound(file: Source) -> TapeRewoundError:
     return TapeRewoundError(
-        "frames that this reader has seen never reached the disk, and are gone. Open the tape again.", file.path
+        "frames that this reader has seen never reached the disk, and are gone", file.path, hint="Open the tape again."
     )

@@ -17,13 +17,9 @@ from tapehead.engine.findings import Torn, Void
 from tapehead.engine.headers import CHUNK_OVERHEAD
 from tapehead.engine.parser import Event, Parser, StrayParser
 from tapehead.engine.selection import Selection
-from tapehead.format import jsontext
+from tapehead.format import kinds, name_voided
 from tapehead.format import label as labels
 from tapehead.format.seal import Place
-
-REPAIR_KIND = "tape.repair"
-# In a repair's payload, for copies of the tape, which have the repair's frame and not the void's bytes.
-_MAY_HAVE_LOST = "may_have_lost"
 
 
 class _Without:
@@ -84,19 +80,14 @@ def may_have_lost(file: Readable, salt: int, offset: int, end: int) -> bool:
 
 
 def repair_payload(file: Readable, salt: int, void: Void) -> bytes:
-    payload = {"offset": void.offset, "end": void.end, "frames": void.frames}
-    if not void.frames and may_have_lost(file, salt, void.offset, void.end):
-        payload[_MAY_HAVE_LOST] = True
-    return jsontext.dumps(payload)
+    doubtful = not void.frames and may_have_lost(file, salt, void.offset, void.end)
+    return bytes(kinds.Repair(void.offset, void.end, void.frames, doubtful))
 
 
 def repair_may_have_lost(file: Readable, salt: int, repair: Frame) -> bool:
     """`may_have_lost` for a repair's void: from its bytes if this file has them, or else from what the frame says."""
-    try:
-        told = repair.json()
-        if told["frames"] or told.get(_MAY_HAVE_LOST):
-            return True
-    except (ValueError, TypeError, KeyError):
+    told = kinds.read_repair(repair.data)
+    if told is None or told.frames or told.may_have_lost:
         return True
     void = _void_of(file, salt, repair)
     return void is not None and may_have_lost(file, salt, *void)
@@ -104,7 +95,7 @@ def repair_may_have_lost(file: Readable, salt: int, repair: Frame) -> bool:
 
 def for_copy(file: Readable, salt: int, frame: Frame) -> Frame:
     """The frame as a copy of the tape needs it. An older repair does not say all that its void may have held."""
-    if frame.kind == REPAIR_KIND and (void := _void_of(file, salt, frame)) and may_have_lost(file, salt, *void):
+    if frame.kind == kinds.REPAIR and (void := _void_of(file, salt, frame)) and may_have_lost(file, salt, *void):
         return Frame(frame.seq, frame.time, frame.kind, repair_payload(file, salt, examine(file, salt, *void)))
     return frame
 
@@ -113,32 +104,18 @@ def repair_for_copy(file: Readable, salt: int, torn: Torn) -> Frame | None:
     """What must end a copy that leaves out this torn tail, or a session would take a lost dispatch for none."""
     if not (torn.frames or may_have_lost(file, salt, torn.offset, torn.end)):
         return None
-    return Frame(0, disk.now(), REPAIR_KIND, repair_payload(file, salt, Void(torn.offset, torn.end, torn.frames, [])))
+    return Frame(0, disk.now(), kinds.REPAIR, repair_payload(file, salt, Void(torn.offset, torn.end, torn.frames, [])))
 
 
 def _void_of(file: Readable, salt: int, repair: Frame) -> tuple[int, int] | None:
     """The void's offset and end, if it lies in this file and not in one that the frame was copied from."""
-    try:
-        end = repair.json()["end"]
-        header = headers.at(file, salt, end) if 0 <= end < 2**48 else None
-    except (ValueError, TypeError, KeyError):
-        return None
-    return (header.synced, end) if header and header.is_repair and header.first == repair.seq else None
+    told = kinds.read_repair(repair.data)
+    header = headers.at(file, salt, told.end) if told and 0 <= told.end < 2**48 else None
+    return (header.synced, header.offset) if header and header.is_repair and header.first == repair.seq else None
 
 
 def describe(voids: list[Void]) -> str:
-    """What they hold, such as "3 whole frames and a second tape at byte 512", or "" if that is nothing."""
-    frames = sum(void.frames for void in voids)
-    return describe_contents(frames, [start for void in voids for start in void.other_tapes])
-
-
-def describe_contents(frames: int, other_tapes: list[int]) -> str:
-    parts = [f"{frames:,} whole frame{'' if frames == 1 else 's'}"] if frames else []
-    if len(other_tapes) == 1:
-        parts.append(f"a second tape at byte {other_tapes[0]}")
-    elif other_tapes:
-        parts.append(f"{len(other_tapes):,} other tapes from byte {other_tapes[0]} on")
-    return " and ".join(parts)
+    return name_voided(sum(void.frames for void in voids), [start for void in voids for start in void.other_tapes])
 
 
 def frames(file: Readable, salt: int, origin: int, offset: int, end: int) -> Iterator[Frame]:

@@ -22,7 +22,7 @@ from tapehead.engine.reader import Reader
 from tapehead.engine.selection import Selection, Time
 from tapehead.engine.tail import Tail
 from tapehead.errors import DamagedTapeError, FrameTooLargeError, VoidedFramesWarning, WriterFailedError
-from tapehead.format import codec, jsontext
+from tapehead.format import codec, jsontext, kinds
 from tapehead.format.limits import FRAME_SIZE_MAX
 from tapehead.format.seal import Place
 
@@ -126,8 +126,8 @@ class Writer(Appender, Reader):
     def _resume(self, settings: Options) -> None:
         file, (end, seal_offset, size) = self._file, self._tail.extent
         if end.number >= _NUMBER_SANE_MAX:
-            message = f"a header claims {end.number:,} frames, which leaves no room for more. Start a new tape."
-            raise DamagedTapeError(message, self.path, offset=end.offset)
+            message = f"a header claims {end.number:,} frames, which leaves no room for more"
+            raise DamagedTapeError(message, self.path, offset=end.offset, hint="Start a new tape.")
         seal = read_seal(file, self._salt, seal_offset) if seal_offset else None
         interval = settings.sync_interval
         last = self._tail.held.offset if self._tail.held else 0  # the label stands in on a tape without frames
@@ -159,7 +159,7 @@ class Writer(Appender, Reader):
 
     def _repair(self, offset: int, end: int) -> None:
         void = voids.examine(self._file, self._salt, offset, end)
-        self._append_repair((voids.repair_payload(self._file, self._salt, void), voids.REPAIR_KIND, disk.now()), offset)
+        self._append_repair((voids.repair_payload(self._file, self._salt, void), kinds.REPAIR, disk.now()), offset)
         self.sync()
         self.repaired = True
         if held := voids.describe([void]):
@@ -191,20 +191,22 @@ class Writer(Appender, Reader):
 
     def _too_large(self, what: str, size: int) -> FrameTooLargeError:
         return FrameTooLargeError(
-            f"a {what} of {size:,} bytes is over the limit of {FRAME_SIZE_MAX >> 20} MiB. Split it.", self.path
+            f"a {what} of {size:,} bytes is over the limit of {FRAME_SIZE_MAX >> 20} MiB", self.path, hint="Split it."
         )
 
     def _refusal(self, cause: OSError | None) -> Exception:
         if self._forked:
-            return WriterFailedError("this writer belongs to the parent process. Open the tape again.", self.path)
+            return WriterFailedError(
+                "this writer belongs to the parent process", self.path, hint="Open the tape again."
+            )
         if cause is None:
             return disk.closed_error(self.path)
         self._file.unlock()
         full = cause.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         error = WriterFailedError(
-            f"writing failed: {cause.strerror or cause}. "
-            f"{'Make room' if full else 'Fix the cause'}, then open the tape again to recover it.",
+            f"writing failed: {cause.strerror or cause}",
             self.path,
+            hint=f"{'Make room' if full else 'Fix the cause'}, then open the tape again to recover it.",
         )
         error.__cause__ = cause
         return error

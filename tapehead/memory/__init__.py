@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
+from tapehead.engine import purge
 from tapehead.memory.core import Memory
-from tapehead.memory.database import purge
 from tapehead.memory.handover import Handover
 from tapehead.memory.item import Item, RefusedError, Source
 

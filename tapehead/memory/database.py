@@ -4,28 +4,25 @@ Every connection holds a shared lock on the folder, and making or removing the f
 so no process pairs an old database with a new one's log.
 """
 
-import fcntl
 import os
 import sqlite3
 import time
 import unicodedata
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
-from pathlib import Path
+from contextlib import closing, contextmanager
 from typing import TypeVar
 
 import xxhash
 
 import tapehead
+from tapehead.engine import INDEX_WAIT, clear_index, disk, index_path, remove_index
 from tapehead.memory import home as layout
 
 T = TypeVar("T")
 
-WAIT_SECONDS = 30.0
+WAIT_SECONDS = INDEX_WAIT
 MEMORY_TAPE = 0  # its id in `tapes`
 
-_FILE = "search.db"
-_FILES = [_FILE + new + log for new in ("", ".new") for log in ("", "-journal", "-shm", "-wal")]
 _SCHEMA = """
 CREATE TABLE tapes (
     id INTEGER PRIMARY KEY, name BLOB UNIQUE NOT NULL,
@@ -70,20 +67,20 @@ class UnusableError(tapehead.TapeError):
 
 def use(home: str, work: Callable[[sqlite3.Connection], T], *, renew: bool, wait: float = WAIT_SECONDS) -> T:
     """Run `work` on the index. With `renew`, a missing or corrupt one is replaced by an empty one."""
-    folder = os.path.join(home, layout.INDEX)
-    path = os.path.join(folder, _FILE)
+    path = index_path(home)
+    folder = os.path.dirname(path)
     try:
         for last in (False, False, True) if renew else (True,):
             try:
                 if renew and not os.path.exists(path):
                     _create(home, path, wait)
-                with _locked(folder, fcntl.LOCK_SH, wait), closing(_connect(path, wait)) as db:
+                with disk.locked_folder(folder, wait=wait, shared=True), closing(_connect(path, wait)) as db:
                     return work(db)
             except (sqlite3.DatabaseError, UnicodeDecodeError, FileNotFoundError) as error:
                 if last or getattr(error, "sqlite_errorcode", 0) & 0xFF in _NOT_THE_FILES_FAULT:
                     raise
                 if not isinstance(error, FileNotFoundError):
-                    remove(home, wait)
+                    remove_index(home, wait)
     except (sqlite3.DatabaseError, UnicodeDecodeError, OSError) as error:
         raise UnusableError(f"the index cannot be used ({error}).", path) from error
     raise AssertionError("unreachable")
@@ -96,38 +93,8 @@ def use_temporary(work: Callable[[sqlite3.Connection], T]) -> T:
         return work(db)
 
 
-def remove(home: str, wait: float = WAIT_SECONDS) -> bool:
-    """Delete the index's files, and say whether there were any."""
-    folder = os.path.join(home, layout.INDEX)
-    if not os.path.isdir(folder):
-        return False
-    with _locked(folder, fcntl.LOCK_EX, wait):
-        return _clear(folder)
-
-
-def purge(tape: str | os.PathLike[str]) -> list[Path]:
-    """Delete the index of each store that holds this tape, and return its folder. For use after a scrub."""
-    folders: dict[str, None] = {}
-    for path in (os.path.abspath(tape), os.path.realpath(tape)):
-        while path != (path := os.path.dirname(path)):
-            folders[os.path.realpath(path)] = None
-    stores = [folder for folder in folders if exists(folder) and not _is_another_programs(folder)]
-    return [Path(store, layout.INDEX) for store in stores if remove(store)]
-
-
-def _is_another_programs(home: str) -> bool:
-    """Any folder above a tape may hold a database of this name. One that cannot be read may be a corrupt index."""
-    uri = Path(home, layout.INDEX, _FILE).as_uri() + "?immutable=1"  # takes no lock and makes no file
-    try:
-        with closing(sqlite3.connect(uri, uri=True)) as db:
-            tables = {name for (name,) in db.execute("SELECT name FROM sqlite_master")}
-    except (sqlite3.DatabaseError, UnicodeDecodeError):
-        return False
-    return bool(tables) and not {"tapes", "search"} <= tables
-
-
 def exists(home: str) -> bool:
-    return os.path.exists(os.path.join(home, layout.INDEX, _FILE))
+    return os.path.exists(index_path(home))
 
 
 @contextmanager
@@ -205,39 +172,12 @@ def _create(home: str, path: str, wait: float) -> None:
     folder = os.path.dirname(path)
     layout.prepare(home)
     os.makedirs(folder, mode=0o700, exist_ok=True)
-    with _locked(folder, fcntl.LOCK_EX, wait, unless=path):
+    with disk.locked_folder(folder, wait=wait, unless=path):
         if os.path.exists(path):
             return
-        _clear(folder)
+        clear_index(home)
         os.close(os.open(path + ".new", os.O_CREAT | os.O_WRONLY, 0o600))
         with closing(sqlite3.connect(path + ".new", isolation_level=None)) as db:
             db.executescript(f"BEGIN; {_SCHEMA} PRAGMA user_version = {_VERSION}; COMMIT;")
             db.execute("PRAGMA journal_mode = WAL")
         os.rename(path + ".new", path)
-
-
-def _clear(folder: str) -> bool:
-    names = [name for name in _FILES if os.path.lexists(os.path.join(folder, name))]
-    for name in names:
-        with suppress(FileNotFoundError):
-            os.unlink(os.path.join(folder, name))
-    return bool(names)
-
-
-@contextmanager
-def _locked(folder: str, mode: int, wait: float, unless: str = "") -> Iterator[None]:
-    """Hold the folder's lock, or stop waiting for it once the file `unless` exists."""
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        deadline = time.monotonic() + wait
-        while not os.path.exists(unless):
-            try:
-                fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
-                break
-            except BlockingIOError:
-                if time.monotonic() > deadline:
-                    raise TimeoutError(f"{folder}: another process is using the index. Try again.") from None
-                time.sleep(0.005)
-        yield
-    finally:
-        os.close(descriptor)

@@ -13,9 +13,9 @@ from typing import TypeAlias
 
 import tapehead
 from tapehead import Bookmark, Frame, Reader
-from tapehead.engine import touched
-from tapehead.format import jsontext
-from tapehead.memory import database, frames, losses
+from tapehead.engine import disk
+from tapehead.format import jsontext, merge_ranges
+from tapehead.memory import database, frames
 from tapehead.memory import home as layout
 from tapehead.memory.database import MEMORY_TAPE, transaction
 from tapehead.memory.item import storable
@@ -54,7 +54,7 @@ def no_progress(title: str, total: float) -> AbstractContextManager[Callable[[fl
 def sync_memories(db: sqlite3.Connection, home: str, deadline: float = math.inf) -> bool:
     """Take in the memory tape, and say whether there was time for all of it."""
     known = db.execute("SELECT stamp FROM tapes WHERE id = ?", (MEMORY_TAPE,)).fetchone()
-    stamp = touched.stamp_of(os.path.join(home, layout.MEMORIES))
+    stamp = disk.stamp_of(os.path.join(home, layout.MEMORIES))
     if known == (None if stamp is None else (stamp,)):
         return True
     # A hook that is short of time leaves an unchanged tape for later, so that it need not wait or stay silent.
@@ -68,13 +68,13 @@ def sync(db: sqlite3.Connection, home: str, deadline: float = math.inf, progress
     """Take in every tape, and say whether there was time. The deadline is on the monotonic clock."""
     if not sync_memories(db, home, deadline):
         return False
-    folder = touched.stamp_of(home) or ""
+    folder = disk.stamp_of(home) or ""
     rows = db.execute("SELECT name, stamp FROM tapes WHERE id != ?", (MEMORY_TAPE,))
     known = {os.fsdecode(name): stamp for name, stamp in rows}
     changed = [
         (status.st_mtime_ns, name, status.st_size)
         for name, status in layout.tapes(home)
-        if name != layout.MEMORIES and known.pop(name, None) != touched.stamp(status)
+        if name != layout.MEMORIES and known.pop(name, None) != disk.stamp(status)
     ]
     changed.sort(reverse=deadline != math.inf)  # short of time, the newest matter most
     sizes = dict.fromkeys(known, 0) | {name: size for _, name, size in changed}
@@ -90,7 +90,7 @@ def sync(db: sqlite3.Connection, home: str, deadline: float = math.inf, progress
 
 def has_new_tapes(db: sqlite3.Connection, home: str) -> bool:
     """Whether a tape may have come, gone or been replaced since the last whole sync. It costs one stat."""
-    return not _starts(database.setting(db, "folder"), touched.stamp_of(home))
+    return not _starts(database.setting(db, "folder"), disk.stamp_of(home))
 
 
 def _starts(known: str | None, stamp: str | None) -> bool:
@@ -103,7 +103,7 @@ def is_still_true(db: sqlite3.Connection, home: str, tape: int) -> bool:
     name, stamp, bookmark = db.execute("SELECT name, stamp, bookmark FROM tapes WHERE id = ?", (tape,)).fetchone()
     path = os.path.join(home, os.fsdecode(name))
     try:
-        if _starts(stamp, touched.stamp(os.stat(path))):
+        if _starts(stamp, disk.stamp(os.stat(path))):
             return True
         if bookmark is None:  # another version read it
             return False
@@ -169,10 +169,10 @@ class _Step:
             self._forget()
             self.db.execute("DELETE FROM tapes WHERE id = ?", (self.id,))
             return True
-        if (stamp := touched.stamp(status)) == self.stamp:
+        if (stamp := disk.stamp(status)) == self.stamp:
             return True
         is_touched = self.stamp not in (None, stamp + _FRESH)
-        kept: str | None = stamp + _FRESH * touched.is_fresh(status)
+        kept: str | None = stamp + _FRESH * disk.is_fresh(status)
         try:
             with tapehead.open(self.path) as tape:
                 done = self._read(tape, is_touched, deadline)
@@ -203,7 +203,7 @@ class _Step:
         for part in [range(self.frames)] if is_touched and tape.size == self.size else self.damaged:
             for _ in tape.columns(part.start, part.stop, on_damage=lambda error: found.append(error.lost)):
                 pass
-        return losses.merged(found) == losses.merged(self.damaged)
+        return merge_ranges(found) == merge_ranges(self.damaged)
 
     def _add_frames(self, tape: Reader, deadline: float) -> int:
         """Returns the frame at which the next step starts."""

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from tapehead.engine import touched
+from tapehead.engine import disk
 from tapehead.extras import MissingExtraError
 from tapehead.memory import database, home, indexing, rows
 
@@ -81,7 +81,7 @@ def rounds(memory: Memory, stop: threading.Event | None, poll: float) -> Iterato
     stop = stop or threading.Event()
     seen, due, backoff = None, 0.0, 0.0
     while not stop.is_set():
-        state = {name: touched.stamp(status) for name, status in home.tapes(memory.root)}
+        state = {name: disk.stamp(status) for name, status in home.tapes(memory.root)}
         if (state, database.exists(memory.root)) != seen or time.monotonic() > due:
             done = run_once(memory)
             backoff = 0.0 if done.ok else min(2 * backoff or 30.0, _RERUN_SECONDS)

@@ -1,16 +1,13 @@
 """Writes the cleaned tape, and swaps it in under the old one's lock."""
 
-import contextlib
-import os
-import stat
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Any
 
 import msgspec
 
-from tapehead import Frame, Reader, TapeError
-from tapehead.engine import building, claim, disk, stamp_of
+from tapehead import Frame, Reader
+from tapehead.engine import LockedTape, disk, frames_for_copy, local_name
 from tapehead.format import jsontext
 from tapehead.scrub._dropped import Dropped, WouldDropError
 from tapehead.scrub._finder import Finder
@@ -70,22 +67,19 @@ def scrub(
     given = [s.encode(errors="surrogatepass") if isinstance(s, str) else s for s in secrets]
     if not given and not detect:
         raise ValueError("there is nothing to look for. Give secrets, or detect=True.")
-    finder, name = Finder(given), claim.local_name(path)
-    with contextlib.ExitStack() as stack:
-        if not dry_run:
-            stack.callback(claim.existing(name, lock_timeout).close)
-        stamp, tape = stamp_of(name), stack.enter_context(Reader(name))
+    finder, name = Finder(given), local_name(path)
+    with Reader(name) if dry_run else LockedTape(name, lock_timeout) as tape:
         dropped = Dropped(tape)
         refusal = None if drop_voids else dropped.refusal()
         if refusal and not dry_run:
             raise WouldDropError(refusal, tape.path)
         job = _Job(tape, dropped, finder, detect, on_progress)
-        if dry_run:
+        if not isinstance(tape, LockedTape):
             for _ in job.cleaned():
                 pass
             job.result.refusal = refusal
         elif job.has_work():
-            job.rewrite(stamp)
+            job.rewrite(tape)
         return job.result
 
 
@@ -120,22 +114,12 @@ class _Job:
         result.removed, result.rules = cleaner.removed.total(), dict(cleaner.removed.most_common())
         result.spared, result.absent = cleaner.spared, self._finder.absent()
 
-    def rewrite(self, stamp: str | None) -> None:
-        """`stamp` is the file's from before it was read."""
-        path, old = self._tape.path, os.stat(self._tape.path)
+    def rewrite(self, tape: LockedTape) -> None:
         meta = jsontext.loads(Cleaner(self._finder).payload(self._label, _LABEL_KIND, detect=self._detect))
-        with building(path, replace=True, meta=meta) as writer:
-            for frame in self._dropped.with_repairs(new for _, new in self.cleaned()):
+        with tape.replacement(meta=meta) as writer:
+            for _, frame in self.cleaned():
                 writer.copy_frame(frame)
-            writer.sync()  # now, so that little time passes between the check and the swap
-            if stamp_of(path) != stamp:  # the lock does not stop cp, mv or >>
-                raise TapeError(
-                    "another program changed the file during the scrub. It was left alone; try again.", path
-                )
         self.result.rewritten = True
-        with contextlib.suppress(OSError):  # only the owner's group, or root, may
-            os.chown(path, old.st_uid, old.st_gid)
-            os.chmod(path, stat.S_IMODE(old.st_mode))
 
     def _learn(self) -> set[int]:
         """Detect first, so that a password is also taken out of the frames before the one that names it."""
@@ -149,7 +133,7 @@ class _Job:
 
     def _frames(self) -> Iterator[Frame]:
         share = _PROGRESS_FRAMES / max(1, len(self._tape)) / (2 if self._detect else 1)
-        for frame in self._tape.replay(internal=True):
+        for frame in frames_for_copy(self._tape):
             yield frame
             if frame.seq % _PROGRESS_FRAMES == _PROGRESS_FRAMES - 1:
                 self._on_progress(share)

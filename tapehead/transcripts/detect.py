@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from itertools import dropwhile
 from typing import NamedTuple
 
-from tapehead.format import jsontext
-from tapehead.format.limits import FRAME_SIZE_MAX
+from tapehead.format import FRAME_SIZE_MAX, jsontext
 from tapehead.messages import Json
 from tapehead.transcripts.abridge import abridged
 from tapehead.transcripts.formats import claude_code, codex, pi

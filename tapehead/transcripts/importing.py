@@ -10,8 +10,7 @@ from typing import Any
 import tapehead
 from tapehead import Reader, Writer
 from tapehead.engine import StrPath
-from tapehead.format import jsontext
-from tapehead.format.limits import FRAME_SIZE_MAX
+from tapehead.format import FRAME_SIZE_MAX, jsontext
 from tapehead.transcripts import detect, stamps
 from tapehead.transcripts.documents import Document
 from tapehead.transcripts.errors import SourceError

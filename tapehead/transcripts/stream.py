@@ -10,8 +10,7 @@ from typing import BinaryIO
 
 import zstandard
 
-from tapehead.format.label import MAGIC
-from tapehead.format.limits import FRAME_SIZE_MAX
+from tapehead.format import FRAME_SIZE_MAX, MAGIC
 from tapehead.transcripts.errors import SourceError
 
 BLOCK_SIZE = 1 << 18

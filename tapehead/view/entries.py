@@ -9,7 +9,8 @@ from operator import attrgetter
 import msgspec
 
 from tapehead import DamagedTapeError, Frame, Reader, TapeError
-from tapehead.engine import OnDamage, voids
+from tapehead.engine import OnDamage
+from tapehead.format import kinds, name_voided
 from tapehead.messages import CallTable, json_text
 from tapehead.session import Item, every_call, history
 
@@ -70,7 +71,8 @@ def collect(tape: Reader, numbers: range, raw: bool, on_damage: OnDamage | None)
 
 def describe_voids(tape: Reader) -> str:
     """A sentence on what the whole tape's voids hold, or "" if they hold nothing."""
-    held = voids.describe(tape.voids())
+    voids = tape.voids()
+    held = name_voided(sum(void.frames for void in voids), [start for void in voids for start in void.other_tapes])
     return f'The tape has {held} in voids, which "tapehead salvage --voids" copies out.' if held else ""
 
 
@@ -110,9 +112,9 @@ def _is_of_session(kind: str) -> bool:
 
 
 def _frame_entry(frame: Frame) -> Entry:
-    if frame.kind == "tape.lost":
+    if frame.kind == kinds.LOST:
         return Entry(frame.seq, "lost", text="This frame was damaged on the tape that this one was salvaged from.")
-    if frame.kind == "tape.repair":
+    if frame.kind == kinds.REPAIR:
         void = frame.json()
         size, whole = void["end"] - void["offset"], void["frames"]
         text = f"A torn tail was closed here: {size:,} bytes, with {whole:,} whole frame{'s' * (whole != 1)}."

@@ -59,19 +59,20 @@ def test_a_diverged_copy_that_has_the_same_last_frame(memory, copies, more, aski
 
 
 def test_a_change_within_one_tick_of_the_file_systems_clock(memory, copies, monkeypatch):
-    from tapehead.engine import touched
+    from tapehead.engine import disk
 
     path, copy = copies
     add(path, "walrus mine"), add(copy, "walrus hers")
-    monkeypatch.setattr(touched, "_TICK", 10**12)
-    monkeypatch.setattr(touched, "stamp", lambda status: f"{status.st_ino}:{status.st_size}")
+    monkeypatch.setattr(disk.metadata, "_TICK", 10**12)
+    for module in disk, disk.metadata:
+        monkeypatch.setattr(module, "stamp", lambda status: f"{status.st_ino}:{status.st_size}")
     assert texts(memory.recall("mine hers")) == ["walrus mine"]
     overwrite(path, copy.read_bytes())
     assert texts(memory.recall("mine hers")) == ["walrus hers"]
 
 
 def test_the_prompt_hook_needs_no_write_lock_after_a_remember(memory, store, monkeypatch):
-    monkeypatch.setattr("tapehead.engine.touched._TICK", 10**12)
+    monkeypatch.setattr("tapehead.engine.disk.metadata._TICK", 10**12)
     memory.remember("walrus one")
     with closing(sqlite3.connect(store / "index" / "search.db", isolation_level=None)) as db:
         db.execute("BEGIN IMMEDIATE")
@@ -147,5 +148,5 @@ def test_the_index_of_release_1_serves_at_once_and_keeps_its_embeddings(memory, 
 def test_removing_the_index_leaves_a_users_copy_of_it(memory, store):
     memory.remember("walrus")
     shutil.copy(store / "index" / "search.db", store / "index" / "search.db.backup")
-    database.remove(str(store))
+    database.remove_index(str(store))
     assert os.listdir(store / "index") == ["search.db.backup"]

@@ -78,7 +78,7 @@ def test_importing_under_the_harnesss_own_id(memory, store, name):
     path = claude("file", user("feed the walrus"), session="another")
     for _ in range(2):
         assert injected(memory, name, session_id="s1", transcript_path=path) == ""
-    database.remove(str(store))
+    database.remove_index(str(store))
     assert [item.session for item in memory.recall("walrus")] == ["s1"]
     assert "feed the walrus" in memory.handover(session="s1").text()
     with tapehead.open(store / "memory" / "memories.tape") as tape:

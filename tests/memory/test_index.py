@@ -147,7 +147,7 @@ def test_frames_that_the_tape_has_lost_leave_the_index(memory, store):
 def test_indexing_in_small_steps_gives_the_same_index(memory, store, monkeypatch):
     memory.keep(claude("s1", *(user(f"walrus {n}") for n in range(9))))
     before = memory.recall("walrus")
-    database.remove(str(store))
+    database.remove_index(str(store))
     monkeypatch.setattr(indexing, "_STEP_SECONDS", -1)
     monkeypatch.setattr(indexing, "_STEP_SIZE_MIN", 0)
     assert memory.recall("walrus") == before and len(before) == 9

@@ -17,7 +17,7 @@ def _own_jobs(monkeypatch):
 
 def test_once_rebuilds_the_index_and_says_that_the_extra_is_absent(cli, memory):
     memory.remember("walrus")
-    database.remove(memory.root)
+    database.remove_index(memory.root)
     (done,) = cli("worker", "--once", "--json").objects
     assert (done["ok"], done["failures"]) == (True, [])
     index, embeddings = done["jobs"]
@@ -51,7 +51,7 @@ def test_jobs_run_only_when_the_store_changes(memory):
             self.count += 1
             if action := {
                 10: lambda: memory.remember("two"),
-                20: lambda: database.remove(memory.root),
+                20: lambda: database.remove_index(memory.root),
                 30: self.set,
             }.get(self.count):
                 action()

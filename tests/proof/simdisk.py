@@ -93,8 +93,8 @@ class File(disk.File):
     def size(self):
         return self.disk.call("size", lambda: len(self.inode.cache))
 
-    def version(self):
-        return self.disk.call("version", lambda: (len(self.inode.cache), len(self.inode.rot)))
+    def stamp(self):
+        return self.disk.call("stamp", lambda: (len(self.inode.cache), len(self.inode.rot)))
 
     def is_named(self):
         return self.disk.call("is_named", lambda: self.disk.names.get(self.path) is self.inode)
@@ -315,6 +315,10 @@ class Disk:
 
     def exists(self, path):
         return self.call("exists", lambda: path in self.names)
+
+    def refuse_existing(self, path):
+        if self.exists(path):
+            raise disk.os_error(errno.EEXIST, path)
 
     def resolve(self, path):
         return path

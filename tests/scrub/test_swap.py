@@ -129,7 +129,7 @@ def test_a_full_disk_leaves_the_old_tape_and_nothing_else(path):
 
 
 def test_kill_9_at_every_step_leaves_the_old_tape_or_the_new(path):
-    """A step is the entry to or return from any function of the module that makes the system calls."""
+    """A step is the entry to or return from any function of the package that makes the system calls."""
     old = path.read_bytes()
     outcomes = []
 
@@ -138,7 +138,11 @@ def test_kill_9_at_every_step_leaves_the_old_tape_or_the_new(path):
 
         def count(frame, event, _):
             nonlocal left
-            if event in ("call", "return") and frame.f_code.co_filename == disk.__file__ and (left := left - 1) < 0:
+            if (
+                event in ("call", "return")
+                and frame.f_globals.get("__package__") == disk.__name__
+                and (left := left - 1) < 0
+            ):
                 os.kill(os.getpid(), signal.SIGKILL)
 
         watch.CHECK_INTERVAL = 0  # so that the clock does not decide how many steps there are

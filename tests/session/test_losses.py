@@ -121,9 +121,10 @@ def repair_as_release_1(path, asked, monkeypatch):
     def payload(file, salt, void):
         return json.dumps({"offset": void.offset, "end": void.end, "frames": void.frames}).encode()
 
-    monkeypatch.setattr("tapehead.engine.voids.repair_payload", payload)
-    with tapehead.open(path, "a") as tape:
-        tape.append_json({"states": {"not_run": [[asked, "a", 0]]}}, kind="session.mend")
+    with monkeypatch.context() as patch:
+        patch.setattr("tapehead.engine.voids.repair_payload", payload)
+        with tapehead.open(path, "a") as tape:
+            tape.append_json({"states": {"not_run": [[asked, "a", 0]]}}, kind="session.mend")
 
 
 @pytest.mark.parametrize("repairer", ["nobody", "session", "recover", "release 1"])

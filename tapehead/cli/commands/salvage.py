@@ -2,6 +2,7 @@ import click
 
 import tapehead
 from tapehead.cli import errors, options, output, reports
+from tapehead.format import name_frames
 
 
 @click.command("salvage")
@@ -28,7 +29,7 @@ def command(path: str, new: str, voids: bool, as_json: bool) -> None:
     if as_json:
         output.json_line(result.to_json())
         return
-    missing = [f"lost {', '.join(map(reports.frames_text, result.lost))}"] if result.lost else []
+    missing = [f"lost {', '.join(map(name_frames, result.lost))}"] if result.lost else []
     if result.voided:
         missing.append(f"{result.voided:,} more in voids")
     output.line(f"{new}: {output.plural(result.frames, 'frame')}, {', '.join(missing) or 'none lost'}")

@@ -1,45 +1,30 @@
-"""Every system call that the engine makes on files. Tests swap these functions for a simulated disk."""
+"""An open tape file."""
 
 import contextlib
-import errno
 import fcntl
 import io
 import os
 import stat
 import sys
 import threading
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from operator import methodcaller
 from typing import Any, Protocol, TypeVar
 
 from tapehead._scan import ffi, lib
+from tapehead.engine.disk.metadata import copy_access, ignoring_errors, stamp
+from tapehead.engine.disk.names import UNSUPPORTED, absolute
 from tapehead.errors import NotATapeError
 
 T = TypeVar("T")
-StrPath = str | os.PathLike[str]
 
 # The page cache drops only whole folios, and none is larger than this.
 _FOLIO_SIZE_MAX = 2 * 1024 * 1024
-_LINKS_FOLLOWED_MAX = 40
-# How a file system says that it lacks a call. Android refuses links with EACCES, and FAT with EPERM.
-_UNSUPPORTED = (errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS, errno.EINVAL, errno.ENOTTY)
-_NO_LINKS = (*_UNSUPPORTED, errno.EPERM, errno.EACCES, errno.EMLINK, errno.EXDEV)
 
-# No file closes while a lock is probed: its number could become a writer's, and the probe would unlock that.
+# Keeps files from closing while `is_locked` runs. A writer could reuse the descriptor's number, and lose its lock.
 _closing = threading.RLock()
 os.register_at_fork(after_in_child=lambda: globals().update(_closing=threading.RLock()))
-
-
-@contextlib.contextmanager
-def ignoring_errors() -> Iterator[None]:
-    """Pass over a system call's failure, but not over the TimeoutError of a signal handler."""
-    try:
-        yield
-    except OSError as error:
-        if isinstance(error, TimeoutError):
-            raise
 
 
 def closed_error(path: str) -> ValueError:
@@ -60,7 +45,7 @@ class Source(Readable, Protocol):
 
     def size(self) -> int: ...
 
-    def version(self) -> object:
+    def stamp(self) -> object:
         """A value that changes when the file does, and costs no read."""
 
     def is_named(self) -> bool:
@@ -109,7 +94,7 @@ class File:
         try:
             sync()
         except OSError as error:
-            if error.errno not in _UNSUPPORTED:
+            if error.errno not in UNSUPPORTED:
                 raise
             sync = partial(methodcaller("fsync", self._raw), os)
             sync()
@@ -141,9 +126,8 @@ class File:
     def size(self) -> int:
         return self._ask(os.lseek, 0, os.SEEK_END)
 
-    def version(self) -> object:
-        status = self._ask(os.fstat)
-        return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    def stamp(self) -> object:
+        return stamp(self._ask(os.fstat))
 
     def is_named(self) -> bool:
         try:
@@ -153,12 +137,7 @@ class File:
         return (status.st_dev, status.st_ino) == self._identity
 
     def take_access_of(self, other: "File") -> None:
-        """Give this file the other's mode, and its owner where that is allowed."""
-        status = other._ask(os.fstat)
-        with ignoring_errors():
-            self._ask(os.fchown, status.st_uid, status.st_gid)
-        with ignoring_errors():
-            self._ask(os.fchmod, stat.S_IMODE(status.st_mode))
+        copy_access(other._ask(os.fstat), self._raw.fileno())
 
     def drop_cache(self, offset: int) -> None:
         """Have the next reads from `offset` on come from the disk, where the system allows."""
@@ -222,97 +201,3 @@ def open_to_append(path: str) -> File:
 
 def create(path: str) -> File:
     return File(path, os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_EXCL)
-
-
-def publish(temporary: str, path: str) -> None:
-    """Rename, but raise FileExistsError rather than overwrite."""
-    try:
-        os.link(temporary, path)
-    except OSError as error:
-        if error.errno not in _NO_LINKS:
-            raise
-        _publish_without_links(temporary, path)
-    else:
-        remove(temporary)
-
-
-def _publish_without_links(temporary: str, path: str) -> None:
-    folder = os.open(os.path.dirname(path) or ".", os.O_RDONLY)
-    try:
-        fcntl.flock(folder, fcntl.LOCK_EX)
-        if exists(path):
-            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), path)
-        os.rename(temporary, path)
-    finally:
-        os.close(folder)
-
-
-def replace(temporary: str, path: str) -> None:
-    os.replace(temporary, path)
-
-
-def remove(path: str) -> None:
-    with contextlib.suppress(FileNotFoundError):
-        os.unlink(path)
-
-
-def exists(path: str) -> bool:
-    return os.path.lexists(path)
-
-
-def absolute(path: str) -> str:
-    # abspath would fold "link/.." into the wrong folder.
-    return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
-
-
-def resolve(path: str) -> str:
-    """Where a file of this name is or would be made. Unlike realpath, it does not fold "missing/.." away."""
-    for _ in range(_LINKS_FOLLOWED_MAX):
-        folder, name = os.path.split(path)
-        folder = os.path.realpath(folder, strict=True)
-        if not os.path.islink(path := os.path.join(folder, name)):
-            return path
-        path = os.path.join(folder, os.readlink(path))
-    raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), path)
-
-
-def sync_name(path: str) -> None:
-    """Put the folder's entry for `path`, or its absence, on the disk."""
-    folder = os.open(os.path.dirname(path) or ".", os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    except OSError as error:
-        if error.errno not in _UNSUPPORTED:  # some file systems cannot sync a folder
-            raise
-    finally:
-        os.close(folder)
-
-
-def make_folder(path: str) -> None:
-    """Make a folder and its parents, durably."""
-    if os.path.isdir(path):
-        return
-    if not exists(parent := os.path.dirname(path)):
-        make_folder(parent)
-    try:
-        os.mkdir(path, 0o700)
-    except FileExistsError:
-        if not os.path.isdir(path):
-            raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), path) from None
-    sync_name(path)
-
-
-def list_files(folder: str) -> list[str]:
-    try:
-        with os.scandir(folder) as entries:
-            return [entry.name for entry in entries if entry.is_file()]
-    except FileNotFoundError:
-        return []
-
-
-def random_bytes(size: int) -> bytes:
-    return os.urandom(size)
-
-
-def now() -> float:
-    return time.time()
