@@ -43,9 +43,9 @@ def is_conversation(frame: Frame) -> bool:
     kind = frame.kind
     if not kind.startswith(("session.", "import.")) or kind.startswith("import.jsonl"):
         return False
-    from tapehead.session import KINDS
+    from tapehead.session import session_kinds
 
-    return kind in KINDS
+    return kind in session_kinds()
 
 
 def items_of(tape: Reader, frame: Frame) -> list[Item]:

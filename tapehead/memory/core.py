@@ -10,7 +10,6 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import tapehead
@@ -107,7 +106,7 @@ class Memory:
             return self._read(lambda db: gathering.of_window(db, self.root, since), warnings_of=Handover.warnings)
         if (found := home.session_id(session)) is None:
             raise RefusedError(
-                f"there is no session id: none of {', '.join(home.SESSION_VARIABLES)} is set. "
+                f"there is no session id: none of {', '.join(home.session_variables())} is set. "
                 "Give --session-id, or --since for every session's work in a window of time."
             )
         return self._read(
@@ -163,14 +162,16 @@ class Memory:
     def keep(self, transcript: StrPath, *, session: str | None = None) -> str:
         """Import what is new in a transcript, and return its tape's path. `session` is the harness's id for it."""
         from tapehead.memory.transcript import identify
-        from tapehead.transcripts import import_into
+        from tapehead.transcripts import format_named, import_into
 
         os.stat(transcript)  # before a store is made for nothing
         home.prepare(self.root)
         store = tapehead.Store(self.root)
-        path = import_into(transcript, store, lock_timeout=frames.LOCK_SECONDS).tape
-        for child in _changed_subagents(os.fspath(transcript), store):
-            import_into(child, store, lock_timeout=frames.LOCK_SECONDS)
+        imported = import_into(transcript, store, lock_timeout=frames.LOCK_SECONDS)
+        path = imported.tape
+        for child in format_named(imported.format).subagents(os.fspath(transcript)):
+            if child.stem not in store or child.stat().st_mtime + 2 > store.path(child.stem).stat().st_mtime:
+                import_into(child, store, lock_timeout=frames.LOCK_SECONDS)
         name = os.path.basename(path)
         with tapehead.open(path) as tape:
             own = identify(tape).session
@@ -309,10 +310,3 @@ class Memory:
                 renew=True,
                 wait=_REMEMBER_SECONDS,
             )
-
-
-def _changed_subagents(transcript: str, store: tapehead.Store) -> Iterator[Path]:
-    """Claude Code keeps them in a folder that is named as the transcript is."""
-    for path in sorted(Path(transcript.removesuffix(".jsonl"), "subagents").glob("*.jsonl")):
-        if path.stem not in store or path.stat().st_mtime + 2 > store.path(path.stem).stat().st_mtime:
-            yield path

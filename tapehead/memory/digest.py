@@ -63,7 +63,7 @@ class Digest:
 
     def of_subagent(self) -> list[Item]:
         trail = self._trail
-        if not trail.files and (not trail.first or trail.first.text == "Warmup"):  # Claude Code starts these by itself
+        if not trail.files and not trail.first:
             return []
         answer = trail.exchanges[-1].answer if trail.exchanges else None
         return self._items([("subagent_request", trail.first), ("subagent_answer", answer), *self._files()])

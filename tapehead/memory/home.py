@@ -4,15 +4,23 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 
 MEMORIES = "memory/memories.tape"  # in a folder, where no key of a Store can name it
 INDEX = "index"
-SESSION_VARIABLES = ("TAPEHEAD_SESSION", "CLAUDE_CODE_SESSION_ID", "CODEX_SESSION_ID", "CODEX_THREAD_ID")
 IN_REPOSITORY = ".tapehead"
 
 
+def session_variables() -> Iterator[str]:
+    yield "TAPEHEAD_SESSION"
+    from tapehead.transcripts import REGISTERED  # slow to import, and a hook is given its session's id
+
+    for format in REGISTERED.values():
+        yield from format.session_variables
+
+
 def session_id(given: str | None = None) -> str | None:
-    values = (given, *map(os.environ.get, SESSION_VARIABLES))
+    values = chain([given], map(os.environ.get, session_variables()))
     return next((value.strip() for value in values if value and value.strip()), None)
 
 

@@ -11,7 +11,7 @@ from tapehead.memory.item import KINDS, Item, utc
 from tapehead.memory.terms import key_terms
 from tapehead.memory.text import PER_TOKEN, TAG, excerpt, tokens, weight
 
-# Under Codex's 2,500 tokens and, at four characters a token, under Claude Code's 10,000 characters.
+# Under what the harnesses let a hook inject: 2,500 tokens, or 10,000 characters at four to a token.
 TOKENS_MAX = 2400
 CHROME = "chrome"
 

@@ -12,16 +12,9 @@ from tapehead.format import jsontext
 from tapehead.memory.home import find_worktree
 from tapehead.memory.injection import program
 from tapehead.memory.item import RefusedError
+from tapehead.transcripts import REGISTERED, Hooks, format_named
 
 Scope = Literal["project", "user"]
-
-EVENTS = ("SessionStart", "UserPromptSubmit", "Stop", "PreCompact", "SessionEnd")
-# The folder, the variable that moves the user's own, and the file.
-HARNESSES = {
-    "claude-code": (".claude", "CLAUDE_CONFIG_DIR", "settings.json"),
-    "codex": (".codex", "CODEX_HOME", "hooks.json"),
-}
-_END_SECONDS = 3  # the most that Codex allows SessionEnd; both harnesses' defaults are shorter
 
 
 class Installed(NamedTuple):
@@ -29,30 +22,35 @@ class Installed(NamedTuple):
     changed: bool
 
 
+def harnesses() -> dict[str, Hooks]:
+    """The hook settings of each harness that can run the hook."""
+    return {name: format.hooks for name, format in REGISTERED.items() if format.hooks}
+
+
 def install(harness: str, *, scope: Scope | None = None) -> Installed:
     """Add the hook to the project's settings, or outside any project to the user's."""
     command = shlex.join([*program(), "hook"])
 
-    def change(settings: dict[str, Any]) -> None:
-        for event in EVENTS:
+    def change(settings: dict[str, Any], hooks: Hooks) -> None:
+        for event in hooks.events:
             groups = settings.setdefault("hooks", {}).setdefault(event, [])
             ours = [hook for group in groups for hook in _hooks(group) if _is_ours(hook)]
             for hook in ours:
                 if not _runs(hook["command"]):  # the installation has moved
                     hook["command"] = command
             if not ours:
-                limit = {"timeout": _END_SECONDS} if event == "SessionEnd" else {}
+                limit = {"timeout": hooks.timeouts[event]} if event in hooks.timeouts else {}
                 groups.append({"hooks": [{"type": "command", "command": command, **limit}]})
 
-    return _edit(settings_path(harness, scope), change)
+    return _edit(settings_path(harness, scope), harnesses()[harness], change)
 
 
 def uninstall(harness: str, *, scope: Scope | None = None) -> Installed:
     """Remove what `install` added. The store stays."""
 
-    def change(settings: dict[str, Any]) -> None:
+    def change(settings: dict[str, Any], hooks: Hooks) -> None:
         events = settings.get("hooks", {})
-        for event in EVENTS:
+        for event in hooks.events:
             for group in list(events.get(event, ())):
                 if any(map(_is_ours, _hooks(group))):
                     group["hooks"] = [hook for hook in group["hooks"] if not _is_ours(hook)]
@@ -63,18 +61,18 @@ def uninstall(harness: str, *, scope: Scope | None = None) -> Installed:
                     if not events:
                         del settings["hooks"]
 
-    return _edit(settings_path(harness, scope), change)
+    return _edit(settings_path(harness, scope), harnesses()[harness], change)
 
 
 def settings_path(harness: str, scope: Scope | None) -> str:
-    if harness not in HARNESSES:
-        raise RefusedError(f"the harness is {' or '.join(HARNESSES)}, not {harness!r}.")
-    folder, variable, name = HARNESSES[harness]
+    if harness not in harnesses():
+        raise RefusedError(f"the harness is {' or '.join(harnesses())}, not {harness!r}.")
+    format, name = format_named(harness), harnesses()[harness].file
     here, users = os.getcwd(), os.path.expanduser("~")
-    project = here if os.path.isdir(folder) and here != os.path.realpath(users) else find_worktree(here)
+    project = here if os.path.isdir(format.folder) and here != os.path.realpath(users) else find_worktree(here)
     if scope == "project" or (scope is None and project):
-        return os.path.join(project or here, folder, name)
-    return os.path.abspath(os.path.join(os.environ.get(variable) or os.path.join(users, folder), name))
+        return os.path.join(project or here, format.folder, name)
+    return os.path.join(format.home(), name)
 
 
 def _hooks(group: Any) -> list[Any]:
@@ -98,28 +96,28 @@ def _runs(command: str) -> bool:
     return not os.path.isabs(first) or os.access(first, os.X_OK)
 
 
-def _edit(path: str, change: Callable[[dict[str, Any]], None]) -> Installed:
+def _edit(path: str, hooks: Hooks, change: Callable[[dict[str, Any], Hooks], None]) -> Installed:
     try:
         with open(path, "rb") as file:
             data = file.read()
     except FileNotFoundError:
         data = b""
-    settings = _parse(data, path)
-    change(settings)
-    if settings == _parse(data, path):
+    settings = _parse(data, path, hooks)
+    change(settings, hooks)
+    if settings == _parse(data, path, hooks):
         return Installed(path, False)
     _replace(os.path.realpath(path), _dump(settings, data))  # through a link, as dotfiles often are
     return Installed(path, True)
 
 
-def _parse(data: bytes, path: str) -> dict[str, Any]:
+def _parse(data: bytes, path: str, hooks: Hooks) -> dict[str, Any]:
     try:
         text = data.decode("utf-8-sig")
         settings = jsontext.loads_whole(text) if text.strip() else {}
         if not isinstance(settings, dict):
             raise ValueError("it is not an object")
         events = settings.get("hooks", {})
-        if not isinstance(events, dict) or not all(isinstance(events.get(name, []), list) for name in EVENTS):
+        if not isinstance(events, dict) or not all(isinstance(events.get(name, []), list) for name in hooks.events):
             raise ValueError('"hooks" is not an object of lists')
     except (ValueError, RecursionError) as error:
         raise RefusedError(

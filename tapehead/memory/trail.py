@@ -9,17 +9,16 @@ from tapehead import DamagedTapeError, Frame, Reader
 from tapehead.memory import tools, transcript
 from tapehead.memory.item import storable
 from tapehead.memory.text import clip, one_line
+from tapehead.messages import Shell
 from tapehead.session import REWIND, describe
 from tapehead.session import Item as Event
-from tapehead.transcripts import as_dict, as_text
+from tapehead.transcripts import Action, Format, Outcome, format_at, session_of
 
 K = TypeVar("K")
 V = TypeVar("V")
 
 _KEPT_MAX = 40  # of exchanges, failures and open calls
 _BRIEF_SIZE = 160
-_SHELL_INPUT = re.compile(r"<bash-input>(.*)</bash-input>|The user ran a command\.\n\$ ([^\n]*).*", re.DOTALL)
-_SHELL_OUTPUT = re.compile(r"</?bash-std(?:out|err)>")
 
 
 class Fact(NamedTuple):
@@ -44,7 +43,9 @@ class Trail:
 
     def __init__(self, tape: Reader, masker: transcript.Masker) -> None:
         self.tape, self.mask = tape, masker.mask
-        self.folder, self.branch = transcript.place(tape)
+        info = session_of(tape, "")
+        self.folder, self.branch = info.folder, info.branch
+        self._format = Format()  # of the last frame that had a call
         self.earlier_runs = 0
         self.first: Fact | None = None
         self.skipped_to = 0
@@ -82,8 +83,12 @@ class Trail:
         self.damaged.append(error.lost)
 
     def brief(self, call: Event) -> str:
-        what = tools.command(call) or ", ".join(tools.files(call)) or transcript.spelled(call.arguments)
+        action = self._action(call)
+        what = action.command or ", ".join(action.files) or transcript.spelled(call.arguments)
         return f"{storable(str(call.name))} {self._short(what)}".rstrip()
+
+    def _action(self, call: Event) -> Action:
+        return self._format.action(call.name or "", call.arguments)
 
     def _short(self, text: str) -> str:
         return clip(one_line(self._relative(self.mask(text))), _BRIEF_SIZE)
@@ -96,9 +101,12 @@ class Trail:
     def _add(self, event: Event, frame: Frame) -> None:
         match event.type:
             case "message":
-                if text := transcript.said(event, frame):
+                if event.role == "user" and (shell := transcript.shell(self.tape, frame)):
+                    self._shell(event, shell)
+                elif text := transcript.said(self.tape, event, frame):
                     (self._request if event.role == "user" else self._answer)(_fact(event, text))
             case "call":
+                self._format = format_at(self.tape, frame)
                 self._call(event)
             case "result" if event.call_id in self.calls:
                 self._result(self.calls.pop(event.call_id), event)
@@ -115,16 +123,17 @@ class Trail:
                 self.first = None
                 self._reset()
 
+    def _shell(self, event: Event, shell: Shell) -> None:
+        if shell.command is not None:
+            self._ran = _fact(event, f"the user ran: {self._short(shell.command)}")
+            self.steps.append(self._ran)
+        if shell.output is not None and self._ran:
+            why = tools.trouble(self.mask(shell.output))
+            self._ran = self._ran._replace(text=f"{self._ran.text}: {why}".removesuffix(": "))
+
     def _request(self, request: Fact) -> None:
         last = self.exchanges[-1] if self.exchanges else None
-        if ran := _SHELL_INPUT.fullmatch(request.text):
-            self._ran = request._replace(text=f"the user ran: {self._short(ran[1] or ran[2] or '')}")
-            self.steps.append(self._ran)
-        elif request.text.startswith("<bash-std"):
-            if self._ran:
-                why = tools.trouble(self.mask(_SHELL_OUTPUT.sub("\n", request.text)))
-                self._ran = self._ran._replace(text=f"{self._ran.text}: {why}".removesuffix(": "))
-        elif last and last.request and last.request.seq == request.seq:  # another block of one message
+        if last and last.request and last.request.seq == request.seq:  # another block of one message
             whole = request._replace(text=f"{last.request.text}\n{request.text}")
             self.first = whole if self.first is last.request else self.first
             last.request = whole
@@ -153,14 +162,14 @@ class Trail:
             self.first = None
 
     def _call(self, call: Event) -> None:
-        arguments = as_dict(call.arguments)
-        if (tasks := tools.todo_list(call)) is not None:
-            self.tasks = tasks
+        action = self._action(call)
+        if action.tasks is not None:
+            self.tasks = action.tasks
             self.latest["todo"] = _fact(call, "")
-        elif plan := as_text(arguments.get("plan")):
-            self.latest["plan"] = _fact(call, storable(plan))
-        elif call.name == "TaskUpdate" and (task := self.tasks.get(key := str(arguments.get("taskId")))):
-            self.tasks[key] = (task[0], storable(as_text(arguments.get("status"))) or task[1])
+        elif action.plan:
+            self.latest["plan"] = _fact(call, action.plan)
+        elif action.task_status and (task := self.tasks.get(key := action.task_status[0])):
+            self.tasks[key] = (task[0], action.task_status[1] or task[1])
         else:
             self.steps.append(_fact(call, self.brief(call)))
         if result := self._early.pop(call.call_id, None):
@@ -169,12 +178,11 @@ class Trail:
             _put(self.calls, call.call_id, call)
 
     def _result(self, call: Event, result: Event) -> None:
-        outcome = tools.outcome(result)
-        process = str(as_dict(call.arguments).get("session_id"))
-        command = tools.command(call) or self._processes.pop(process, "")
+        action, outcome = self._action(call), self._format.outcome(call.name or "", result.text, result.error)
+        command = action.command or self._processes.pop(action.process or "", "")
         if outcome.process:
             _put(self._processes, outcome.process, command)
-        elif (reason := tools.refusal(outcome.output)) is not None:
+        elif (reason := outcome.refusal) is not None:
             if reason:  # it is an instruction, and stands nowhere else
                 self.refusals.append(_fact(result, f"{self.brief(call)}. The user said: {reason}"))
             else:
@@ -182,31 +190,31 @@ class Trail:
         elif outcome.failed:
             self._failed(call, result, command, outcome)
         else:
-            self._succeeded(call, result, command, outcome.output)
+            self._succeeded(call, result, command, outcome)
 
-    def _failed(self, call: Event, result: Event, command: str, outcome: tools.Outcome) -> None:
+    def _failed(self, call: Event, result: Event, command: str, outcome: Outcome) -> None:
         why = tools.trouble(self._relative(self.mask(outcome.output)))
         if outcome.status == 1 and why in ("", "(no output)") and re.search(r"\b(grep|rg)\b", command):
             return  # a search that found nothing
         what = self._short(command) if command else self.brief(call)
         status = "" if outcome.status is None else f" (exit {outcome.status})"
-        attempt = tools.attempt(call, command)
+        attempt = tools.attempt(call, self._action(call).files, command)
         self.retried.pop(attempt, None)
         _put(self.failures, attempt, _fact(result, f"{what}{status}: {why}"))
 
-    def _succeeded(self, call: Event, result: Event, command: str, output: str) -> None:
-        attempt = tools.attempt(call, command)
+    def _succeeded(self, call: Event, result: Event, command: str, outcome: Outcome) -> None:
+        attempt = tools.attempt(call, self._action(call).files, command)
         if (failure := self.failures.pop(attempt, None)) and command:
             told = f"{failure.text}\nNo error at frame {result.seq}: {self._short(command)}"
             _put(self.retried, attempt, failure._replace(text=told))
-        for path in map(self._relative, tools.files(call)):
+        for path in map(self._relative, self._action(call).files):
             self.edits[path] += 1
             self.files.pop(path, None)
             self.files[path] = _fact(call, path)
         if "git" in command:
-            self.commits += (_fact(result, commit) for commit in tools.commits(output))
-        if call.name == "TaskCreate" and (made := re.match(r"Task #(\w+) created[^:]*: (.*)", output)):
-            self.tasks[made[1]] = (made[2], "pending")
+            self.commits += (_fact(result, commit) for commit in tools.commits(outcome.output))
+        if outcome.task:
+            self.tasks[outcome.task[0]] = (outcome.task[1], "pending")
             self.latest["todo"] = _fact(call, "")
 
 

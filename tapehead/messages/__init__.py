@@ -28,6 +28,7 @@ from tapehead.messages.events import (
     Replace,
     Restart,
     Rewind,
+    Shell,
 )
 from tapehead.messages.values import SCRUB_MARKER, clean, encode, is_blank, json_text
 
@@ -57,6 +58,7 @@ __all__ = [
     "Replace",
     "Restart",
     "Rewind",
+    "Shell",
     "ToolCall",
     "check_content",
     "clean",

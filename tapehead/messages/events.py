@@ -18,6 +18,13 @@ class CallKey(NamedTuple):
     nth: int  # among the calls of that frame that have this id
 
 
+class Shell(msgspec.Struct, gc=False):
+    """A command that the user ran, and its output. Some harnesses give each in a message of its own."""
+
+    command: str | None = None
+    output: str | None = None
+
+
 class Message(msgspec.Struct, gc=False):
     """One message, or one Responses item, in the request form of its dialect."""
 
@@ -35,6 +42,8 @@ class Message(msgspec.Struct, gc=False):
     refused: bool = False
     encodable: bool = False  # it is known to have no lone surrogate
     again: bool = False  # it repeats a message from before the source was rewritten
+    notice: bool = False  # the harness wrote it in the user's name
+    shell: Shell | None = None  # it tells the model of a command that the user ran
 
 
 @dataclass(slots=True)

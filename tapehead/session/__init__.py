@@ -3,14 +3,13 @@
 from tapehead.messages import Call, Context
 from tapehead.session.calls import every_call
 from tapehead.session.errors import CallStateError, MessageError, SessionError, UnknownCallError
-from tapehead.session.frames import KINDS, REWIND
+from tapehead.session.frames import REWIND, session_kinds
 from tapehead.session.items import History, Item, describe, describe_context, describe_message, history
 from tapehead.session.live import Listener, LiveEvent, Stream
 from tapehead.session.loop import arun, run
 from tapehead.session.session import Session
 
 __all__ = [
-    "KINDS",
     "REWIND",
     "Call",
     "CallStateError",
@@ -31,4 +30,5 @@ __all__ = [
     "every_call",
     "history",
     "run",
+    "session_kinds",
 ]

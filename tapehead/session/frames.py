@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from tapehead import DamagedTapeError, Frame, Reader
+from tapehead import DamagedTapeError, Frame, Reader, transcripts
 from tapehead.engine import OnDamage
 from tapehead.format import jsontext
 from tapehead.messages import (
@@ -27,7 +27,6 @@ from tapehead.messages import (
 )
 from tapehead.session.errors import SessionError
 from tapehead.transcripts import as_dict, records
-from tapehead.transcripts import reading as sources
 
 CONFIG = "session.config"
 MESSAGE = "session.message"
@@ -42,10 +41,7 @@ LOST = "tape.lost"
 REPAIR = "tape.repair"
 
 OWN_KINDS = frozenset({CONFIG, MESSAGE, DISPATCH, DEFER, MEND, COMPACT, REPLACE, REWIND, ABORTED})
-KINDS = OWN_KINDS | {LOST, REPAIR} | sources.KINDS
-REWIND_KINDS = sources.REWIND_KINDS | {REWIND}
-COMPACTION_KINDS = sources.COMPACTION_KINDS | {COMPACT}
-SETUP_KINDS = sources.SETUP_KINDS | {CONFIG}
+REWIND_KINDS = transcripts.REWIND_KINDS | {REWIND}
 
 # Starting a read costs a whole window, so up to this many unwanted frames are read and passed over.
 _GAP_MAX = 1000
@@ -72,6 +68,11 @@ class _Other(msgspec.Struct):
     target: int = -1
     error: str = ""
     states: dict[CallState, list[CallKey]] = {}
+
+
+def session_kinds() -> frozenset[str]:
+    """Every kind that may give events. A format that is registered later adds to them."""
+    return OWN_KINDS | {LOST, REPAIR} | transcripts.KINDS
 
 
 def decode(kind: str, seq: int, payload: Any) -> Sequence[Event]:
@@ -119,7 +120,7 @@ def _events_of(tape: Reader, frame: Frame) -> Sequence[Event]:
     if kind == REPAIR and tape.may_have_lost(frame):
         voided = as_dict(next(iter(records(frame.data)), None)).get("frames")
         return (Lost(range(frame.seq, frame.seq), voided if type(voided) is int else 0),)
-    return sources.read(tape, frame) if kind in sources.KINDS else ()
+    return transcripts.read(tape, frame) if kind in transcripts.KINDS else ()
 
 
 def torn_off(tape: Reader, count: int) -> list[tuple[int, Event]]:
@@ -157,7 +158,7 @@ def _read_through(tape: Reader, spans: deque[range], on_damage: OnDamage | None)
             lost.extend(filter(None, parts))
 
     span = spans[0]
-    for frame in tape.replay(span.start, spans[-1].stop, kinds=list(KINDS), on_damage=report):
+    for frame in tape.replay(span.start, spans[-1].stop, kinds=list(session_kinds()), on_damage=report):
         if lost:
             yield from lost
             lost.clear()

@@ -151,7 +151,7 @@ class History:
             self._table.distrust()
 
         start = self._next if start is None else start
-        for frame in self.tape.replay(start, stop, kinds=list(frames.KINDS), since=since, on_damage=report):
+        for frame in self.tape.replay(start, stop, kinds=list(frames.session_kinds()), since=since, on_damage=report):
             yield from self.items(frame)
 
     def items(self, frame: Frame) -> list[Item]:
@@ -166,7 +166,7 @@ class History:
     def open_calls(self) -> Iterator[Item]:
         """The calls read so far that have no result, newest first, each in the state that Session.calls gives."""
         table = self._table
-        at_end = next(self.tape.replay(self._next, kinds=list(frames.KINDS), on_damage=skip_damage), None) is None
+        at_end = next(self.tape.replay(self._next, kinds=list(frames.session_kinds()), on_damage=skip_damage), None) is None
         if self._rewound:  # only a reading of the whole tape tells what a rewind brought back
             table = every_call(self.tape, None if at_end else self._next - 1, skip_damage)
         elif at_end and frames.torn_off(self.tape, len(self.tape)):

@@ -7,8 +7,7 @@ from tapehead import Bookmark, DamagedTapeError, Reader, TapeRewoundError
 from tapehead.engine import OnDamage
 from tapehead.messages import Compaction, Configure, Conversation, Event, Lost, Message, Restart, Rewind
 from tapehead.session import frames
-from tapehead.transcripts import reading as sources
-from tapehead.transcripts import skip_damage
+from tapehead.transcripts import COMPACTION_KINDS, SETUP_KINDS, dialect_of, skip_damage
 
 
 def load(tape: Reader, stop: int, on_damage: OnDamage | None) -> Conversation:
@@ -19,7 +18,7 @@ def load(tape: Reader, stop: int, on_damage: OnDamage | None) -> Conversation:
             state.add(seq, event)
         else:
             state.apply(seq, event)
-    state.dialect = state.dialect or sources.dialect_of(tape, stop)
+    state.dialect = state.dialect or dialect_of(tape, stop)
     return state
 
 
@@ -33,7 +32,7 @@ def advance(state: Conversation, tape: Reader, start: int, stop: int, on_damage:
                 return load(tape, stop, on_damage)
             state, rewound = earlier, True
         state.apply(seq, event)
-    state.dialect = state.dialect or sources.dialect_of(tape, stop)
+    state.dialect = state.dialect or dialect_of(tape, stop)
     return state
 
 
@@ -47,7 +46,7 @@ def check(tape: Reader, stop: int, on_damage: OnDamage | None) -> str | None:
             break
     for _ in frames.within(tape, spans, on_damage):
         pass
-    return state.dialect or sources.dialect_of(tape, stop)
+    return state.dialect or dialect_of(tape, stop)
 
 
 def live_spans(tape: Reader, stop: int) -> tuple[list[range], Compaction | None]:
@@ -56,7 +55,7 @@ def live_spans(tape: Reader, stop: int) -> tuple[list[range], Compaction | None]
     rewinds: list[tuple[int, Event]] = []
     compaction = None
     floor = 0
-    for seq, event in frames.backward(tape, 0, stop, frames.COMPACTION_KINDS, skip_damage):
+    for seq, event in frames.backward(tape, 0, stop, COMPACTION_KINDS | {frames.COMPACT}, skip_damage):
         if isinstance(event, Rewind):
             rewinds.append((seq, event))
         elif isinstance(event, Restart):
@@ -95,7 +94,7 @@ def _setup(tape: Reader, stop: int, compaction: Compaction, on_damage: OnDamage 
 def _search_setup(tape: Reader, stop: int, on_damage: OnDamage | None) -> list[tuple[int, Event]]:
     found: list[tuple[int, Event]] = []
     missing = {"system", "tools"}
-    for seq, event in frames.backward(tape, 0, stop, frames.SETUP_KINDS, on_damage):
+    for seq, event in frames.backward(tape, 0, stop, SETUP_KINDS | {frames.CONFIG}, on_damage):
         if isinstance(event, Configure) and missing & event.settings.keys():
             found.append((seq, event))
             missing -= event.settings.keys()

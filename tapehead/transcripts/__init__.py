@@ -2,28 +2,69 @@
 
 from tapehead.transcripts.errors import SourceError
 from tapehead.transcripts.exporting import export
+from tapehead.transcripts.formats import (
+    FORMATS,
+    REGISTERED,
+    Action,
+    Format,
+    Hooks,
+    Outcome,
+    SessionInfo,
+    Usage,
+    format_named,
+    format_of,
+    register,
+)
 from tapehead.transcripts.importing import Imported, import_file
-from tapehead.transcripts.parts import FORMATS, PARTS, PLAIN, OnDamage, skip_damage
+from tapehead.transcripts.parts import (
+    COMPACTION_KINDS,
+    KINDS,
+    PARTS,
+    PLAIN,
+    REWIND_KINDS,
+    SETUP_KINDS,
+    OnDamage,
+    skip_damage,
+)
+from tapehead.transcripts.reading import dialect_of, format_at, read, session_of
 from tapehead.transcripts.records import as_dict, as_text, records
 from tapehead.transcripts.stores import find_sources, import_into, is_other_json
 from tapehead.transcripts.stream import BLOCK_SIZE, split_lines
 
 __all__ = [
     "BLOCK_SIZE",
+    "COMPACTION_KINDS",
     "FORMATS",
+    "KINDS",
     "PARTS",
     "PLAIN",
+    "REGISTERED",
+    "REWIND_KINDS",
+    "SETUP_KINDS",
+    "Action",
+    "Format",
+    "Hooks",
     "Imported",
     "OnDamage",
+    "Outcome",
+    "SessionInfo",
     "SourceError",
+    "Usage",
     "as_dict",
     "as_text",
+    "dialect_of",
     "export",
     "find_sources",
+    "format_at",
+    "format_named",
+    "format_of",
     "import_file",
     "import_into",
     "is_other_json",
+    "read",
     "records",
+    "register",
+    "session_of",
     "skip_damage",
     "split_lines",
 ]

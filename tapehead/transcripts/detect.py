@@ -8,16 +8,13 @@ from typing import NamedTuple
 from tapehead.format import FRAME_SIZE_MAX, jsontext
 from tapehead.messages import Json
 from tapehead.transcripts.abridge import abridged
-from tapehead.transcripts.formats import claude_code, codex, pi
-from tapehead.transcripts.formats import openai_chat as chat
+from tapehead.transcripts.formats import CHAT, REGISTERED, openai_chat
 from tapehead.transcripts.parts import PLAIN
 from tapehead.transcripts.records import records
 from tapehead.transcripts.stream import BLOCK_SIZE, Stream
 
-CHAT = "openai-chat"
 BLANK = b" \t\r\n\xef\xbb\xbf"
 
-_AGENTS = {"claude-code": claude_code.recognises, "codex": codex.recognises, "pi": pi.recognises}
 _SAMPLE_LINES = 50
 _SAMPLE_SIZE_MAX = 8 << 20
 _LINE_VALUES_MAX = 5000  # the sample's records are all held at once
@@ -29,21 +26,22 @@ class Sample(NamedTuple):
     document: bool  # JSON that is not a record a line, and that may hold messages
 
 
-def format_of(found: Iterable[Json]) -> str:
+def detect_format(found: Iterable[Json]) -> str:
     """The format that these records are in. Every release adds record types, so most may be unknown."""
     listed = list(found)
-    votes = Counter(name for record in listed for name, knows in _AGENTS.items() if knows(record))
-    for name, count in votes.most_common(1):
-        if count * 10 >= len(listed) or _AGENTS[name](listed[0]):
-            return name
-    is_chat = listed and sum(map(chat.recognises, listed)) * 2 >= len(listed)
-    return CHAT if is_chat and not any(map(chat.is_foreign, listed)) else PLAIN
+    # Chat messages look like parts of many formats, so they count only where no harness is recognised.
+    harnesses = [format for format in REGISTERED.values() if format is not CHAT]
+    votes = Counter(format for record in listed for format in harnesses if format.recognises(record))
+    for format, count in votes.most_common(1):
+        if count * 10 >= len(listed) or format.recognises(listed[0]):
+            return format.name
+    is_chat = listed and sum(map(CHAT.recognises, listed)) * 2 >= len(listed)
+    return CHAT.name if is_chat and not any(map(CHAT.is_foreign, listed)) else PLAIN
 
 
 def formats_without(found: list[Json]) -> set[str]:
     """The transcript formats in which none of these records means anything; none if there is no record."""
-    known = _AGENTS | {CHAT: chat.recognises}
-    return {name for name, knows in known.items() if found and not any(map(knows, found))}
+    return {name for name, format in REGISTERED.items() if found and not any(map(format.recognises, found))}
 
 
 def sample(stream: Stream, *, expect_chat: bool = False) -> Sample:
@@ -52,12 +50,13 @@ def sample(stream: Stream, *, expect_chat: bool = False) -> Sample:
         head, whole = stream.head(size)
         lines = _first_lines(head, whole)
         found = [record for line in lines for record in records(_short(line))]
-        format = format_of(found)
-        enough = format in _AGENTS or len(lines) == _SAMPLE_LINES or size >= _SAMPLE_SIZE_MAX
+        format = detect_format(found)
+        is_harness = format not in (CHAT.name, PLAIN)
+        enough = is_harness or len(lines) == _SAMPLE_LINES or size >= _SAMPLE_SIZE_MAX
         if whole or size > FRAME_SIZE_MAX or (lines and enough):
             break
         size *= 2
-    spread = _is_spread(head, lines, single=format in _AGENTS or any(map(chat.is_message, found)))
+    spread = _is_spread(head, lines, single=is_harness or any(map(openai_chat.is_message, found)))
     del head, lines
     return Sample(format, found, spread and (expect_chat or b'"role"' in stream.head(_SAMPLE_SIZE_MAX)[0]))
 

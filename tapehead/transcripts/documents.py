@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from tapehead.format import jsontext
-from tapehead.transcripts.detect import CHAT, format_of
-from tapehead.transcripts.formats import openai_chat as chat
+from tapehead.transcripts.detect import detect_format
+from tapehead.transcripts.formats import CHAT, openai_chat
 from tapehead.transcripts.parts import PLAIN
 from tapehead.transcripts.records import as_dict, skip_filler
 
@@ -92,8 +92,8 @@ class Document:
     def _sequence(self, values: list[tuple[int, int, Any]], depth: int) -> None:
         """Take neighbouring values as a run if they are messages, or else look inside each."""
         objects = [(start, end, value) for start, end, value in values if isinstance(value, dict)]
-        format = format_of(value for _, _, value in objects)
-        if format == CHAT and not any(chat.is_message(value) for _, _, value in objects):
+        format = detect_format(value for _, _, value in objects)
+        if format == CHAT.name and not any(openai_chat.is_message(value) for _, _, value in objects):
             format = PLAIN
         if format == PLAIN or self.format not in (PLAIN, format):
             for start, _, value in values:
@@ -102,8 +102,8 @@ class Document:
             return
         self.format = format
         for index, (start, end, value) in enumerate(objects):
-            first = format == CHAT and index == 0
-            self._spans.append(_Span(start, end, chat.role(value, leading=True) if first else "", first))
+            first = format == CHAT.name and index == 0
+            self._spans.append(_Span(start, end, CHAT.role(value, leading=True) if first else "", first))
 
     def _descend(self, position: int, depth: int) -> None:
         closer = {"[": "]", "{": "}"}.get(self._text[position : position + 1])
@@ -147,7 +147,9 @@ class Document:
     def _add_tools(self, members: list[tuple[Any, int, int, Any]], known: int) -> None:
         """A request's `tools` belong to the one run beside them, whichever of the two comes first."""
         spans = self._spans[known:]
-        tools = [_Span(a, b, "tools") for key, a, b, value in members if key == "tools" and chat.is_tool_list(value)]
+        tools = [
+            _Span(a, b, "tools") for key, a, b, value in members if key == "tools" and openai_chat.is_tool_list(value)
+        ]
         if not tools or sum(span.begins_run for span in spans) != 1:
             return
         if tools[0].start >= spans[-1].end:

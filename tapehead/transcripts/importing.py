@@ -14,9 +14,10 @@ from tapehead.format import FRAME_SIZE_MAX, jsontext
 from tapehead.transcripts import detect, stamps
 from tapehead.transcripts.documents import Document
 from tapehead.transcripts.errors import SourceError
+from tapehead.transcripts.formats import CHAT, FORMATS
 from tapehead.transcripts.merge import Merge, Rewritten, note
 from tapehead.transcripts.origin import LABEL_KEY, Origin, origin
-from tapehead.transcripts.parts import FORMATS, PLAIN, SOURCE
+from tapehead.transcripts.parts import PLAIN, SOURCE
 from tapehead.transcripts.stream import Stream
 
 STDIN = "-"
@@ -46,7 +47,7 @@ class Source:
 
     def __init__(self, stream: Stream, path: str, format: str | None) -> None:
         self.stream = stream
-        sample = detect.sample(stream, expect_chat=format == detect.CHAT)
+        sample = detect.sample(stream, expect_chat=format == CHAT.name)
         document = self._document() if sample.document and format != PLAIN else None
         self._found = document.format if document else sample.format
         self._unfit = detect.formats_without(sample.records)

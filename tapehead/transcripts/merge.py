@@ -13,6 +13,7 @@ from tapehead.format import jsontext
 from tapehead.transcripts import parts as frames
 from tapehead.transcripts import scrubbed, stamps
 from tapehead.transcripts.abridge import abridged, is_whole
+from tapehead.transcripts.formats import format_named
 from tapehead.transcripts.parts import AGAIN, CUT, KIND_OF, PARTS, RAW, REST, TRIM, Part
 from tapehead.transcripts.records import records
 from tapehead.transcripts.shelf import Shelf
@@ -38,6 +39,7 @@ class Merge:
         self.line = self.added = 0
         self._tape, self._writer, self._format = tape, writer, format
         self._time, self._on_fault, self._may_rewrite = first_time, on_fault, may_rewrite
+        self._reading = format_named(format)
         self._old = frames.newest(tape)
         self._comparing = True
         self._leading = True
@@ -58,7 +60,7 @@ class Merge:
         append, kind = self._writer.append, KIND_OF[Part(self._format, "", end)]
         for data in lines:
             self.line += 1
-            if self._comparing or self._leading or (own_time := stamps.ordinary_time(data, self._format)) is None:
+            if self._comparing or self._leading or (own_time := stamps.ordinary_time(data, self._reading)) is None:
                 self.add(data, end)
                 continue
             self._time = own_time or self._time
@@ -150,7 +152,7 @@ class Merge:
     def _store(self, data: bytes, end: bytes, role: str, is_record: bool, masked: bytes | None = None) -> None:
         fault = None
         if is_record and role != "tools":
-            own_role, own_time, fault = stamps.stamp(data, end, self._format, leading=self._leading)
+            own_role, own_time, fault = stamps.stamp(data, end, self._reading, leading=self._leading)
             role, self._time = role or own_role, own_time or self._time
         if self._place(data, KIND_OF[Part(self._format, role, end)], masked) and fault:
             self._on_fault(self.line, fault)

@@ -3,7 +3,8 @@
 from typing import Any, NamedTuple
 
 from tapehead import Reader
-from tapehead.transcripts.parts import FORMATS, PARTS, SOURCE, skip_damage
+from tapehead.transcripts.formats import FORMATS
+from tapehead.transcripts.parts import PARTS, SOURCE, skip_damage
 from tapehead.transcripts.stream import ENCODINGS
 
 LABEL_KEY = "import"

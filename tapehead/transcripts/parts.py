@@ -4,6 +4,7 @@ spec/imports.md is the definition.
 """
 
 from collections.abc import Callable, Iterator
+from itertools import product
 from typing import NamedTuple
 
 from tapehead import DamagedTapeError, Frame, Reader
@@ -11,8 +12,6 @@ from tapehead.transcripts.frame_cache import FrameCache
 from tapehead.transcripts.records import records
 
 PLAIN = "jsonl"
-DIALECTS = {"claude-code": "anthropic", "codex": "responses", "pi": "anthropic", "openai-chat": "openai"}
-FORMATS = (*DIALECTS, PLAIN)
 
 # Bookkeeping is under `tape.`, so a loop over a tape's lines still works after a second import.
 CUT = "tape.import.cut"  # the source no longer has the lines from a frame on
@@ -31,25 +30,28 @@ class Part(NamedTuple):
     end: bytes  # what follows the payload in the source
 
 
-_ROLES = {
-    PLAIN: ("",),
-    "claude-code": ("", "compact"),
-    "codex": ("", "compact", "setup"),
-    "pi": ("", "compact"),
-    "openai-chat": ("", "setup", "tools", "run"),
-}
 _ENDS = {b"\n": "", b",": "item", b"": "open"}
 
-KIND_OF = {
-    Part(format, role, end): ".".join(filter(None, ("import", format, role, suffix)))
-    for format, roles in _ROLES.items()
-    for role in roles
-    for end, suffix in _ENDS.items()
-    if (format, suffix) != (PLAIN, "item") and (role, suffix) != ("tools", "")
-}
+# Registering a format adds its kinds to these five, so look in them when needed, and keep no copy.
+KIND_OF = {Part(PLAIN, "", b"\n"): "import.jsonl", Part(PLAIN, "", b""): "import.jsonl.open"}
 PARTS = {kind: part for part, kind in KIND_OF.items()} | {REST: Part("", "", b""), RAW: Part("", "", b"")}
+KINDS = {AGAIN, CUT}  # all that may give events
+SETUP_KINDS = {AGAIN, CUT}  # those that may give a Restart or a Configure
+COMPACTION_KINDS: set[str] = set()  # a Compaction in a frame of another kind works too, but saves no reading
+REWIND_KINDS = frozenset({CUT})
 
 OnDamage = Callable[[DamagedTapeError], object] | None
+
+
+def add_kinds(format: str, roles: tuple[str, ...]) -> None:
+    for role, (end, suffix) in product(("", *roles), _ENDS.items()):
+        if (role, suffix) == ("tools", ""):  # a list of tools is part of a document, and never a line
+            continue
+        part, kind = Part(format, role, end), ".".join(filter(None, ("import", format, role, suffix)))
+        KIND_OF[part], PARTS[kind] = kind, part
+        KINDS.add(kind)
+        if role:
+            (COMPACTION_KINDS if role == "compact" else SETUP_KINDS).add(kind)
 
 
 def number_in(frame: Frame, key: str) -> int | None:

@@ -5,29 +5,13 @@ from collections.abc import Sequence
 
 from tapehead import Frame, Reader, TapeWarning
 from tapehead.format import jsontext
-from tapehead.messages import Event, Message, Restart, Rewind
-from tapehead.transcripts import parts as frames
-from tapehead.transcripts.formats import claude_code, codex, pi
-from tapehead.transcripts.formats import openai_chat as chat
-from tapehead.transcripts.parts import AGAIN, CUT, DIALECTS, PARTS
+from tapehead.messages import Event, Message, Restart, Rewind, clean
+from tapehead.transcripts import parts
+from tapehead.transcripts.formats import REGISTERED, Format, SessionInfo, format_named, format_of, openai_chat
+from tapehead.transcripts.parts import AGAIN, CUT, KINDS, PARTS
 from tapehead.transcripts.records import as_dict, as_text, records
 
-
-def _kinds(*roles: str) -> frozenset[str]:
-    return frozenset(kind for kind, part in PARTS.items() if part.format in DIALECTS and part.role in roles)
-
-
-# Kinds that give a Compaction. One in a frame of another kind works too, but saves no reading.
-COMPACTION_KINDS = _kinds("compact")
-# Every kind that may give a Restart or a Configure.
-SETUP_KINDS = _kinds("setup", "tools", "run") | {AGAIN, CUT}
-# Every kind that may give a Rewind.
-REWIND_KINDS = frozenset({CUT})
-# Every kind of frame for which `read` may give events. The sets above are parts of it: opening walks
-# back through those kinds alone, so it costs what the live context costs.
-KINDS = _kinds("") | COMPACTION_KINDS | SETUP_KINDS
-
-_EVENTS = {"claude-code": claude_code.events, "codex": codex.events, "pi": pi.events}
+_HEAD_FRAMES = 40  # in which a transcript names its session
 
 
 def read(tape: Reader, frame: Frame) -> Sequence[Event]:
@@ -40,7 +24,7 @@ def read(tape: Reader, frame: Frame) -> Sequence[Event]:
         return _cut(frame)
     if frame.kind != AGAIN:
         return _line(tape, frame, frame.seq)
-    line = frames.line_of(tape, frame, frames.skip_damage)
+    line = parts.line_of(tape, frame, parts.skip_damage)
     if line is None:
         return []
     events = _line(tape, line, frame.seq)
@@ -52,10 +36,31 @@ def read(tape: Reader, frame: Frame) -> Sequence[Event]:
 
 def dialect_of(tape: Reader, stop: int) -> str | None:
     """The dialect of a transcript, for one that has no message before the frame `stop`."""
-    lines = tape.replay(stop=stop, kinds=list(KINDS - {AGAIN, CUT}), on_damage=frames.skip_damage)
+    lines = tape.replay(stop=stop, kinds=list(KINDS - {AGAIN, CUT}), on_damage=parts.skip_damage)
     if (line := next(lines, None)) is not None:
-        return DIALECTS[PARTS[line.kind].format]
-    return DIALECTS.get(as_text(as_dict(tape.label.meta.get("import")).get("format")))
+        return format_of(line.kind).dialect
+    return format_named(as_text(as_dict(tape.label.meta.get("import")).get("format"))).dialect or None
+
+
+def session_of(tape: Reader, key: str) -> SessionInfo:
+    """What an imported transcript says of its session, and where that began. `key` is the tape's, in its store."""
+    info = SessionInfo()
+    for frame in tape.replay(stop=_HEAD_FRAMES, kinds=list(KINDS - {AGAIN, CUT}), on_damage=parts.skip_damage):
+        for record in records(frame.data):
+            found = format_of(frame.kind).session(record, key)
+            if found.id and not info.id:
+                info.id, info.subagent = clean(found.id), found.subagent
+            if found.folder and not info.folder:
+                info.folder, info.branch = clean(found.folder), clean(found.branch)
+        if info.id and info.folder:
+            break
+    return info
+
+
+def format_at(tape: Reader, frame: Frame) -> Format:
+    """As `format_of`, but it also knows a frame that only points at a line."""
+    line = parts.line_of(tape, frame, parts.skip_damage) if frame.kind == AGAIN else None
+    return format_of((line or frame).kind)
 
 
 def _line(tape: Reader, line: Frame, seq: int) -> list[Event]:
@@ -69,17 +74,15 @@ def _line(tape: Reader, line: Frame, seq: int) -> list[Event]:
 
 def _events(tape: Reader, line: Frame, seq: int) -> list[Event]:
     part = PARTS[line.kind]
-    if part.format not in DIALECTS:
+    if part.format not in REGISTERED:
         return []
     if part.role == "tools":
-        return chat.tools(_value(line))
+        return openai_chat.tools(_value(line))
     # An unfinished line is stored again when it is whole, and must not count twice.
     found = records(line.data, whole=part.end != b"\n")
     if not found:
         _value(line)  # raises if its depth is the reason
-    if part.format == "openai-chat":
-        return chat.events(found, part.role)
-    return [event for record in found for event in _EVENTS[part.format](record, tape, seq)]
+    return REGISTERED[part.format].line_events(found, part.role, tape, seq)
 
 
 def _value(line: Frame) -> object:
@@ -93,7 +96,7 @@ def _value(line: Frame) -> object:
 
 
 def _cut(frame: Frame) -> list[Event]:
-    start = frames.number_in(frame, "from")
-    if start is None or (dialect := DIALECTS.get(str(frame.json().get("format")))) is None:
+    start = parts.number_in(frame, "from")
+    if start is None or not (dialect := format_named(str(frame.json().get("format"))).dialect):
         return []
     return [Rewind(start - 1, cut=True) if start else Restart(dialect, cut=True)]

@@ -7,9 +7,8 @@ import msgspec
 from tapehead.format import jsontext
 from tapehead.messages import Json
 from tapehead.transcripts.abridge import abridged
-from tapehead.transcripts.detect import BLANK, CHAT
-from tapehead.transcripts.formats import claude_code, codex, pi
-from tapehead.transcripts.formats import openai_chat as chat
+from tapehead.transcripts.detect import BLANK
+from tapehead.transcripts.formats import CHAT, Format
 from tapehead.transcripts.parts import PLAIN
 from tapehead.transcripts.records import rescue
 
@@ -19,8 +18,6 @@ _UNFINISHED = "is not JSON and has no newline, so it may still be being written"
 _BARE_RETURNS = r"holds lines that end in CR alone, and only LF ends a frame (tr '\r' '\n' converts them)"
 _RETURNS_TRIED = 8
 _EARLIEST, _LATEST = 1e8, 1e10  # 1973 to 2286: a number outside is a duration or a count
-_TYPES_WITH_ROLES = (*claude_code.TYPES_WITH_ROLES, *codex.TYPES_WITH_ROLES, *pi.TYPES_WITH_ROLES)
-_ROLE_OF = {"claude-code": claude_code.role, "codex": codex.role, "pi": pi.role}
 _Scalar = str | int | float | None  # a list in one of these places could be any size
 
 
@@ -57,7 +54,7 @@ def _seconds(value: object) -> float | None:
     return None
 
 
-def ordinary_time(data: bytes, format: str) -> float | None:
+def ordinary_time(data: bytes, format: Format) -> float | None:
     """The time of a sound line that has no role, or 0 if it has none; None for a line that needs `stamp`.
 
     Nearly every line is ordinary, and this checks one without building its values.
@@ -68,28 +65,27 @@ def ordinary_time(data: bytes, format: str) -> float | None:
             data.decode()
     except (ValueError, msgspec.DecodeError, RecursionError):
         return None
-    if line.type in _TYPES_WITH_ROLES:
+    if line.type in format.types_with_roles:
         return None
-    if format == CHAT and not (line.content and line.role in ("user", "assistant", "tool")):
+    if format is CHAT and not (line.content and line.role in ("user", "assistant", "tool")):
         return None
     time = line.timestamp or line.time or line.ts or line.created_at
     return _seconds(time) if time else 0
 
 
-def stamp(data: bytes, end: bytes, format: str, *, leading: bool) -> tuple[str, float | None, str | None]:
+def stamp(data: bytes, end: bytes, format: Format, *, leading: bool) -> tuple[str, float | None, str | None]:
     """A line's role, its own time, and its fault. `leading` says that no record comes before it."""
     found, fault = _read(data, end, format)
     role, time = "", None
     for record in found:
-        if format == CHAT:
-            role = role or chat.role(record, leading=leading)
-        elif format != PLAIN and role != "setup":
-            role = _ROLE_OF[format](record) or role
+        own = format.role(record, leading=leading)
+        # Where records share a line, a chat log's first role stands. Elsewhere the last does, unless one was "setup".
+        role = (role or own) if format is CHAT or role == "setup" else (own or role)
         time = time or time_of(record)
     return role, time, fault
 
 
-def _read(data: bytes, end: bytes, format: str) -> tuple[list[Json], str | None]:
+def _read(data: bytes, end: bytes, format: Format) -> tuple[list[Json], str | None]:
     is_text = data.isascii() or _is_utf8(data)
     data = abridged(data)
     if not is_text:
@@ -105,7 +101,7 @@ def _read(data: bytes, end: bytes, format: str) -> tuple[list[Json], str | None]
         return _read_bad(data, end)
     if isinstance(value, dict):
         return [value], None
-    return [], None if format == PLAIN else "is not a JSON object"
+    return [], None if format.name == PLAIN else "is not a JSON object"
 
 
 def _read_bad(data: bytes, end: bytes) -> tuple[list[Json], str]:

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from tapehead.memory import Memory
-from tapehead.memory.home import SESSION_VARIABLES
+from tapehead.memory.home import session_variables
 from tests.cli.conftest import Done
 from tests.cli.conftest import cli as cli
 
@@ -13,7 +13,7 @@ from tests.cli.conftest import cli as cli
 @pytest.fixture(autouse=True)
 def _scratch(tmp_path, monkeypatch):
     """No test may reach the user's own store or settings."""
-    for name in (*SESSION_VARIABLES, "CLAUDE_CONFIG_DIR", "CODEX_HOME", "XDG_DATA_HOME"):
+    for name in (*session_variables(), "CLAUDE_CONFIG_DIR", "CODEX_HOME", "XDG_DATA_HOME"):
         monkeypatch.delenv(name, raising=False)
     (tmp_path / "work").mkdir()
     monkeypatch.chdir(tmp_path / "work")

@@ -5,7 +5,7 @@ import pytest
 
 import tapehead
 from tapehead.memory import frames, gathering
-from tapehead.memory.home import SESSION_VARIABLES
+from tapehead.memory.home import session_variables
 from tapehead.memory.text import tokens
 from tapehead.session import Session, history
 from tapehead.transcripts import import_into
@@ -35,7 +35,7 @@ def test_decisions_then_fixes_then_the_rest_of_this_session_alone(cli, memory, m
 def test_it_refuses_rather_than_guesses(cli, memory):
     memory.remember("something", session="s1")
     done = cli("handover", "--session")
-    assert (done.status, done.out, all(name in done.err for name in SESSION_VARIABLES)) == (1, "", True)
+    assert (done.status, done.out, all(name in done.err for name in session_variables())) == (1, "", True)
     assert (cli("handover").status, cli("handover", "--session", "--since", "1h").status) == (2, 2)
 
 

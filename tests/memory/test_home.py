@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tapehead.memory import Memory
-from tapehead.memory.home import SESSION_VARIABLES, session_id
+from tapehead.memory.home import session_id, session_variables
 
 
 def git(*args):
@@ -42,7 +42,7 @@ def test_the_store_is_private(memory, store):
 
 def test_the_order_of_session_ids(monkeypatch):
     order = ["TAPEHEAD_SESSION", "CLAUDE_CODE_SESSION_ID", "CODEX_SESSION_ID", "CODEX_THREAD_ID"]
-    for name in SESSION_VARIABLES:
+    for name in session_variables():
         monkeypatch.setenv(name, name)
     assert session_id("given") == "given"
     for name in order:

@@ -7,7 +7,7 @@ from tapehead.memory import settings
 
 
 @click.command()
-@click.argument("harness", type=click.Choice(list(settings.HARNESSES)))
+@click.argument("harness", type=click.Choice(list(settings.harnesses())))
 @click.option("--project", "scope", flag_value="project", help="This project's settings; the default inside one.")
 @click.option("--user", "scope", flag_value="user", help="The user's settings, for every project.")
 @options.as_json
@@ -27,8 +27,8 @@ def command(context: click.Context, harness: str, scope: settings.Scope | None, 
     elif not done.changed:
         output.line(f"{done.path}: the hook is {'there already' if adding else 'not there'}.")
     elif adding:
-        trust = " Codex runs it once you have trusted it under /hooks." if harness == "codex" else ""
-        output.line(f"{done.path}: added the hook, for sessions that start from now on.{trust}")
+        advice = settings.harnesses()[harness].advice
+        output.line(f"{done.path}: added the hook, for sessions that start from now on. {advice}".rstrip())
     else:
         output.line(f"{done.path}: removed the hook. The store is as it was.")
 

@@ -1,1 +1,21 @@
-"""The transcript formats, one file each."""
+"""The transcript formats, one file each. Nothing outside this package names a harness's fields, tools or tags."""
+
+from tapehead.transcripts.formats import openai_chat
+from tapehead.transcripts.formats.base import Action, Format, Hooks, Outcome, SessionInfo, Usage
+from tapehead.transcripts.formats.registry import CHAT, FORMATS, REGISTERED, format_named, format_of, register
+
+__all__ = [
+    "CHAT",
+    "FORMATS",
+    "REGISTERED",
+    "Action",
+    "Format",
+    "Hooks",
+    "Outcome",
+    "SessionInfo",
+    "Usage",
+    "format_named",
+    "format_of",
+    "openai_chat",
+    "register",
+]

@@ -1,52 +1,133 @@
-"""Claude Code's records. Its messages are Anthropic's own."""
+"""Claude Code. Its messages are Anthropic's own."""
 
+import re
+from collections.abc import Iterable
 from itertools import islice
+from pathlib import Path
+from typing import Any
 
 from tapehead import Reader
-from tapehead.messages import Compaction, Event, Json, Message
-from tapehead.transcripts import parts as frames
+from tapehead.messages import Compaction, Event, Json, Message, Shell, clean
+from tapehead.transcripts import parts
 from tapehead.transcripts.formats import shapes
+from tapehead.transcripts.formats.base import Action, Format, Hooks, Outcome, SessionInfo, Usage, counts
 from tapehead.transcripts.records import as_dict, as_text, records, without
 
 DIALECT = "anthropic"
-TYPES_WITH_ROLES = ("system",)
 _SIDE_RECORD_KEYS = {"summary": "leafUuid", "file-history-snapshot": "messageId"}
 _BOUNDARY_DISTANCE_MAX = 8  # frames between a boundary and its summary
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_NOT_TYPED = ("Caveat: The messages below were", "[Request interrupted by user")
+_COMMAND_TAG = re.compile(r"\s*</?command-(?:name|args)>\s*")
+_HOUSEKEEPING = re.compile(r"/?(clear|exit|model|compact|resume|status|cost|config|login)\b.{0,40}")
+_SHELL_INPUT = re.compile(r"<bash-input>(.*)</bash-input>", re.DOTALL)
+_SHELL_OUTPUT = re.compile(r"</?bash-std(?:out|err)>")
+_TASK_CREATED = re.compile(r"Task #(\w+) created[^:]*: (.*)")
 
 
-def recognises(record: Json) -> bool:
-    kind = as_text(record.get("type"))
-    if kind in ("user", "assistant") and as_dict(record.get("message")).get("role") == kind:
-        return True
-    if kind in _SIDE_RECORD_KEYS:
-        return _SIDE_RECORD_KEYS[kind] in record
-    if kind in ("queue-operation", "permission-mode", "last-prompt", "custom-title"):
-        return "sessionId" in record
-    return bool(kind) and "sessionId" in record and "parentUuid" in record
+class ClaudeCode(Format):
+    name = "claude-code"
+    dialect = DIALECT
+    roles = ("compact",)
+    types_with_roles = ("system",)
+    notice_tags = (
+        *Format.notice_tags,
+        *("local-command-caveat", "local-command-stdout", "command-message", "task-notification"),
+        *("ide_opened_file", "ide_selection"),
+    )
+    folder = ".claude"
+    folder_variable = "CLAUDE_CONFIG_DIR"
+    transcripts_folder = "projects"
+    session_variables = ("CLAUDE_CODE_SESSION_ID",)
+    hooks = Hooks("settings.json", timeouts={"SessionEnd": 3})
 
+    def recognises(self, record: Json) -> bool:
+        kind = as_text(record.get("type"))
+        if kind in ("user", "assistant") and as_dict(record.get("message")).get("role") == kind:
+            return True
+        if kind in _SIDE_RECORD_KEYS:
+            return _SIDE_RECORD_KEYS[kind] in record
+        if kind in ("queue-operation", "permission-mode", "last-prompt", "custom-title"):
+            return "sessionId" in record
+        return bool(kind) and "sessionId" in record and "parentUuid" in record
 
-def role(record: Json) -> str:
-    return "compact" if _is_boundary(record) and _first_preserved(record) is None else ""
+    def role(self, record: Json, *, leading: bool) -> str:
+        return "compact" if _is_boundary(record) and _first_preserved(record) is None else ""
 
+    def events(self, record: Json, tape: Reader, seq: int) -> list[Event]:
+        if self.role(record, leading=False):
+            return [Compaction(DIALECT)]
+        speaker, body = record.get("type"), as_dict(record.get("message"))
+        content = body.get("content")
+        if speaker not in ("user", "assistant") or not isinstance(content, str | list):
+            return []
+        # An API error is written as if the model had said it, and is never sent back.
+        if record.get("isApiErrorMessage") is True:
+            return []
+        if isinstance(content, list):
+            content = [_block(block) for block in shapes.blocks(content, DIALECT)]
+        message = {"role": speaker, "content": content}
+        if record.get("isCompactSummary") is True:
+            return [_summary(message, tape, seq)]
+        event = Message(DIALECT, message, meta=without(body, ("role", "content", "type")) or None)
+        if speaker == "assistant":
+            event.response = as_text(body.get("id")) or None
+        else:
+            text = _text_of(content)
+            # Claude Code starts some subagents by itself, with the request "Warmup".
+            event.notice = record.get("isMeta") is True or (text == "Warmup" and record.get("isSidechain") is True)
+            event.shell = self._shell(text)
+        return [event]
 
-def events(record: Json, tape: Reader, seq: int) -> list[Event]:
-    if role(record):
-        return [Compaction(DIALECT)]
-    speaker, body = record.get("type"), as_dict(record.get("message"))
-    content = body.get("content")
-    if speaker not in ("user", "assistant") or not isinstance(content, str | list):
-        return []
-    # An API error is written as if the model had said it, and is never sent back.
-    if record.get("isApiErrorMessage") is True:
-        return []
-    if isinstance(content, list):
-        content = [_block(block) for block in shapes.blocks(content, DIALECT)]
-    message = {"role": speaker, "content": content}
-    if record.get("isCompactSummary") is True:
-        return [_summary(message, tape, seq)]
-    response = as_text(body.get("id")) if speaker == "assistant" else ""
-    meta = without(body, ("role", "content", "type"))
-    return [Message(DIALECT, message, response=response or None, meta=meta or None)]
+    def _shell(self, text: str) -> Shell | None:
+        """A command that the user ran and its output are two messages."""
+        text = self.without_notices(text) if "<bash-" in text else ""
+        if ran := _SHELL_INPUT.fullmatch(text):
+            return Shell(command=clean(ran[1]))
+        return Shell(output=clean(_SHELL_OUTPUT.sub("\n", text))) if text.startswith("<bash-std") else None
+
+    def session(self, record: Json, key: str) -> SessionInfo:
+        found = as_text(record.get("sessionId"))
+        return SessionInfo(
+            # A resumed session may open with its forerunner's records, but its file has its own name.
+            key if found and _UUID.fullmatch(key) else found,
+            record.get("isSidechain") is True and key.startswith("agent-"),
+            as_text(record.get("cwd")),
+            as_text(record.get("gitBranch")),
+        )
+
+    def usage(self, record: Json) -> Usage | None:
+        body = as_dict(record.get("message"))
+        if not (usage := body.get("usage")):
+            return None
+        sent, made, read, written = counts(
+            usage, "input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"
+        )
+        return Usage(sent, made, read, written, as_text(body.get("model")), as_text(body.get("id")))
+
+    def typed(self, text: str) -> str:
+        text = super().typed(text)
+        if text.startswith("<command-"):
+            text = _COMMAND_TAG.sub(" ", text).strip()
+            return "" if _HOUSEKEEPING.fullmatch(text) else text
+        return "" if text.startswith(_NOT_TYPED) else text
+
+    def action(self, name: str, arguments: Any) -> Action:
+        if name == "TaskUpdate":
+            given = as_dict(arguments)
+            return Action(task_status=(str(given.get("taskId")), clean(as_text(given.get("status")))))
+        return super().action(name, arguments)
+
+    def outcome(self, name: str, text: str, error: bool) -> Outcome:
+        outcome = super().outcome(name, text, error)
+        if text.startswith("The user doesn't want to"):
+            outcome.refusal = text.partition("reason for the rejection:")[2].strip()
+        elif name == "TaskCreate" and (made := _TASK_CREATED.match(text)):
+            outcome.task = made[1], made[2]
+        return outcome
+
+    def subagents(self, transcript: str) -> Iterable[Path]:
+        return sorted(Path(transcript.removesuffix(".jsonl"), "subagents").glob("*.jsonl"))
 
 
 def _block(block: Json) -> Json:
@@ -70,13 +151,13 @@ def _first_preserved(boundary: Json) -> str | None:
 
 def _summary(message: Json, tape: Reader, seq: int) -> Event:
     """Messages that a boundary preserves go after the summary, so the compaction waits until here."""
-    earlier = tape.replay(stop=seq, reverse=True, internal=True, on_damage=frames.skip_damage)
+    earlier = tape.replay(stop=seq, reverse=True, internal=True, on_damage=parts.skip_damage)
     for frame in islice(earlier, _BOUNDARY_DISTANCE_MAX):
-        line = frames.line_of(tape, frame, frames.skip_damage) if frame.kind == frames.AGAIN else frame
+        line = parts.line_of(tape, frame, parts.skip_damage) if frame.kind == parts.AGAIN else frame
         for boundary in filter(_is_boundary, records(line.data) if line else ()):
             if (first := _first_preserved(boundary)) is None:
                 return Message(DIALECT, message, summary=True)
-            keep_from = frames.find_back(tape, frame.seq, "uuid", first)
+            keep_from = parts.find_back(tape, frame.seq, "uuid", first)
             return Compaction(DIALECT, [message], keep_from, _text_of(message["content"]))
     return Message(DIALECT, message, summary=True)
 

@@ -1,43 +1,99 @@
-"""Codex's rollouts. They wrap Responses API items; the earliest releases wrote the items bare."""
+"""Codex. Its rollouts wrap Responses API items; the earliest releases wrote the items bare."""
 
+import re
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from tapehead import Reader
-from tapehead.messages import Compaction, Configure, Event, Json, Message
-from tapehead.transcripts import parts as frames
+from tapehead.messages import Compaction, Configure, Event, Json, Message, clean
+from tapehead.transcripts import parts
 from tapehead.transcripts.formats import shapes
-from tapehead.transcripts.records import as_dict, as_text
+from tapehead.transcripts.formats.base import EXIT_STATUS, Action, Format, Hooks, Outcome, SessionInfo, Usage, counts
+from tapehead.transcripts.records import as_dict, as_text, records
 
 DIALECT = "responses"
 _WRAPPERS = ("session_meta", "response_item", "event_msg", "turn_context", "compacted", "world_state")
 _ROLES = {"session_meta": "setup", "compacted": "compact"}
-TYPES_WITH_ROLES = tuple(_ROLES)
-_META_KINDS = [kind for kind, part in frames.PARTS.items() if (part.format, part.role) == ("codex", "setup")]
+_PREAMBLE = re.compile(r"^(?:Chunk ID|Wall time): .*\n(?:.*\n){0,4}?Output:\n?", re.MULTILINE)
+_RUNNING = re.compile(r"^Process running with session ID (\d+)$", re.MULTILINE)
 # For each open tape, how many frames were read and what was found. A Reader's frames never change.
 _firsts_of: WeakKeyDictionary[Reader, tuple[int, set[int]]] = WeakKeyDictionary()
 
 
-def recognises(record: Json) -> bool:
-    if record.get("type") in _WRAPPERS:
-        return isinstance(record.get("payload"), dict)
-    return record.get("record_type") == "state" or _is_bare_item(record)
+class Codex(Format):
+    name = "codex"
+    dialect = DIALECT
+    roles = ("compact", "setup")
+    types_with_roles = tuple(_ROLES)
+    notice_tags = (*Format.notice_tags, "environment_context", "user_instructions", "turn_aborted")
+    folder = ".codex"
+    folder_variable = "CODEX_HOME"
+    transcripts_folder = "sessions"
+    session_variables = ("CODEX_SESSION_ID", "CODEX_THREAD_ID")
+    # Three seconds is the most that Codex allows for SessionEnd.
+    hooks = Hooks(
+        "hooks.json", timeouts={"SessionEnd": 3}, advice="Codex runs it once you have trusted it under /hooks."
+    )
 
+    def recognises(self, record: Json) -> bool:
+        if record.get("type") in _WRAPPERS:
+            return isinstance(record.get("payload"), dict)
+        return record.get("record_type") == "state" or _is_bare_item(record)
 
-def role(record: Json) -> str:
-    return _ROLES.get(as_text(record.get("type")), "")
+    def role(self, record: Json, *, leading: bool) -> str:
+        return _ROLES.get(as_text(record.get("type")), "")
 
+    def events(self, record: Json, tape: Reader, seq: int) -> list[Event]:
+        kind, payload = record.get("type"), as_dict(record.get("payload"))
+        if kind == "response_item":
+            return [Message(DIALECT, _item(payload))] if _is_sent(payload) else []
+        if kind == "compacted":
+            return [_compaction(payload)]
+        if kind == "session_meta":
+            base = payload.get("base_instructions")
+            system = as_text(as_dict(base).get("text") or base or payload.get("instructions"))
+            return [Configure(DIALECT, {"system": system})] if system and _is_first_meta(tape, seq) else []
+        return [Message(DIALECT, _item(record))] if _is_bare_item(record) else []
 
-def events(record: Json, tape: Reader, seq: int) -> list[Event]:
-    kind, payload = record.get("type"), as_dict(record.get("payload"))
-    if kind == "response_item":
-        return [Message(DIALECT, _item(payload))] if _is_sent(payload) else []
-    if kind == "compacted":
-        return [_compaction(payload)]
-    if kind == "session_meta":
-        base = payload.get("base_instructions")
-        system = as_text(as_dict(base).get("text") or base or payload.get("instructions"))
-        return [Configure(DIALECT, {"system": system})] if system and _is_first_meta(tape, seq) else []
-    return [Message(DIALECT, _item(record))] if _is_bare_item(record) else []
+    def session(self, record: Json, key: str) -> SessionInfo:
+        payload = as_dict(record.get("payload"))
+        own = as_text(payload.get("id")) if record.get("type") == "session_meta" else ""
+        root = own and (as_text(payload.get("session_id")) or own)
+        return SessionInfo(
+            root, root != own, as_text(payload.get("cwd")), as_text(as_dict(payload.get("git")).get("branch"))
+        )
+
+    def usage(self, record: Json) -> Usage | None:
+        info = as_dict(as_dict(record.get("payload")).get("info"))
+        if not (usage := info.get("last_token_usage")):
+            return None
+        sent, made, read = counts(usage, "input_tokens", "output_tokens", "cached_input_tokens")
+        # Codex repeats a count, and only the running total tells a repeat from a new response.
+        (total,) = counts(info.get("total_token_usage"), "total_tokens")
+        return Usage(sent - read, made, read, response=str(total or ""))
+
+    def typed(self, text: str) -> str:
+        text = super().typed(text)
+        return "" if text.startswith("# AGENTS.md instructions") else text
+
+    def action(self, name: str, arguments: Any) -> Action:
+        action = super().action(name, arguments)
+        if (process := as_dict(arguments).get("session_id")) is not None:
+            action.process = str(process)
+        return action
+
+    def outcome(self, name: str, text: str, error: bool) -> Outcome:
+        """Codex never flags a result as an error. It gives the exit status in the text."""
+        if text.startswith('{"output"'):
+            wrapped = next(iter(records(text.encode(), whole=True)), {})
+            if isinstance(status := as_dict(wrapped.get("metadata")).get("exit_code"), int):
+                return Outcome(clean(as_text(wrapped.get("output"))), status != 0, status)
+        if preamble := _PREAMBLE.search(text, 0, 20_000):
+            told, running = (pattern.search(text, 0, preamble.end()) for pattern in (EXIT_STATUS, _RUNNING))
+            if told or running:
+                status = int(told[1]) if told else None
+                return Outcome(text[preamble.end() :], bool(status), status, running[1] if running else None)
+        return super().outcome(name, text, error or text.startswith("apply_patch verification failed"))
 
 
 def _is_bare_item(record: Json) -> bool:
@@ -93,12 +149,13 @@ def _is_first_meta(tape: Reader, seq: int) -> bool:
 def _first_metas(tape: Reader, stop: int) -> set[int]:
     """The places of the `session_meta` lines that had no other before them in their version of the source."""
     metas, firsts, standing = set(), set(), None
-    kinds = (*_META_KINDS, frames.AGAIN, frames.CUT, frames.TRIM)
-    for frame in tape.replay(stop=stop, kinds=kinds, on_damage=frames.skip_damage):
-        if frame.kind in (frames.CUT, frames.TRIM):
-            if standing is not None and (start := frames.number_in(frame, "from")) is not None and start <= standing:
+    meta_kinds = (kind for part, kind in parts.KIND_OF.items() if (part.format, part.role) == (Codex.name, "setup"))
+    kinds = (*meta_kinds, parts.AGAIN, parts.CUT, parts.TRIM)
+    for frame in tape.replay(stop=stop, kinds=kinds, on_damage=parts.skip_damage):
+        if frame.kind in (parts.CUT, parts.TRIM):
+            if standing is not None and (start := parts.number_in(frame, "from")) is not None and start <= standing:
                 standing = None
-        elif frame.kind != frames.AGAIN or frames.number_in(frame, "frame") in metas:
+        elif frame.kind != parts.AGAIN or parts.number_in(frame, "frame") in metas:
             metas.add(frame.seq)
             if standing is None:
                 firsts.add(standing := frame.seq)

@@ -2,8 +2,10 @@
 
 from typing import Any
 
+from tapehead import Reader
 from tapehead.messages import Configure, Event, Json, Message, Restart
 from tapehead.transcripts.formats import shapes
+from tapehead.transcripts.formats.base import Format, Usage, counts
 from tapehead.transcripts.records import as_dict, as_text, without
 
 DIALECT = "openai"
@@ -11,8 +13,42 @@ _SPEAKERS = ("system", "developer", "user", "assistant", "tool", "function")
 _REQUEST_KEYS = ("role", "content", "name", "tool_calls", "tool_call_id", "function_call", "refusal", "audio")
 
 
-def is_message(record: Json) -> bool:
-    return record.get("role") in _SPEAKERS and ("content" in record or "tool_calls" in record)
+class OpenAIChat(Format):
+    name = "openai-chat"
+    dialect = DIALECT
+    roles = ("setup", "tools", "run")
+
+    def recognises(self, record: Json) -> bool:
+        return is_message(record) or bool(run_in(record))
+
+    def is_foreign(self, record: Json) -> bool:
+        """Whether a record holds Anthropic's calls or results, which look much like chat messages."""
+        contents = (as_dict(message).get("content") for message in (record, *run_in(record)))
+        kinds = (as_dict(block).get("type") for content in contents if isinstance(content, list) for block in content)
+        return any(kind in ("tool_use", "tool_result") for kind in kinds)
+
+    def role(self, record: Json, *, leading: bool) -> str:
+        if is_message(record):
+            return "setup" if leading and record["role"] == "system" else ""
+        return "run" if run_in(record) else ""
+
+    def line_events(self, found: list[Json], role: str, tape: Reader, seq: int) -> list[Event]:
+        result: list[Event] = [Restart(DIALECT)] if role == "run" else []
+        for index, record in enumerate(found):
+            if is_message(record):
+                result += _message(record, leading=role == "setup" and index == 0)
+            elif role == "run":
+                result += tools(record.get("tools"))
+                for position, item in enumerate(run_in(record)):
+                    result += _message(as_dict(item), leading=position == 0)
+        return result
+
+    def usage(self, record: Json) -> Usage | None:
+        if not (usage := as_dict(record.get("usage"))):
+            return None
+        sent, made = counts(usage, "prompt_tokens", "completion_tokens")
+        (read,) = counts(usage.get("prompt_tokens_details"), "cached_tokens")
+        return Usage(sent - read, made, read, model=as_text(record.get("model")))
 
 
 def run_in(record: Json) -> list[Any]:
@@ -23,43 +59,8 @@ def run_in(record: Json) -> list[Any]:
     return []
 
 
-def recognises(record: Json) -> bool:
-    return is_message(record) or bool(run_in(record))
-
-
-def is_foreign(record: Json) -> bool:
-    """Whether a record holds Anthropic's calls or results, which look much like chat messages."""
-    contents = (as_dict(message).get("content") for message in (record, *run_in(record)))
-    kinds = (as_dict(block).get("type") for content in contents if isinstance(content, list) for block in content)
-    return any(kind in ("tool_use", "tool_result") for kind in kinds)
-
-
-def role(record: Json, *, leading: bool) -> str:
-    """`leading` says that no message of its run comes before the record."""
-    if is_message(record):
-        return "setup" if leading and record["role"] == "system" else ""
-    return "run" if run_in(record) else ""
-
-
-def events(found: list[Json], part: str) -> list[Event]:
-    """The events of a frame's records. `part` is the role in the frame's kind."""
-    result: list[Event] = [Restart(DIALECT)] if part == "run" else []
-    for index, record in enumerate(found):
-        if is_message(record):
-            result += _message(record, leading=part == "setup" and index == 0)
-        elif part == "run":
-            result += tools(record.get("tools"))
-            for position, item in enumerate(run_in(record)):
-                result += _message(as_dict(item), leading=position == 0)
-    return result
-
-
 def tools(listed: Any) -> list[Event]:
     return [Configure(DIALECT, {"tools": listed})] if is_tool_list(listed) else []
-
-
-def is_tool_list(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and all("type" in as_dict(tool) for tool in value)
 
 
 def _message(record: Json, *, leading: bool) -> list[Event]:
@@ -102,3 +103,11 @@ def _text_of(content: Any) -> str:
     if isinstance(content, list):
         return "\n\n".join(as_text(as_dict(part).get("text")) for part in content)
     return as_text(content)
+
+
+def is_message(record: Json) -> bool:
+    return record.get("role") in _SPEAKERS and ("content" in record or "tool_calls" in record)
+
+
+def is_tool_list(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all("type" in as_dict(tool) for tool in value)

@@ -1,42 +1,60 @@
-"""pi's session files. Its messages have a form of their own, which is turned into Anthropic's."""
+"""pi. Its messages have a form of their own, which is turned into Anthropic's."""
 
 from typing import Any
 
 from tapehead import Reader
-from tapehead.messages import Compaction, Event, Json, Message
-from tapehead.transcripts import parts as frames
+from tapehead.messages import Compaction, Event, Json, Message, Shell, clean
+from tapehead.transcripts import parts
 from tapehead.transcripts.formats import shapes
+from tapehead.transcripts.formats.base import Format, SessionInfo, Usage, counts
 from tapehead.transcripts.records import as_dict, as_text, without
 
 DIALECT = "anthropic"
-TYPES_WITH_ROLES = ("compaction",)
 _SPEAKERS = ("user", "assistant", "toolResult", "bashExecution", "custom", "hookMessage")
 _ENTRY_KEYS = {"model_change": "modelId", "thinking_level_change": "thinkingLevel", "compaction": "tokensBefore"}
 
 
-def recognises(record: Json) -> bool:
-    kind = as_text(record.get("type"))
-    if kind == "session":
-        return "id" in record and "cwd" in record
-    if kind == "message":
-        return as_dict(record.get("message")).get("role") in _SPEAKERS
-    return kind in _ENTRY_KEYS and _ENTRY_KEYS[kind] in record
+class Pi(Format):
+    name = "pi"
+    dialect = DIALECT
+    roles = ("compact",)
+    types_with_roles = ("compaction",)
+    folder = ".pi/agent"
+    folder_variable = "PI_CODING_AGENT_DIR"
+    transcripts_folder = "sessions"
 
+    def recognises(self, record: Json) -> bool:
+        kind = as_text(record.get("type"))
+        if kind == "session":
+            return "id" in record and "cwd" in record
+        if kind == "message":
+            return as_dict(record.get("message")).get("role") in _SPEAKERS
+        return kind in _ENTRY_KEYS and _ENTRY_KEYS[kind] in record
 
-def role(record: Json) -> str:
-    return "compact" if record.get("type") == "compaction" else ""
+    def role(self, record: Json, *, leading: bool) -> str:
+        return "compact" if record.get("type") == "compaction" else ""
 
+    def events(self, record: Json, tape: Reader, seq: int) -> list[Event]:
+        kind, summary = record.get("type"), as_text(record.get("summary"))
+        if kind == "compaction":
+            message = _user(f"Summary of the conversation before this point:\n\n{summary}")
+            return [Compaction(DIALECT, [message], _first_kept(record, tape, seq), summary)]
+        if kind == "branch_summary" and summary:
+            return [Message(DIALECT, _user(f"Summary of a branch that this conversation left:\n\n{summary}"))]
+        if kind == "custom_message":
+            return [Message(DIALECT, _user(record.get("content")))]
+        return _message(as_dict(record.get("message"))) if kind == "message" else []
 
-def events(record: Json, tape: Reader, seq: int) -> list[Event]:
-    kind, summary = record.get("type"), as_text(record.get("summary"))
-    if kind == "compaction":
-        message = _user(f"Summary of the conversation before this point:\n\n{summary}")
-        return [Compaction(DIALECT, [message], _first_kept(record, tape, seq), summary)]
-    if kind == "branch_summary" and summary:
-        return [Message(DIALECT, _user(f"Summary of a branch that this conversation left:\n\n{summary}"))]
-    if kind == "custom_message":
-        return [Message(DIALECT, _user(record.get("content")))]
-    return _message(as_dict(record.get("message"))) if kind == "message" else []
+    def session(self, record: Json, key: str) -> SessionInfo:
+        own = as_text(record.get("id")) if record.get("type") == "session" else ""
+        return SessionInfo(own, folder=as_text(record.get("cwd")))
+
+    def usage(self, record: Json) -> Usage | None:
+        body = as_dict(record.get("message"))
+        if not (usage := body.get("usage")):
+            return None
+        sent, made, read, written = counts(usage, "input", "output", "cacheRead", "cacheWrite")
+        return Usage(sent, made, read, written, as_text(body.get("model")))
 
 
 def _message(body: Json) -> list[Event]:
@@ -51,7 +69,8 @@ def _message(body: Json) -> list[Event]:
             result["is_error"] = True
         return [Message(DIALECT, {"role": "user", "content": [result]}, error=failed)]
     if speaker == "bashExecution":
-        return [] if body.get("excludeFromContext") else [Message(DIALECT, _user(_shell_text(body)))]
+        shell = Shell(clean(as_text(body.get("command"))), clean(as_text(body.get("output"))))
+        return [] if body.get("excludeFromContext") else [Message(DIALECT, _user(_shell_text(body)), shell=shell)]
     return [Message(DIALECT, _user(content))] if speaker in _SPEAKERS else []
 
 
@@ -101,9 +120,9 @@ def _block(block: Json, signed: bool) -> Json | None:
 
 def _first_kept(compaction: Json, tape: Reader, seq: int) -> int | None:
     if "firstKeptEntryId" in compaction:
-        return frames.find_back(tape, seq, "id", compaction["firstKeptEntryId"])
+        return parts.find_back(tape, seq, "id", compaction["firstKeptEntryId"])
     # The first version of the format counts entries, from 0 at the header.
     wanted = compaction.get("firstKeptEntryIndex")
-    lines = frames.newest(tape, seq, frames.skip_damage)
+    lines = parts.newest(tape, seq, parts.skip_damage)
     entries = (place for place, line in lines if line.data.rstrip().endswith(b"}"))
     return next((place for index, place in enumerate(entries) if index == wanted), None)

@@ -1,0 +1,182 @@
+"""What a transcript format must say, and the general answers that hold where it says nothing."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from tapehead import Reader
+from tapehead.messages import Event, Json, clean
+from tapehead.transcripts.parts import PLAIN
+from tapehead.transcripts.records import as_dict, as_text
+
+_WRITES = re.compile(r"edit|write|create|patch|insert|replace|delete|remove|append|save", re.IGNORECASE)
+_PATH_KEYS = ("file_path", "path", "notebook_path", "filename", "file_name", "file")
+_PATCHED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$", re.MULTILINE)
+_MISTYPED = re.compile(r"/[a-z]*|exit|quit")  # meant for the harness, and sent to the model
+EXIT_STATUS = re.compile(r"^(?:Exit code:?|(?:Process|Command) exited with code) (-?\d{1,9})$", re.MULTILINE)
+
+
+class SessionInfo(msgspec.Struct):
+    """What a transcript says of its session. What it does not say is empty."""
+
+    id: str = ""
+    subagent: bool = False  # then `id` is that of the session that started it
+    folder: str = ""
+    branch: str = ""
+
+
+class Action(msgspec.Struct):
+    """What a call does if it succeeds."""
+
+    command: str = ""  # for a shell
+    files: list[str] = []  # that it changes. What a shell command writes cannot be told
+    tasks: dict[str, tuple[str, str]] | None = None  # each task's text and status, if it sets the whole list
+    task_status: tuple[str, str] | None = None  # one task's id, and its new status
+    plan: str = ""
+    process: str | None = None  # the id of the running command that it goes on with
+
+
+class Outcome(msgspec.Struct):
+    """How a call ended."""
+
+    output: str  # without what the harness wrapped it in
+    failed: bool = False
+    status: int | None = None  # a command's exit status
+    process: str | None = None  # the id under which the command runs on
+    refusal: str | None = None  # the user's reason, perhaps empty, if they would not let the call run
+    task: tuple[str, str] | None = None  # the id and the text of a task that it added
+
+
+class Usage(msgspec.Struct):
+    """The tokens of one response. No token is in two of the counts."""
+
+    input: int
+    output: int
+    cache_read: int = 0
+    cache_write: int = 0
+    model: str = ""
+    response: str = ""  # where records share this, only the last one counts
+
+
+class Hooks(msgspec.Struct):
+    """How a harness is told to run `tapehead hook`."""
+
+    file: str  # in the harness's folder, the user's or a project's
+    events: tuple[str, ...] = ("SessionStart", "UserPromptSubmit", "Stop", "PreCompact", "SessionEnd")
+    timeouts: dict[str, int] = {}  # in seconds, for the events whose default is too short
+    advice: str = ""  # what the user must still do once the hook is installed
+
+
+class Format:
+    """A transcript format. A subclass sets `name` and `dialect`, and overrides `recognises` and `events`.
+
+    The rest is optional. This class itself reads plain JSONL, and the sessions that no harness wrote.
+    """
+
+    name = PLAIN  # part of each frame's kind, so it can never change
+    dialect = ""  # of the messages that `events` gives
+    roles: tuple[str, ...] = ()  # all that `role` may answer
+    types_with_roles: tuple[str, ...] = ()  # an import may skip `role` for a record with any other "type"
+    # Tags around text that the user did not type. The second keeps what the hooks inject from being recalled again.
+    notice_tags: tuple[str, ...] = ("system-reminder", "tapehead-memory")
+
+    folder = ""  # where the program keeps its files, from the user's home
+    folder_variable = ""  # the environment variable that moves that folder
+    transcripts_folder = ""  # within it
+    session_variables: tuple[str, ...] = ()  # that give the session's id to the commands that the agent runs
+    hooks: Hooks | None = None
+
+    def recognises(self, record: Json) -> bool:
+        """Whether the record is one that only this format has."""
+        return False
+
+    def role(self, record: Json, *, leading: bool) -> str:
+        """The record's role, if any: "compact" for a Compaction and "setup" for a Configure.
+
+        It goes into the frame's kind, so that a session opens without reading every line. `leading` says that no
+        record comes before this one.
+        """
+        return ""
+
+    def events(self, record: Json, tape: Reader, seq: int) -> list[Event]:
+        """What the record at frame `seq` means. The answer may depend on earlier frames, but on no later one."""
+        return []
+
+    def line_events(self, found: list[Json], role: str, tape: Reader, seq: int) -> list[Event]:
+        """The events of a frame's records. `role` is the one in the frame's kind."""
+        return [event for record in found for event in self.events(record, tape, seq)]
+
+    def session(self, record: Json, key: str) -> SessionInfo:
+        """What one of the first records says of the session. `key` is the file's name without its suffixes."""
+        return SessionInfo(folder=as_text(record.get("cwd")))
+
+    def usage(self, record: Json) -> Usage | None:
+        return None
+
+    def typed(self, text: str) -> str:
+        """The part of a user-role text that the user wrote for the model."""
+        text = self.without_notices(text)
+        return "" if _MISTYPED.fullmatch(text) else text
+
+    def without_notices(self, text: str) -> str:
+        kept, position, unclosed = [], 0, set()
+        for found in re.finditer(f"<({'|'.join(self.notice_tags)})>", text):
+            if found.start() < position or found[1] in unclosed:
+                continue
+            end = text.find(f"</{found[1]}>", found.end())
+            if end < 0:
+                unclosed.add(found[1])
+                continue
+            kept.append(text[position : found.start()])
+            position = end + len(found[0]) + 1
+        return ("".join(kept) + text[position:]).strip()
+
+    def action(self, name: str, arguments: Any) -> Action:
+        """What a call of this tool does, judged by the names that most agents' tools have in common."""
+        given = as_dict(arguments)
+        path = next(filter(None, (as_text(given.get(key)) for key in _PATH_KEYS)), "")
+        action = Action("" if path else _command(given), plan=clean(as_text(given.get("plan"))))
+        patch = as_text(arguments) or as_text(given.get("input")) or action.command
+        if "*** Begin Patch" in patch:
+            action.files = [clean(path.strip()) for path in _PATCHED.findall(patch)]
+        elif path and _WRITES.search(name) and given.get("command") != "view":
+            action.files = [clean(path)]
+        if isinstance(listed := given.get("todos", given.get("plan")), list):
+            action.tasks = {
+                str(number): (as_text(task.get("content") or task.get("step")), as_text(task.get("status")))
+                for number, task in enumerate(map(as_dict, clean(listed)))
+            }
+        return action
+
+    def outcome(self, name: str, text: str, error: bool) -> Outcome:
+        """How a call of this tool ended, from its result's text and error flag."""
+        if error or text.startswith("Error:"):
+            told = EXIT_STATUS.search(text)
+            return Outcome(EXIT_STATUS.sub("", text), True, int(told[1]) if told else None)
+        return Outcome(text)
+
+    def home(self) -> str:
+        """The program's folder for this user."""
+        return os.path.abspath(os.environ.get(self.folder_variable) or os.path.expanduser(f"~/{self.folder}"))
+
+    def subagents(self, transcript: str) -> Iterable[Path]:
+        """The transcripts of the subagents that this transcript's session started."""
+        return ()
+
+
+def _command(arguments: Json) -> str:
+    given = arguments.get("command") or arguments.get("cmd")
+    if isinstance(given, list):
+        words = [str(word) for word in given]
+        given = words[2] if len(words) == 3 and words[1] in ("-c", "-lc") else shlex.join(words)
+    return str(clean(as_text(given))).strip()
+
+
+def counts(usage: Any, *keys: str) -> list[int]:
+    """The numbers under these keys, with 0 for any that is missing."""
+    return [value if type(value := as_dict(usage).get(key)) is int else 0 for key in keys]

@@ -1,0 +1,43 @@
+"""The formats that this process knows. To add one, write its file and register it at the end of this one."""
+
+import re
+
+from tapehead.messages import DIALECTS
+from tapehead.transcripts import parts
+from tapehead.transcripts.formats.base import Format
+from tapehead.transcripts.formats.claude_code import ClaudeCode
+from tapehead.transcripts.formats.codex import Codex
+from tapehead.transcripts.formats.openai_chat import OpenAIChat
+from tapehead.transcripts.formats.pi import Pi
+
+GENERAL = Format()
+CHAT = OpenAIChat()
+REGISTERED: dict[str, Format] = {}
+FORMATS = [GENERAL.name]  # every name that an import takes
+
+
+def register(format: Format) -> None:
+    """From now on, this process detects, imports and reads the format."""
+    if format.name in (*FORMATS, "raw") or not re.fullmatch("[a-z0-9-]+", format.name):
+        raise ValueError(f"a format needs a new name of lowercase letters, digits and hyphens, not {format.name!r}")
+    if format.dialect not in DIALECTS:
+        raise ValueError(f"a format's dialect must be one of {', '.join(DIALECTS)}, not {format.dialect!r}")
+    parts.add_kinds(format.name, format.roles)
+    REGISTERED[format.name] = format
+    FORMATS.insert(-1, format.name)
+
+
+def format_named(name: str) -> Format:
+    """The format of this name, or else the general reading."""
+    return REGISTERED.get(name, GENERAL)
+
+
+def format_of(kind: str) -> Format:
+    """The format that reads frames of this kind. Those that no harness wrote get the general reading."""
+    return format_named(parts.PARTS[kind].format) if kind in parts.PARTS else GENERAL
+
+
+register(ClaudeCode())
+register(Codex())
+register(Pi())
+register(CHAT)
