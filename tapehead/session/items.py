@@ -166,7 +166,9 @@ class History:
     def open_calls(self) -> Iterator[Item]:
         """The calls read so far that have no result, newest first, each in the state that Session.calls gives."""
         table = self._table
-        at_end = next(self.tape.replay(self._next, kinds=list(frames.session_kinds()), on_damage=skip_damage), None) is None
+        at_end = (
+            next(self.tape.replay(self._next, kinds=list(frames.session_kinds()), on_damage=skip_damage), None) is None
+        )
         if self._rewound:  # only a reading of the whole tape tells what a rewind brought back
             table = every_call(self.tape, None if at_end else self._next - 1, skip_damage)
         elif at_end and frames.torn_off(self.tape, len(self.tape)):
