@@ -24,9 +24,9 @@ from pathlib import Path
 
 from bench.common import keep_bytecode, seconds
 from tapehead.memory import Memory, frames
-from tapehead.memory.injection import program
+from tapehead.memory.hooks.injection import program
+from tapehead.memory.index.terms import STOP_WORDS
 from tapehead.memory.item import KINDS
-from tapehead.memory.terms import STOP_WORDS
 from tapehead.session import Session, history
 
 SIZES = (100, 100_000)

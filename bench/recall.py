@@ -27,7 +27,7 @@ from bench.common import AGENTS, keep_bytecode, seconds
 from tapehead.extras import MissingExtraError
 from tapehead.memory import Memory
 from tapehead.memory.embedder import DEFAULT_MODEL
-from tapehead.memory.injection import program
+from tapehead.memory.hooks.injection import program
 from tapehead.memory.transcript import texts
 from tapehead.session import Session
 from tapehead.transcripts import import_into

@@ -3,17 +3,17 @@
 from typing import TYPE_CHECKING, Any
 
 from tapehead.engine import purge
-from tapehead.memory.core import Memory
+from tapehead.memory.front import Memory
 from tapehead.memory.handover import Handover
 from tapehead.memory.item import Item, RefusedError, Source
+from tapehead.memory.worker import job
 
 if TYPE_CHECKING:
-    from tapehead.memory.settings import install, uninstall
-    from tapehead.memory.worker import job
+    from tapehead.memory.hooks.settings import install, uninstall
 
 __all__ = ["Handover", "Item", "Memory", "RefusedError", "Source", "install", "job", "purge", "uninstall"]
 
-_LATER = {"install": "settings", "uninstall": "settings", "job": "worker"}  # kept off the prompt's path
+_LATER = {"install": "hooks.settings", "uninstall": "hooks.settings"}  # kept off the prompt's path
 
 
 def __getattr__(name: str) -> Any:

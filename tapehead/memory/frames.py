@@ -8,7 +8,7 @@ import msgspec
 import tapehead
 from tapehead import Frame, Writer
 from tapehead.format import jsontext
-from tapehead.memory import home as layout
+from tapehead.memory.home import MEMORIES, prepare
 from tapehead.memory.item import storable
 
 LOCK_SECONDS = 60.0
@@ -73,8 +73,8 @@ def decode(frame: Frame) -> Record | None:
 
 def writing(home: str) -> Writer:
     """The memory tape, under its lock. Closing it syncs."""
-    layout.prepare(home)
-    folder, name = os.path.split(os.path.join(home, layout.MEMORIES))
+    prepare(home)
+    folder, name = os.path.split(os.path.join(home, MEMORIES))
     store = tapehead.Store(folder)
     return store.open(name.removesuffix(".tape"), "a", durability="buffered", lock_timeout=LOCK_SECONDS)
 

@@ -2,9 +2,12 @@
 
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import chain
+from typing import TypeAlias
+
+import msgspec
 
 MEMORIES = "memory/memories.tape"  # in a folder, where no key of a Store can name it
 INDEX = "index"
@@ -82,3 +85,22 @@ def tapes(home: str, prefix: str = "") -> Iterator[tuple[str, os.stat_result]]:
             elif name.endswith(".tape") and entry.is_file():
                 with suppress(FileNotFoundError):
                     yield name, entry.stat()
+
+
+# Takes a title and a total, and gives a function that is told each amount done.
+Progress: TypeAlias = Callable[[str, float], AbstractContextManager[Callable[[float], object]]]
+
+
+def no_progress(title: str, total: float) -> AbstractContextManager[Callable[[float], object]]:
+    return nullcontext(lambda amount: None)
+
+
+class Home(msgspec.Struct):
+    """A store's folder, and where work on it reports to."""
+
+    root: str
+    warn: Callable[[str], object]
+    progress: Progress
+
+    def exists(self) -> bool:
+        return os.path.exists(self.root)

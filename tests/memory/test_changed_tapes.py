@@ -8,8 +8,9 @@ from contextlib import closing
 import pytest
 
 import tapehead
-from tapehead.memory import Memory, database, frames, indexing
+from tapehead.memory import Memory, frames
 from tapehead.memory.home import MEMORIES
+from tapehead.memory.index import database, update
 from tests.memory.conftest import injected, texts
 from tests.memory.samples import claude, user
 
@@ -32,8 +33,8 @@ def overwrite(path, data):
 @pytest.fixture
 def indexed(monkeypatch):
     """The text of each item that is added to the index."""
-    added, real = [], indexing._Step._add
-    monkeypatch.setattr(indexing._Step, "_add", lambda *args: (added.append(args[3]), real(*args))[1])
+    added, real = [], update._Step._add
+    monkeypatch.setattr(update._Step, "_add", lambda *args: (added.append(args[3]), real(*args))[1])
     return added
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import tapehead
-from tapehead.memory import database, frames
+from tapehead.memory import frames, index
 from tapehead.memory.home import MEMORIES
 from tests.memory.samples import claude, user
 
@@ -39,7 +39,7 @@ def test_it_reads_as_expected(memory, store, warnings, path):
     assert state(found.decisions + found.fixes + found.rest) == wanted["standing"]
     assert state(memory.archived()) == wanted["archived"]
     assert len(warnings) == 2 * wanted["invalid"]
-    assert database.use(memory.root, lambda db: database.setting(db, "model") or None, renew=False) == wanted["model"]
+    assert (index.use(memory._home, index.Index.model, renew=False) or None) == wanted["model"]
     for name, session in wanted["links"].items():
         memory.keep(claude(name.removesuffix(".tape"), user("walrus")))
         assert [item.session for item in memory.recall("walrus", semantic=False)] == [session]

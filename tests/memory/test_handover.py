@@ -4,7 +4,8 @@ import time
 import pytest
 
 import tapehead
-from tapehead.memory import frames, gathering
+from tapehead.memory import frames
+from tapehead.memory.handover import collect
 from tapehead.memory.home import session_variables
 from tapehead.memory.text import tokens
 from tapehead.session import Session, history
@@ -145,7 +146,7 @@ def test_a_sessions_own_tape_less_what_was_rewound(memory, store):
 
 
 def test_the_hook_reads_only_the_ends_of_a_long_tape(memory, monkeypatch):
-    monkeypatch.setattr(gathering, "_QUICK_SIZE", 100)
+    monkeypatch.setattr(collect, "_QUICK_SIZE", 100)
     middle = [call("a", "Write", file_path="middle.py"), result("a", "ok"), *[assistant("filler " * 1000)] * 120]
     memory.keep(claude("s1", user("the goal"), *middle, user("the end")))
     shown = injected(memory, "SessionStart")

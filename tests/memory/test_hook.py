@@ -6,7 +6,8 @@ import sys
 import pytest
 
 import tapehead
-from tapehead.memory import database, frames
+from tapehead.memory import frames
+from tapehead.memory.index import database
 from tapehead.session import Session
 from tests.memory.conftest import injected, spawn_hook
 from tests.memory.samples import START, assistant, call, claude, result, user
@@ -70,7 +71,15 @@ def test_the_prompt_hook_loads_little_and_no_model(memory, store):
     done = spawn_hook(event, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     loaded = {line.split("|")[-1].strip() for line in done.err.splitlines()}
     assert "feed the walrus" in done.out and "sqlite3" in loaded
-    assert not loaded & {"click", "rich", "numpy", "onnxruntime", "tapehead.session", "tapehead.memory.embedder"}
+    assert not loaded & {
+        "click",
+        "rich",
+        "numpy",
+        "onnxruntime",
+        "tapehead.session",
+        "tokenizers",
+        "tapehead.transcripts",
+    }
 
 
 @pytest.mark.parametrize("name", ["Stop", "PreCompact", "SessionEnd"])

@@ -11,8 +11,9 @@ import time
 import pytest
 
 import tapehead
-from tapehead.memory import database, indexing, purge
+from tapehead.memory import purge
 from tapehead.memory.home import MEMORIES
+from tapehead.memory.index import database, update
 from tests.cli.conftest import damaged, torn
 from tests.memory.conftest import injected, texts
 from tests.memory.samples import claude, user
@@ -148,8 +149,8 @@ def test_indexing_in_small_steps_gives_the_same_index(memory, store, monkeypatch
     memory.keep(claude("s1", *(user(f"walrus {n}") for n in range(9))))
     before = memory.recall("walrus")
     database.remove_index(str(store))
-    monkeypatch.setattr(indexing, "_STEP_SECONDS", -1)
-    monkeypatch.setattr(indexing, "_STEP_SIZE_MIN", 0)
+    monkeypatch.setattr(update, "_STEP_SECONDS", -1)
+    monkeypatch.setattr(update, "_STEP_SIZE_MIN", 0)
     assert memory.recall("walrus") == before and len(before) == 9
 
 

@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tapehead
-from tapehead.memory import RefusedError, frames, search
-from tapehead.memory.terms import terms
+from tapehead.memory import RefusedError, frames
+from tapehead.memory.index import search
+from tapehead.memory.index.terms import terms
 from tapehead.session import Session
 from tapehead.transcripts import import_into
 from tests.memory.conftest import injected, texts

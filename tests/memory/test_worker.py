@@ -5,7 +5,8 @@ import threading
 
 import pytest
 
-from tapehead.memory import database, job, worker
+from tapehead.memory import job, worker
+from tapehead.memory.index import database
 from tests.memory.conftest import injected
 
 

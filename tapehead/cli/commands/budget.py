@@ -2,7 +2,7 @@ import click
 
 from tapehead.cli import options, output
 from tapehead.cli.memories import open_memory, session_id
-from tapehead.memory.budget import Cost
+from tapehead.memory.hooks import Cost
 from tapehead.memory.text import excerpt
 
 

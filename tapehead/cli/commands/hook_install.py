@@ -3,7 +3,7 @@
 import click
 
 from tapehead.cli import group, options, output
-from tapehead.memory import settings
+from tapehead.memory.hooks import settings
 
 
 @click.command()

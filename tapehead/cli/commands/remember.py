@@ -4,8 +4,8 @@ import click
 
 from tapehead.cli import options, output
 from tapehead.cli.memories import TextCommand, open_memory, session_id
-from tapehead.memory.core import TEXT_SIZE_MAX
 from tapehead.memory.item import KINDS
+from tapehead.memory.memories import TEXT_SIZE_MAX
 
 
 @click.command("remember", cls=TextCommand)

@@ -4,7 +4,11 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from tapehead.format import jsontext
-from tapehead.memory.injection import CHROME, Piece
+from tapehead.memory import index
+from tapehead.memory.home import Home, session_id
+from tapehead.memory.hooks import injection
+from tapehead.memory.hooks.injection import CHROME, Piece
+from tapehead.memory.item import RefusedError
 from tapehead.memory.text import tokens
 
 
@@ -40,29 +44,37 @@ class Budget(NamedTuple):
         return {"session_start": self.session_start.to_json(), "prompt": self.prompt.to_json()}
 
 
-def injected(pieces: list[Piece], *names: str) -> list[Component]:
-    found = [_measure(name, [piece.text for piece in pieces if piece.component == name]) for name in names]
-    return [*found, _measure(CHROME, [piece.text for piece in pieces if piece.component == CHROME])._replace(items=0)]
+def measure(home: Home, prompt: str | None, tape: str | None, session: str | None) -> Budget:
+    context = [] if tape is None else _context(tape)
+    start = _injected(injection.session_start(home, None), "decisions", "handover")
+    if prompt is None:
+        prompt = index.read(home, index.Index.newest_text, injection.HOOK_SECONDS, quiet=True)
+    recalled = _injected(injection.prompt(home, prompt, session_id(session)), "recall")
+    return Budget(Cost(context + start), Cost(context + recalled), prompt)
 
 
-def context(path: str) -> list[Component]:
+def _injected(pieces: list[Piece], *names: str) -> list[Component]:
+    found = [_component(name, [piece.text for piece in pieces if piece.component == name]) for name in names]
+    return [*found, _component(CHROME, [piece.text for piece in pieces if piece.component == CHROME])._replace(items=0)]
+
+
+def _context(path: str) -> list[Component]:
     """The text of a session's next request. Images and ciphertext are not counted."""
-    from tapehead.memory.item import RefusedError
     from tapehead.messages import text_of
     from tapehead.session import Session, describe_message
 
     with Session(path, readonly=True) as session:
         if (dialect := session.dialect) is None:
-            raise RefusedError("holds no session. Name an imported transcript or a Session's tape.", path)
+            raise RefusedError("holds no session.", path, hint="Name an imported transcript or a Session's tape.")
         request = session.context()
     messages = (
         "".join(item.text or _json(item.arguments) for item in describe_message(dialect, message))
         for message in request.messages
     )
     return [
-        _measure("system", [text_of(request.system)] if request.system else []),
-        _measure("tools", map(_json, request.tools)),
-        _measure("messages", messages),
+        _component("system", [text_of(request.system)] if request.system else []),
+        _component("tools", map(_json, request.tools)),
+        _component("messages", messages),
     ]
 
 
@@ -70,7 +82,7 @@ def _json(value: object) -> str:
     return "" if value is None else jsontext.dumps_parsed(value).decode()
 
 
-def _measure(name: str, texts: Iterable[str]) -> Component:
+def _component(name: str, texts: Iterable[str]) -> Component:
     listed = list(texts)
     whole = "".join(listed)
     return Component(name, len(listed), len(whole), tokens(whole))

@@ -6,12 +6,12 @@ its terms. Where that leaves too few, items that hold several common terms follo
 
 import heapq
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
-from tapehead.memory.database import MEMORY_TAPE
-from tapehead.memory.terms import key_terms, terms
+from tapehead.memory.index.database import MEMORY_TAPE
+from tapehead.memory.index.terms import key_terms, terms
 
 QUERY_SIZE_MAX = 8192  # characters; a prompt may hold a whole log
 _TERMS_MAX = 32
@@ -35,15 +35,12 @@ class Hit(NamedTuple):
     """Sorts best first."""
 
     cost: float
-    age: float
+    age: float  # its time, negated
     back: int  # the frame's number, negated
     digest: int
     name: bytes
     tape: int
     row: int
-
-
-Search: TypeAlias = Callable[[sqlite3.Connection, str, int], list[Hit]]
 
 
 def query_terms(query: str) -> list[str]:

@@ -4,6 +4,8 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+import msgspec
+
 from tapehead.memory.item import KINDS, LOST, Item
 from tapehead.memory.text import PER_TOKEN, clip, inert, one_line, weight
 
@@ -11,7 +13,7 @@ _GROUPS = ("decisions", "fixes", "rest")
 _NOUNS = (("decision", "decisions"), ("fix", "fixes"), ("other item", "other items"))
 
 
-class Line(NamedTuple):
+class Line(msgspec.Struct):
     text: str
     is_item: bool = False
 
@@ -24,6 +26,9 @@ class Handover(NamedTuple):
     fixes: list[Item]
     rest: list[Item]
     left_out: tuple[int, int, int] = (0, 0, 0)
+
+    def items(self) -> list[Item]:
+        return self.decisions + self.fixes + self.rest
 
     def warnings(self) -> dict[str, str]:
         """What the handover lacks of each tape that has lost frames, by its path."""
@@ -39,7 +44,7 @@ class Handover(NamedTuple):
         return "".join(line.text for line in self.lines())
 
     def lines(self) -> Iterator[Line]:
-        if self.title and (self.decisions or self.fixes or self.rest):
+        if self.title and self.items():
             yield Line(f"{inert(one_line(self.title))}\n")
         tape = None
         for heading, items in (("Decisions", self.decisions), ("Fixes", self.fixes), ("The rest", self.rest)):
@@ -60,7 +65,7 @@ class Handover(NamedTuple):
         The count of what was dropped always stays, even under a limit too small for it.
         """
         room, shown = max_tokens * PER_TOKEN, render or Handover.text
-        count = len(self.decisions) + len(self.fixes) + len(self.rest)
+        count = len(self.items())
         if count <= max_tokens and weight(shown(self)) <= room:
             return self
         short = self._first(max_tokens)

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 from tapehead.engine import replacing
 from tapehead.format import jsontext
 from tapehead.memory.home import find_worktree
-from tapehead.memory.injection import program
+from tapehead.memory.hooks.injection import program
 from tapehead.memory.item import RefusedError
 from tapehead.transcripts import REGISTERED, Hooks, format_named
 

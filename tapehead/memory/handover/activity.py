@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
 from tapehead import DamagedTapeError, Frame, Reader
-from tapehead.memory import tools, transcript
+from tapehead.memory import transcript
+from tapehead.memory.handover import tools
 from tapehead.memory.item import storable
 from tapehead.memory.text import clip, one_line
 from tapehead.messages import Shell

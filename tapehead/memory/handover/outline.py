@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
+from tapehead.memory.handover.activity import Fact, Trail
 from tapehead.memory.item import Item, Source, transcript_id
 from tapehead.memory.text import clip
-from tapehead.memory.trail import Fact, Trail
 from tapehead.transcripts import skip_damage
 
 # Each kind of item, and the characters that it may take.

@@ -1,15 +1,12 @@
-"""Embeddings in the index, and fusing them with BM25. A vector is kept under its text's digest."""
+"""Embeddings in the index, and fusing them with BM25. A vector is kept under the hash of its text."""
 
 import sqlite3
 from collections import defaultdict
-from collections.abc import Callable
 from itertools import islice
-from typing import NamedTuple
 
-from tapehead.extras import MissingExtraError
-from tapehead.memory import database, search
-from tapehead.memory.embedder import Embedder, ModelError, load
-from tapehead.memory.search import Hit
+from tapehead.memory.embedder import Embedder
+from tapehead.memory.index import database, search
+from tapehead.memory.index.search import Hit
 from tapehead.memory.text import split
 
 # Tools' input and output are most of the text, and are looked for by their exact words.
@@ -22,31 +19,19 @@ SELECT -time, -frame, digest, name, tape, items.id, superseded_by IS NULL FROM i
 WHERE digest = ? AND {_EMBEDDED} AND archived IS NULL
 """
 _PIECES_MAX = 16  # of a long memory
-_EMBEDDED_BY_RECALL = 200
 _DEPTH = 100
 _SIMILARITY_MIN = 0.25  # under it, texts have nothing in common
 _SEMANTIC_SHARE = 0.5
 
 
-class Health(NamedTuple):
-    missing: int
-    stale: int  # their text is gone
-    foreign: int  # from another model
-
-
-def health(db: sqlite3.Connection, embedder: Embedder) -> Health:
+def health(db: sqlite3.Connection, embedder: Embedder) -> tuple[int, int, int]:
     sql = f"SELECT count(DISTINCT digest) FILTER (WHERE model IS NULL), count(DISTINCT digest) {_LACKING}"
     missing, lacking = db.execute(sql, (embedder.fingerprint,)).fetchone()
     (stale,) = db.execute("SELECT count(*) FROM vectors WHERE digest NOT IN (SELECT digest FROM items)").fetchone()
-    return Health(missing, stale, lacking - missing)
-
-
-def drop_stale(db: sqlite3.Connection) -> None:
-    db.execute("DELETE FROM vectors WHERE digest NOT IN (SELECT digest FROM items)")
+    return missing, stale, lacking - missing
 
 
 def lacking(db: sqlite3.Connection, embedder: Embedder) -> list[int]:
-    """A row for each text that has no vector from this model: memories first, and the newest first."""
     sql = f"SELECT id {_LACKING} GROUP BY digest ORDER BY tape != 0, time DESC"
     return [row for (row,) in db.execute(sql, (embedder.fingerprint,))]
 
@@ -62,21 +47,7 @@ def embed(db: sqlite3.Connection, embedder: Embedder, rows: list[int]) -> None:
             db.executemany("REPLACE INTO vectors VALUES (?, ?, ?)", made)
 
 
-def searcher(db: sqlite3.Connection, model: str, warn: Callable[[str], object]) -> search.Search:
-    """Search with the model, once it has seen the newest texts; or by words, if it is not on this machine."""
-    try:
-        embedder = load(model)
-    except (MissingExtraError, ModelError) as error:
-        warn(f"recall goes by words alone: {error}")
-        return search.search
-    rows = lacking(db, embedder)
-    embed(db, embedder, rows[:_EMBEDDED_BY_RECALL])
-    if (left := len(rows) - _EMBEDDED_BY_RECALL) > 0:
-        warn(f'{left:,} passages are found only by their words until "tapehead worker --once" has run.')
-    return lambda db, query, limit: _fused(db, embedder, query, limit)
-
-
-def _fused(db: sqlite3.Connection, embedder: Embedder, query: str, limit: int) -> list[Hit]:
+def fused(db: sqlite3.Connection, embedder: Embedder, query: str, limit: int) -> list[Hit]:
     """Each side's scores are brought to the range 0 to 1, and added."""
     depth = max(limit, _DEPTH)
     sides = (

@@ -16,7 +16,7 @@ import xxhash
 
 import tapehead
 from tapehead.engine import INDEX_WAIT, clear_index, disk, index_path, remove_index
-from tapehead.memory import home as layout
+from tapehead.memory.home import prepare
 
 T = TypeVar("T")
 
@@ -41,7 +41,7 @@ CREATE INDEX items_by_digest ON items (digest);
 CREATE INDEX items_by_time ON items (tape = 0, time);
 CREATE INDEX memories_by_session ON items (session, time) WHERE tape = 0;
 CREATE VIRTUAL TABLE search USING fts5 (terms, text UNINDEXED, tokenize = 'porter ascii');
-CREATE TABLE telling (tape INTEGER, frame INTEGER, PRIMARY KEY (tape, frame));  -- for transcript.Masker
+CREATE TABLE secret_frames (tape INTEGER, frame INTEGER, PRIMARY KEY (tape, frame));  -- for a Masker
 CREATE TABLE links (tape BLOB PRIMARY KEY, session TEXT);
 CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT);
 CREATE TABLE vectors (digest INTEGER PRIMARY KEY, model TEXT, data BLOB);
@@ -164,13 +164,16 @@ def _take_over(db: sqlite3.Connection) -> None:
         for name, type in _COLUMNS_SINCE_RELEASE_1.items():
             if name not in columns:
                 db.execute(f"ALTER TABLE tapes ADD COLUMN {name} {type}")
-        db.execute("UPDATE tapes SET stamp = rtrim(stamp, ':') || ':', bookmark = NULL")  # no stamp ends so
+        if db.execute("PRAGMA table_info(telling)").fetchall():  # its name in release 1
+            db.execute("ALTER TABLE telling RENAME TO secret_frames")
+        # No file's stamp ends in a colon, so each tape now counts as changed.
+        db.execute("UPDATE tapes SET stamp = rtrim(stamp, ':') || ':', bookmark = NULL")
         db.execute(f"PRAGMA user_version = {_VERSION}")
 
 
 def _create(home: str, path: str, wait: float) -> None:
     folder = os.path.dirname(path)
-    layout.prepare(home)
+    prepare(home)
     os.makedirs(folder, mode=0o700, exist_ok=True)
     with disk.locked_folder(folder, wait=wait, unless=path):
         if os.path.exists(path):

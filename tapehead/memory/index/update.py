@@ -8,18 +8,17 @@ import os
 import sqlite3
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
-from typing import TypeAlias
 
 import tapehead
 from tapehead import Bookmark, Frame, Reader
 from tapehead.engine import disk
 from tapehead.format import jsontext, merge_ranges
-from tapehead.memory import database, frames
-from tapehead.memory import home as layout
-from tapehead.memory.database import MEMORY_TAPE, transaction
+from tapehead.memory import frames
+from tapehead.memory.home import MEMORIES, Progress, no_progress, tapes
+from tapehead.memory.index import database
+from tapehead.memory.index.database import MEMORY_TAPE, transaction
+from tapehead.memory.index.terms import terms
 from tapehead.memory.item import storable
-from tapehead.memory.terms import terms
 from tapehead.memory.text import split
 
 _STEP_SECONDS = 0.25  # the longest that other writers of the index wait, and the most that a kill undoes
@@ -37,44 +36,38 @@ WEIGHTS = {
     "result": 0.6,
 }
 _SUPERSEDED_WEIGHT = 0.5
-_FRESH = "?"  # ends a stamp that a second change could leave as it is, so that it matches no file
+# A file that changes twice within one tick of the clock keeps its stamp. So this is added to the stamp of a file that
+# has only just changed, and the next update looks at the file again.
+_FRESH = "?"
 _SEEN = """
 UPDATE tapes SET last_time = max(coalesce(last_time, ?1), ?1), compacted = coalesce(?2, compacted) WHERE id = ?3
 """
 
 
-# Takes a title and a total, and gives a function that is told each amount done.
-Progress: TypeAlias = Callable[[str, float], AbstractContextManager[Callable[[float], object]]]
-
-
-def no_progress(title: str, total: float) -> AbstractContextManager[Callable[[float], object]]:
-    return nullcontext(lambda amount: None)
-
-
-def sync_memories(db: sqlite3.Connection, home: str, deadline: float = math.inf) -> bool:
+def memories(db: sqlite3.Connection, home: str, deadline: float = math.inf) -> bool:
     """Take in the memory tape, and say whether there was time for all of it."""
     known = db.execute("SELECT stamp FROM tapes WHERE id = ?", (MEMORY_TAPE,)).fetchone()
-    stamp = disk.stamp_of(os.path.join(home, layout.MEMORIES))
+    stamp = disk.stamp_of(os.path.join(home, MEMORIES))
     if known == (None if stamp is None else (stamp,)):
         return True
     # A hook that is short of time leaves an unchanged tape for later, so that it need not wait or stay silent.
     unchanged = known and (known[0] == f"{stamp}{_FRESH}" or _starts(known[0], stamp))
     if deadline != math.inf and unchanged and is_still_true(db, home, MEMORY_TAPE):
         return True
-    return _catch_up(db, home, layout.MEMORIES, deadline)
+    return _catch_up(db, home, MEMORIES, deadline)
 
 
-def sync(db: sqlite3.Connection, home: str, deadline: float = math.inf, progress: Progress = no_progress) -> bool:
+def everything(db: sqlite3.Connection, home: str, deadline: float = math.inf, progress: Progress = no_progress) -> bool:
     """Take in every tape, and say whether there was time. The deadline is on the monotonic clock."""
-    if not sync_memories(db, home, deadline):
+    if not memories(db, home, deadline):
         return False
     folder = disk.stamp_of(home) or ""
     rows = db.execute("SELECT name, stamp FROM tapes WHERE id != ?", (MEMORY_TAPE,))
     known = {os.fsdecode(name): stamp for name, stamp in rows}
     changed = [
         (status.st_mtime_ns, name, status.st_size)
-        for name, status in layout.tapes(home)
-        if name != layout.MEMORIES and known.pop(name, None) != disk.stamp(status)
+        for name, status in tapes(home)
+        if name != MEMORIES and known.pop(name, None) != disk.stamp(status)
     ]
     changed.sort(reverse=deadline != math.inf)  # short of time, the newest matter most
     sizes = dict.fromkeys(known, 0) | {name: size for _, name, size in changed}
@@ -89,7 +82,7 @@ def sync(db: sqlite3.Connection, home: str, deadline: float = math.inf, progress
 
 
 def has_new_tapes(db: sqlite3.Connection, home: str) -> bool:
-    """Whether a tape may have come, gone or been replaced since the last whole sync. It costs one stat."""
+    """Whether a tape may have come, gone or been replaced since the last whole update. It costs one stat."""
     return not _starts(database.setting(db, "folder"), disk.stamp_of(home))
 
 
@@ -99,7 +92,7 @@ def _starts(known: str | None, stamp: str | None) -> bool:
 
 
 def is_still_true(db: sqlite3.Connection, home: str, tape: int) -> bool:
-    """Whether the tape still holds what the index has from it. For a search that had no time to sync."""
+    """Whether the tape still holds what the index has from it. For a search that had no time for an update."""
     name, stamp, bookmark = db.execute("SELECT name, stamp, bookmark FROM tapes WHERE id = ?", (tape,)).fetchone()
     path = os.path.join(home, os.fsdecode(name))
     try:
@@ -113,26 +106,14 @@ def is_still_true(db: sqlite3.Connection, home: str, tape: int) -> bool:
         return False
 
 
-def problems(db: sqlite3.Connection, home: str) -> dict[str, str]:
-    """A warning for each tape that could not be read in full, by its path."""
-    found = {}
-    for name, problem, torn in db.execute(
-        "SELECT name, problem, torn FROM tapes WHERE problem IS NOT NULL OR torn IS NOT NULL ORDER BY name"
-    ):
-        path = os.path.join(home, os.fsdecode(name))
-        tail = f'ends in a torn tail with {torn} whole frames, which are left out. Run "tapehead recover" on it.'
-        found[path] = f"{path}: {problem or tail}"
-    return found
-
-
-def damaged(db: sqlite3.Connection, tape: int) -> list[range]:
-    """The frames that could not be read."""
-    row = db.execute("SELECT damaged FROM tapes WHERE id = ? AND damaged IS NOT NULL", (tape,)).fetchone()
+def damaged_frames(db: sqlite3.Connection, name: bytes) -> list[range]:
+    row = db.execute("SELECT damaged FROM tapes WHERE name = ? AND damaged IS NOT NULL", (name,)).fetchone()
     return [range(*ends) for ends in jsontext.loads(row[0])] if row else []
 
 
-def telling(db: sqlite3.Connection, tape: int) -> list[int]:
-    return [frame for (frame,) in db.execute("SELECT frame FROM telling WHERE tape = ? ORDER BY frame", (tape,))]
+def secret_frames(db: sqlite3.Connection, name: bytes) -> list[int]:
+    sql = "SELECT frame FROM secret_frames WHERE tape = (SELECT id FROM tapes WHERE name = ?) ORDER BY frame"
+    return [frame for (frame,) in db.execute(sql, (name,))]
 
 
 def _catch_up(db: sqlite3.Connection, home: str, name: str, deadline: float) -> bool:
@@ -150,17 +131,17 @@ class _Step:
 
     def __init__(self, db: sqlite3.Connection, home: str, name: str) -> None:
         self.db, self.path = db, os.path.join(home, name)
-        self.is_memory = name == layout.MEMORIES
-        key = os.fsencode(name)
+        self.is_memory = name == MEMORIES
+        self.name = os.fsencode(name)
         (free,) = db.execute("SELECT coalesce(max(id), 0) + 1 FROM tapes").fetchone()
         db.execute(
             "INSERT OR IGNORE INTO tapes (id, name, frames) VALUES (?, ?, 0)",
-            (MEMORY_TAPE if self.is_memory else free, key),
+            (MEMORY_TAPE if self.is_memory else free, self.name),
         )
         self.id, self.stamp, self.bookmark, self.size, self.frames, self.problem = db.execute(
-            "SELECT id, stamp, bookmark, size, frames, problem FROM tapes WHERE name = ?", (key,)
+            "SELECT id, stamp, bookmark, size, frames, problem FROM tapes WHERE name = ?", (self.name,)
         ).fetchone()
-        self.damaged = damaged(db, self.id)
+        self.damaged = damaged_frames(db, self.name)
 
     def run(self, deadline: float) -> bool:
         try:
@@ -171,11 +152,11 @@ class _Step:
             return True
         if (stamp := disk.stamp(status)) == self.stamp:
             return True
-        is_touched = self.stamp not in (None, stamp + _FRESH)
+        has_changed = self.stamp not in (None, stamp + _FRESH)
         kept: str | None = stamp + _FRESH * disk.is_fresh(status)
         try:
             with tapehead.open(self.path) as tape:
-                done = self._read(tape, is_touched, deadline)
+                done = self._read(tape, has_changed, deadline)
         except (tapehead.TapeError, OSError) as error:
             self._forget()
             self._complain(error)
@@ -186,21 +167,21 @@ class _Step:
         self._set(stamp=kept if done else None, problem=self.problem, damaged=ranges)
         return done
 
-    def _read(self, tape: Reader, is_touched: bool, deadline: float) -> bool:
-        if not (self.bookmark and tape.holds(_bookmark(self.bookmark)) and self._same_damage(tape, is_touched)):
+    def _read(self, tape: Reader, has_changed: bool, deadline: float) -> bool:
+        if not (self.bookmark and tape.holds(_bookmark(self.bookmark)) and self._same_damage(tape, has_changed)):
             self._forget()
         stop = len(tape) if 0 < self.frames == len(tape) else self._add_frames(tape, deadline)
         torn = tape.torn if stop == len(tape) else None
         self._set(bookmark=bytes(tape.bookmark()), size=tape.size, frames=stop, torn=torn and torn.frames)
         return stop == len(tape)
 
-    def _same_damage(self, tape: Reader, is_touched: bool) -> bool:
+    def _same_damage(self, tape: Reader, has_changed: bool) -> bool:
         """A bookmark says which frames a tape has, and not which of them can be read.
 
         Damaged ones may have been put right from a backup. In a file that changed without growing, any may differ.
         """
         found: list[range] = []
-        for part in [range(self.frames)] if is_touched and tape.size == self.size else self.damaged:
+        for part in [range(self.frames)] if has_changed and tape.size == self.size else self.damaged:
             for _ in tape.columns(part.start, part.stop, on_damage=lambda error: found.append(error.lost)):
                 pass
         return merge_ranges(found) == merge_ranges(self.damaged)
@@ -211,7 +192,7 @@ class _Step:
         size = 0
         for frame in tape.replay(self.frames, on_damage=self._note_damage):
             if not add(frame):
-                self._forget(keep_telling=True)
+                self._forget(keep_secret_frames=True)
                 return 0
             if (size := size + len(frame.data)) >= _STEP_SIZE_MIN and time.monotonic() > deadline:
                 return frame.seq + 1
@@ -229,11 +210,11 @@ class _Step:
         names = ", ".join(f"{name} = ?" for name in columns)
         self.db.execute(f"UPDATE tapes SET {names} WHERE id = ?", (*columns.values(), self.id))
 
-    def _forget(self, *, keep_telling: bool = False) -> None:
+    def _forget(self, *, keep_secret_frames: bool = False) -> None:
         self.db.execute("DELETE FROM search WHERE rowid IN (SELECT id FROM items WHERE tape = ?)", (self.id,))
         self.db.execute("DELETE FROM items WHERE tape = ?", (self.id,))
-        if not keep_telling:
-            self.db.execute("DELETE FROM telling WHERE tape = ?", (self.id,))
+        if not keep_secret_frames:
+            self.db.execute("DELETE FROM secret_frames WHERE tape = ?", (self.id,))
         if self.is_memory:
             self.db.execute("DELETE FROM links")
             self.db.execute("DELETE FROM settings WHERE key = 'model'")
@@ -252,12 +233,12 @@ class _Step:
         from tapehead.memory import transcript  # slow to import, and most searches find nothing new
 
         self._set(**transcript.identify(tape)._asdict())
-        masker = transcript.Masker(tape, telling(self.db, self.id))
+        masker = transcript.Masker(tape, secret_frames(self.db, self.name))
 
         def add(frame: Frame) -> bool:
             found = list(transcript.texts(tape, frame))
             if values := [value for _, text in found for value in masker.learn(text)]:
-                self.db.execute("INSERT OR IGNORE INTO telling VALUES (?, ?)", (self.id, frame.seq))
+                self.db.execute("INSERT OR IGNORE INTO secret_frames VALUES (?, ?)", (self.id, frame.seq))
                 if any(map(self._holds, values)):
                     return False
             for kind, text in found:

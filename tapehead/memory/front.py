@@ -1,0 +1,102 @@
+"""`Memory`, the one object through which a program uses a store."""
+
+import os
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from tapehead import TapeWarning
+from tapehead.engine import StrPath
+from tapehead.memory import hooks, index, memories, worker
+from tapehead.memory.handover import Handover, hand_over
+from tapehead.memory.home import Home, Progress, find_home, no_progress
+from tapehead.memory.item import Item
+
+ONE_OFF_SECONDS = 30 * 86400.0
+
+
+class Memory:
+    """A store of memories and transcripts; `root` defaults to the store that the commands use.
+
+    It holds nothing open, and any number of threads and processes may use one store. A tape that cannot be
+    read costs only its own items, and is told to `on_warning`, by default as a `TapeWarning`.
+    """
+
+    def __init__(
+        self,
+        root: StrPath | None = None,
+        *,
+        on_warning: Callable[[str], object] | None = None,
+        progress: Progress = no_progress,
+    ) -> None:
+        self.root = find_home() if root is None else os.path.abspath(root)
+        self.progress = progress
+        self._warn = on_warning or partial(warnings.warn, category=TapeWarning)
+
+    def __repr__(self) -> str:
+        return f"Memory({self.root!r})"
+
+    @property
+    def _home(self) -> Home:
+        return Home(self.root, self._warn, self.progress)
+
+    def exists(self) -> bool:
+        """Whether the store's folder does. Only writing makes it."""
+        return self._home.exists()
+
+    def remember(
+        self, text: str, *, kind: str = "note", supersedes: str | None = None, session: str | None = None
+    ) -> Item:
+        """Record a memory; it is on the disk when this returns. `session` defaults to the harness's id."""
+        return memories.remember(self._home, text, kind, supersedes, session)
+
+    def recall(self, query: str, *, limit: int = 10, semantic: bool = True) -> list[Item]:
+        """The memories and passages that best match a text. `semantic=False` never loads a model."""
+        return memories.recall(self._home, query, limit, semantic)
+
+    def handover(self, *, session: str | None = None, since: float | None = None) -> Handover:
+        """What a session did, by default the harness's current one; or what all did `since` a Unix time."""
+        return hand_over(self._home, session, since)
+
+    def budget(
+        self, *, prompt: str | None = None, tape: StrPath | None = None, session: str | None = None
+    ) -> hooks.Budget:
+        """What the hooks would inject. `prompt` defaults to the newest request or memory in the store."""
+        return hooks.measure(self._home, prompt, None if tape is None else os.fspath(tape), session)
+
+    def compact(self, *, older_than: float = ONE_OFF_SECONDS) -> list[Item]:
+        """The memories that `archive` would take out of recall, each with its `reason`. Nothing changes."""
+        return memories.compact(self._home, older_than)
+
+    def archive(self, *, older_than: float = ONE_OFF_SECONDS) -> list[Item]:
+        """Take `compact`'s candidates out of recall, handovers and hooks. They stay on the tape."""
+        return memories.archive(self._home, older_than)
+
+    def archived(self) -> list[Item]:
+        return index.read(self._home, lambda found: found.memories(archived=True), only_memories=True)
+
+    def restore(self, id: str) -> Item:
+        """Bring an archived memory back. `compact` leaves it alone from then on, unless it is superseded."""
+        return memories.restore(self._home, id)
+
+    def keep(self, transcript: StrPath, *, session: str | None = None) -> str:
+        """Import what is new in a transcript, and return its tape's path. `session` is the harness's id for it."""
+        return hooks.keep(self._home, os.fspath(transcript), session)
+
+    def hook(self, event: dict[str, Any]) -> dict[str, Any] | None:
+        """Serve one event of a harness, and return what the hook prints, if anything."""
+        return hooks.serve(self._home, event)
+
+    def set_model(self, model: StrPath | None) -> None:
+        """Choose the embedding model: a folder, or a name on the Hugging Face hub. None turns embeddings off."""
+        memories.set_model(self._home, None if model is None else os.fspath(model))
+
+    def work(self) -> worker.Round:
+        """Run each of the worker's jobs once."""
+        return worker.run_once(self._home, self)
+
+    def watch(self, *, stop: threading.Event | None = None, poll: float = 2.0) -> Iterator[worker.Round]:
+        """Run the jobs now and whenever the store changes, until `stop` is set."""
+        return worker.rounds(self.root, self.work, stop, poll)

@@ -1,0 +1,118 @@
+"""Collect a handover from the memories and the tapes."""
+
+import os
+from contextlib import suppress
+
+import tapehead
+from tapehead.memory import index
+from tapehead.memory.handover import losses
+from tapehead.memory.handover.report import Handover
+from tapehead.memory.home import MEMORIES, Home, session_id, session_variables
+from tapehead.memory.index import Index, Transcript
+from tapehead.memory.item import KINDS, Item, RefusedError, storable, utc
+
+# A quick handover is for a hook, and its work is bounded: the newest memories, and the two ends of a few tapes.
+QUICK_COUNT = 400  # memories of each kind; more than any hook can inject
+_QUICK_TAPES = 8
+_QUICK_SIZE = 4 << 20  # stored bytes from a tape's end, about 20 MB of transcript
+_QUICK_HEAD_FRAMES = 100
+
+
+def hand_over(home: Home, session: str | None, since: float | None) -> Handover:
+    if since is not None and session is not None:
+        raise RefusedError("a handover is of a session or of a time, not both.")
+    if since is None and (session := session_id(session)) is None:
+        raise RefusedError(
+            f"there is no session id: none of {', '.join(session_variables())} is set.",
+            hint="Give --session-id, or --since for every session's work in a window of time.",
+        )
+
+    def work(found: Index) -> Handover:
+        whole = _of_session(found, storable(session or "")) if since is None else _of_window(found, since)
+        return _with_lost_memories(found, whole)
+
+    return index.read(home, work, warnings_of=Handover.warnings)
+
+
+def for_session_start(found: Index, resumed: str | None) -> Handover:
+    """The resumed session's quick handover if it has one, and else that of the session that was last active."""
+    handover = _of_session(found, resumed, quick=True) if resumed else Handover("", [], [], [])
+    if not handover.items() and (last := found.last_session()):
+        handover = _of_session(found, last, quick=True)
+    return _with_lost_memories(found, handover)
+
+
+def _of_session(found: Index, session: str, *, quick: bool = False) -> Handover:
+    tapes = found.transcripts(session)
+    times = [time for time in (found.last_remembered(session), *(tape.last_time for tape in tapes)) if time is not None]
+    title = f"Session {session}" + (f", last active {utc(max(times))}" if times else "")
+    return _collect(found, title, tapes, session=session, quick=quick)
+
+
+def _of_window(found: Index, since: float) -> Handover:
+    active, lost = [], []
+    for tape in found.transcripts():
+        if tape.last_time is not None and tape.last_time >= since:
+            active.append(tape)
+            continue
+        # All that the tape had in the window may be lost. Only the file's own time is then left to tell.
+        with suppress(FileNotFoundError):
+            if os.path.getmtime(tape.path) >= since:
+                lost += _losses(found, tape.path, tape.session)
+    handover = _collect(found, f"All sessions since {utc(since)}", active, since=since)
+    return handover._replace(rest=lost + handover.rest)
+
+
+def _with_lost_memories(found: Index, handover: Handover) -> Handover:
+    """Nothing tells whose a lost memory was, so every handover names it."""
+    return handover._replace(rest=_losses(found, os.path.join(found.home.root, MEMORIES), None) + handover.rest)
+
+
+def _losses(found: Index, path: str, session: str | None) -> list[Item]:
+    try:
+        with tapehead.open(path) as tape:
+            return losses.of_tape(tape, found.damaged_frames(path), session)
+    except (tapehead.TapeError, OSError):  # the index warns of a file that cannot be opened
+        return []
+
+
+def _collect(
+    found: Index,
+    title: str,
+    tapes: list[Transcript],
+    *,
+    session: str | None = None,
+    since: float | None = None,
+    quick: bool = False,
+) -> Handover:
+    (decisions, fixes, notes), left_out = zip(
+        *(found.standing(kind, session=session, since=since, limit=QUICK_COUNT if quick else -1) for kind in KINDS),
+        strict=True,
+    )
+    parents = {tape.session for tape in tapes if not tape.is_subagent and tape.last_time is not None}
+    tapes.sort(key=lambda tape: (tape.last_time is None, bool(tape.is_subagent), -(tape.last_time or 0)))
+    lost, states, histories = list[Item](), list[Item](), list[Item]()
+    for tape in tapes[: _QUICK_TAPES if quick else None]:
+        # These are slow to import, and many sessions have only memories.
+        from tapehead.memory.handover.activity import Trail
+        from tapehead.memory.handover.outline import Digest
+
+        # The index warns of a tape that cannot be read, now or next time.
+        with suppress(tapehead.TapeError, OSError), tapehead.open(tape.path) as reader:
+            from tapehead.memory.transcript import Masker
+
+            trail = Trail(reader, Masker(reader, found.secret_frames(tape.path)))
+            start = 0
+            if quick and reader.size > _QUICK_SIZE:
+                start = next((part.first for part in reader.segments() if part.end >= reader.size - _QUICK_SIZE), 0)
+                trail.read(stop=min(start, _QUICK_HEAD_FRAMES))
+                trail.skip(start)
+            trail.read(start, since=since)
+            lost += losses.of_tape(reader, found.damaged_frames(tape.path) + trail.damaged, tape.session)
+            digest = Digest(trail, tape.session)
+            if tape.is_subagent and tape.session in parents:
+                histories += digest.of_subagent()
+            else:
+                states += digest.state()
+                histories += digest.history()
+    return Handover(title, decisions, fixes, lost + states + notes + histories, left_out)

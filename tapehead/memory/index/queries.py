@@ -1,0 +1,190 @@
+"""`Index`: all that the rest of the package can ask of the database."""
+
+import math
+import os
+import sqlite3
+from contextlib import suppress
+
+import msgspec
+
+from tapehead.memory.embedder import Embedder
+from tapehead.memory.home import Home
+from tapehead.memory.index import database, search, update, vectors
+from tapehead.memory.index.database import MEMORY_TAPE, transaction
+from tapehead.memory.item import Item, Source, memory_id, transcript_id
+
+_ITEMS = """
+SELECT items.tape, name, frame, kind, time, digest, superseded_by, archived,
+    coalesce(items.session, links.session, tapes.session),
+    (SELECT CAST(text AS BLOB) FROM search WHERE rowid = items.id)
+FROM items CROSS JOIN tapes ON tapes.id = items.tape LEFT JOIN links ON links.tape = name AND tapes.id != 0
+"""
+_LAST_SESSION = """
+SELECT * FROM (SELECT session, time FROM items INDEXED BY items_by_time
+    WHERE (tape = 0) = 1 AND session IS NOT NULL ORDER BY time DESC, frame DESC LIMIT 1)
+UNION ALL SELECT session, last_time FROM transcripts WHERE last_time IS NOT NULL AND NOT child
+ORDER BY 2 DESC, 1 LIMIT 1
+"""
+_NEWEST_TEXT = """items.id = (SELECT id FROM items WHERE (tape = 0 OR kind = 'user') AND archived IS NULL
+    ORDER BY time DESC, frame DESC, digest LIMIT 1)"""
+
+
+class Transcript(msgspec.Struct):
+    """What the index knows of a session's tape."""
+
+    path: str
+    session: str
+    is_subagent: bool
+    last_time: float | None  # None if it has no text that can be read
+    compacted: int | None  # the frame of its last summary
+
+
+class Index:
+    """One connection to a store's index. Tapes are named by their paths, and deadlines are on the monotonic clock."""
+
+    def __init__(self, db: sqlite3.Connection, home: Home) -> None:
+        self._db, self.home = db, home
+
+    def update_memories(self, deadline: float = math.inf) -> bool:
+        """Take in the memory tape, and say whether there was time for all of it."""
+        return update.memories(self._db, self.home.root, deadline)
+
+    def update(self, deadline: float = math.inf) -> None:
+        update.everything(self._db, self.home.root, deadline, self.home.progress)
+
+    def update_if_new_tapes(self, deadline: float) -> None:
+        """Costs one stat if no tape has come, gone or been replaced."""
+        if update.has_new_tapes(self._db, self.home.root):
+            with suppress(sqlite3.OperationalError):  # busy: another process is indexing them
+                update.everything(self._db, self.home.root, deadline)
+
+    def optimize(self) -> None:
+        """Merge the full-text index's segments, since a search reads a piece of each term from every one."""
+        self._db.execute("INSERT INTO search (search, rank) VALUES ('merge', 2000)")
+
+    def search(self, query: str, limit: int, embedder: Embedder | None = None, *, check: bool = False) -> list[Item]:
+        """The best matches. `check` is for an index that is not up to date: it drops what the tapes no longer hold."""
+        with transaction(self._db, write=False):
+            if embedder:
+                hits = vectors.fused(self._db, embedder, query, limit)
+            else:
+                hits = search.search(self._db, query, limit)
+            tapes = {hit.tape for hit in hits}
+            stale = {tape for tape in tapes if check and not update.is_still_true(self._db, self.home.root, tape)}
+            return [item for hit in hits if hit.tape not in stale for item in self._items("items.id = ?", hit.row)]
+
+    def memory(self, frame: int | None) -> Item | None:
+        return next(iter(self._memories("frame = ?", frame)), None)
+
+    def memories(self, *, archived: bool) -> list[Item]:
+        """Newest first, as all lists of memories are."""
+        return self._memories("archived IS NOT NULL" if archived else "archived IS NULL")
+
+    def standing(
+        self, kind: str, *, session: str | None = None, since: float | None = None, limit: int = -1
+    ) -> tuple[list[Item], int]:
+        """The memories of a kind that are neither archived nor superseded, and how many `limit` leaves out."""
+        given = {"kind = ?": kind, "items.session = ?": session, "time >= ?": since}
+        tests = {test: value for test, value in given.items() if value is not None}
+        where = " AND ".join([*tests, "archived IS NULL AND superseded_by IS NULL"])
+        found = self._memories(where, *tests.values(), limit=limit)
+        return found, self._count(f"items WHERE tape = 0 AND {where}", *tests.values()) - limit if len(
+            found
+        ) == limit else 0
+
+    def restored_frames(self) -> set[int]:
+        return {frame for (frame,) in self._db.execute("SELECT frame FROM items WHERE tape = 0 AND restored")}
+
+    def last_remembered(self, session: str) -> float | None:
+        sql = "SELECT max(time) FROM items WHERE tape = 0 AND session = ?"
+        time: float | None = self._db.execute(sql, (session,)).fetchone()[0]
+        return time
+
+    def last_session(self) -> str | None:
+        """The one that was last active. A subagent does not count: some start before the user has said anything."""
+        return next((session for session, _ in self._db.execute(_LAST_SESSION)), None)
+
+    def newest_text(self) -> str:
+        """The last thing that a user asked or someone remembered."""
+        return next((item.text for item in self._items(_NEWEST_TEXT)), "")
+
+    def transcripts(self, session: str | None = None) -> list[Transcript]:
+        """Those of a session, which a tape's key can name too, or else all. They are sorted by name."""
+        return self._transcripts("?1 IS NULL OR ?1 IN (session, key)", session)
+
+    def transcript(self, path: str) -> Transcript | None:
+        return next(iter(self._transcripts("name = ?", self._name(path))), None)
+
+    def linked_session(self, path: str) -> str | None:
+        rows = self._db.execute("SELECT session FROM links WHERE tape = ?", (self._name(path),))
+        return next((session for (session,) in rows), None)
+
+    def damaged_frames(self, path: str) -> list[range]:
+        return update.damaged_frames(self._db, self._name(path))
+
+    def secret_frames(self, path: str) -> list[int]:
+        """The frames that a `Masker` needs."""
+        return update.secret_frames(self._db, self._name(path))
+
+    def problems(self) -> dict[str, str]:
+        """A warning for each tape that could not be read in full, by its path."""
+        found = {}
+        for name, problem, torn in self._db.execute(
+            "SELECT name, problem, torn FROM tapes WHERE problem IS NOT NULL OR torn IS NOT NULL ORDER BY name"
+        ):
+            tail = f'ends in a torn tail with {torn} whole frames, which are left out. Run "tapehead recover" on it.'
+            found[self._path(name)] = f"{self._path(name)}: {problem or tail}"
+        return found
+
+    def item_count(self) -> int:
+        return self._count("items")
+
+    def tape_count(self) -> int:
+        return self._count("tapes WHERE bookmark IS NOT NULL")
+
+    def model(self) -> str | None:
+        """The embedding model: None if none was ever chosen, and empty if embeddings are turned off."""
+        return database.setting(self._db, "model")
+
+    def embedding_health(self, embedder: Embedder) -> tuple[int, int, int]:
+        """The number of vectors that are missing, that have outlived their text, and that another model made."""
+        return vectors.health(self._db, embedder)
+
+    def unembedded(self, embedder: Embedder) -> list[int]:
+        """An id for each text that has no vector from this model: memories first, and the newest first."""
+        return vectors.lacking(self._db, embedder)
+
+    def embed(self, embedder: Embedder, ids: list[int]) -> None:
+        vectors.embed(self._db, embedder, ids)
+
+    def drop_stale_vectors(self) -> None:
+        self._db.execute("DELETE FROM vectors WHERE digest NOT IN (SELECT digest FROM items)")
+
+    def _items(self, where: str, *values: object) -> list[Item]:
+        items = []
+        for tape, name, frame, kind, time, digest, newer, reason, session, data in self._db.execute(
+            f"{_ITEMS} WHERE {where}", values
+        ):
+            # SQLite has no checksums, and a wrong memory is worse than a slow answer.
+            if data is None or database.digest(data) != digest:
+                raise sqlite3.DatabaseError("a text has changed")
+            source = Source(self._path(name), frame)
+            id = memory_id(frame) if tape == MEMORY_TAPE else transcript_id(source)
+            items.append(Item(id, kind, data.decode(), session, time, source, newer and memory_id(newer), reason))
+        return items
+
+    def _memories(self, where: str, *values: object, limit: int = -1) -> list[Item]:
+        return self._items(f"items.tape = {MEMORY_TAPE} AND {where} ORDER BY frame DESC LIMIT ?", *values, limit)
+
+    def _transcripts(self, where: str, value: object) -> list[Transcript]:
+        sql = f"SELECT name, session, child, last_time, compacted FROM transcripts WHERE {where} ORDER BY name"
+        return [Transcript(self._path(name), *fields) for name, *fields in self._db.execute(sql, (value,))]
+
+    def _count(self, rows: str, *values: object) -> int:
+        return int(self._db.execute(f"SELECT count(*) FROM {rows}", values).fetchone()[0])
+
+    def _path(self, name: bytes) -> str:
+        return os.path.join(self.home.root, os.fsdecode(name))
+
+    def _name(self, path: str) -> bytes:
+        return os.fsencode(os.path.relpath(path, self.home.root))
