@@ -5,9 +5,9 @@ from copy import deepcopy
 from typing import Any
 
 from tapehead import Frame
-from tapehead.adapters.lanes import in_thread
+from tapehead.adapters.states import State
 from tapehead.adapters.tapes import LOCK_TIMEOUT, Durability, Tapes
-from tapehead.adapters.views import View
+from tapehead.adapters.threads import in_thread
 from tapehead.engine import StrPath
 from tapehead.extras import require
 from tapehead.format import jsontext
@@ -125,13 +125,12 @@ class TapeSessionStore(SessionStore):
                     yield {**deepcopy(summary), "session_id": session_id}
 
 
-class _Uuids(View):
+class _Uuids(State):
     """The entries' uuids, by subpath. The main transcript's is None."""
 
     kinds = (_ENTRY, _SUBENTRY, _DELETE)
 
     def __init__(self) -> None:
-        super().__init__()
         self.of: dict[str | None, set[str | None]] = {}
 
     def apply(self, frame: Frame) -> None:
@@ -144,8 +143,8 @@ class _Uuids(View):
         self.weight += _UUID_WEIGHT
 
 
-class _Summary(View):
-    """Folded when read, and never stored: it cuts the first prompt short, and scrub would miss half a secret."""
+class _Summary(State):
+    """Never stored: a summary cuts the first prompt short, and scrub would not find half of a secret."""
 
     kinds = (_ENTRY,)
     summary: SessionSummaryEntry | None = None

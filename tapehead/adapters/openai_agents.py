@@ -5,9 +5,9 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from tapehead import Frame, Reader
-from tapehead.adapters.lanes import in_thread
 from tapehead.adapters.tapes import LOCK_TIMEOUT, Durability, Tapes
-from tapehead.adapters.views import append_all
+from tapehead.adapters.threads import in_thread
+from tapehead.adapters.writers import append_all
 from tapehead.engine import StrPath
 from tapehead.extras import require
 from tapehead.format import jsontext

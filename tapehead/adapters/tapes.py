@@ -4,12 +4,13 @@ import contextlib
 import logging
 import os
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import Literal, TypeVar
 
 from tapehead import DamagedTapeError, NotATapeError, Reader, Store, Writer
-from tapehead.adapters import lanes
-from tapehead.adapters.views import V, views
-from tapehead.adapters.writers import writers
+from tapehead.adapters import threads
+from tapehead.adapters.states import S, states
+from tapehead.adapters.writers import Slot, writers
 from tapehead.engine import StrPath, checked
 
 Durability = Literal["flush", "sync"]
@@ -37,7 +38,7 @@ class Tapes:
         return [key.removeprefix("\0") for key in self.store.keys()]  # noqa: SIM118  # a Store is no dict
 
     def path(self, name: str) -> str:
-        return str(self.store.path(_key(name)))
+        return _path(self.store, name)
 
     @contextlib.contextmanager
     def reader(self, name: str) -> Iterator[Reader | None]:
@@ -52,24 +53,35 @@ class Tapes:
     @contextlib.contextmanager
     def writer(self, name: str) -> Iterator[Writer]:
         """Nobody else, in this process or another, appends until the block ends."""
-        with (
-            writers.slot(self.path(name)) as slot,
-            slot.open(lambda: self.store.open(_key(name), "a", lock_timeout=self._lock_timeout)) as tape,
-        ):
-            yield tape
-            if self._durability == "sync":
-                tape.sync()
+        with writers.slot(self.path(name)) as slot:
+            yield (tape := self._open(slot, name))
+            slot.bookmark = tape.bookmark()
+            self._sync(tape)
 
     @contextlib.contextmanager
-    def reading(self, name: str, kind: type[V]) -> Iterator[tuple[V, Reader] | None]:
-        # The entry comes first, or this process's writer could take the view past the reader's end.
-        with views.entry(self.path(name), kind) as entry, self.reader(name) as tape:
-            yield None if tape is None else (entry.current(kind, tape), tape)
+    def reading(self, name: str, kind: type[S]) -> Iterator[tuple[S, Reader] | None]:
+        """As `reader`, with the tape's cached state."""
+        # Lock the state first, or this process's writer could take it past the reader's end.
+        with states.locked(self.path(name), kind) as cached, self.reader(name) as tape:
+            yield None if tape is None else (cached.current(kind, tape), tape)
 
     @contextlib.contextmanager
-    def writing(self, name: str, kind: type[V]) -> Iterator[tuple[V, Writer]]:
-        with self.writer(name) as tape, views.entry(self.path(name), kind) as entry:
-            yield entry.current(kind, tape), tape
+    def writing(self, name: str, kind: type[S]) -> Iterator[tuple[S, Writer]]:
+        """As `writer`, with the tape's cached state. Append only with that state's `commit`."""
+        with writers.slot(self.path(name)) as slot:
+            tape = self._open(slot, name)
+            with states.locked(slot.path, kind) as cached:
+                yield cached.current(kind, tape, slot.bookmark), tape
+                # Taking a bookmark and checking one both read the file, so the two share it.
+                slot.bookmark = cached.bookmark = tape.bookmark()
+            self._sync(tape)
+
+    def _open(self, slot: Slot, name: str) -> Writer:
+        return slot.open(lambda: self.store.open(_key(name), "a", lock_timeout=self._lock_timeout))
+
+    def _sync(self, tape: Writer) -> None:
+        if self._durability == "sync":
+            tape.sync()
 
     @staticmethod
     @contextlib.contextmanager
@@ -94,7 +106,13 @@ class Tapes:
                     slot.close()
 
     async def in_order(self, name: str, work: Callable[[], T]) -> T:
-        return await lanes.in_order(self.path(name), work)
+        return await threads.in_order(self.path(name), work)
+
+
+@lru_cache(256)
+def _path(store: Store, name: str) -> str:
+    """Cached, since every append asks for it twice."""
+    return str(store.path(_key(name)))
 
 
 def _key(name: str) -> str:

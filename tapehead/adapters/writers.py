@@ -6,15 +6,23 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from tapehead import Bookmark, Writer, WriterFailedError
 
 WRITERS_MAX = 32
 IDLE_SECONDS = 0.25
 HELD_SECONDS = 0.5
-# A process that queues for a lock tries it every 10 ms.
+# The pause in which another process can take the lock. One that waits for it tries every 10 ms.
 _TURN_SECONDS = 0.025
+
+
+def append_all(tape: Writer, frames: Sequence[tuple[str, bytes]]) -> range:
+    """Append all of the (kind, payload) pairs or none, and return their numbers."""
+    with tape.batch() as batch:
+        for kind, data in frames:
+            batch.append(data, kind=kind)
+    return batch.seqs
 
 
 class Slot:
@@ -26,10 +34,11 @@ class Slot:
         self.used = 0.0
         self.writer: Writer | None = None
         self._opened = 0.0
-        self._bookmark: Bookmark | None = None
+        self.bookmark: Bookmark | None = None
+        """The tape as this writer left it. Whoever appends sets it."""
 
-    @contextlib.contextmanager
-    def open(self, opener: Callable[[], Writer]) -> Iterator[Writer]:
+    def open(self, opener: Callable[[], Writer]) -> Writer:
+        """The writer. Afterwards `bookmark` is None, or one that the tape holds."""
         # Nothing of this call is written yet, so it can go on from whatever the file now holds.
         if self.writer is not None and not self._is_as_left(self.writer):
             self.discard()
@@ -38,17 +47,14 @@ class Slot:
             time.sleep(_TURN_SECONDS)
         if self.writer is None:
             self.writer = opener()
-            self._opened, self._bookmark = time.monotonic(), None
-        yield self.writer
-        self._bookmark = self.writer.bookmark()
+            self._opened, self.bookmark = time.monotonic(), None
+        return self.writer
 
     def _is_as_left(self, writer: Writer) -> bool:
         """A tape that has only grown holds the bookmark too, but a writer cannot go on after another's bytes."""
         try:
             return (
-                self._bookmark is not None
-                and writer.holds(self._bookmark)
-                and os.path.getsize(self.path) == writer.size
+                self.bookmark is not None and writer.holds(self.bookmark) and os.path.getsize(self.path) == writer.size
             )
         except FileNotFoundError:
             return False
@@ -132,7 +138,7 @@ class Writers:
         try:
             slot.close()
         except WriterFailedError as error:
-            # Its own callers have returned, and it is no fault of the one who needs the room.
+            # Log, not raise: the calls that wrote have returned, and this thread only needs the slot.
             if os.path.exists(slot.path):
                 logging.getLogger("tapehead").error("%s", error)
         finally:

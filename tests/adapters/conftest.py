@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from tapehead.adapters.views import views
+from tapehead.adapters.states import states
 from tapehead.adapters.writers import writers
 
 os.environ.update(OPENAI_AGENTS_DISABLE_TRACING="1", LANGSMITH_TRACING="false", LANGCHAIN_TRACING_V2="false")
@@ -14,7 +14,7 @@ def restart():
 
     def forget():
         writers.close_idle()
-        views._reset()
+        states._reset()
 
     yield forget
     forget()

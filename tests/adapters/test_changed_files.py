@@ -205,3 +205,13 @@ def test_claude_stores_an_entry_again_once_the_tape_lacks_it(tmp_path, settle, c
     expected = change(live)
     live.add("mine")
     assert live.on_the_tape() == list(dict.fromkeys([*expected, "mine"]))
+
+
+def test_an_append_takes_one_bookmark_and_checks_one(live, monkeypatch):
+    live.add("again")
+    calls = []
+    for name in ("bookmark", "holds"):
+        real = getattr(tapehead.Reader, name)
+        monkeypatch.setattr(tapehead.Reader, name, lambda *args, n=name, f=real: calls.append(n) or f(*args))
+    live.add("counted")
+    assert calls == ["holds", "bookmark"]

@@ -14,8 +14,9 @@ from langgraph.checkpoint.base import empty_checkpoint
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 import tapehead
-from tapehead.adapters.langgraph import TapeSaver, _thread
-from tapehead.adapters.views import views
+from tapehead.adapters.langgraph import TapeSaver
+from tapehead.adapters.langgraph import thread as thread_module
+from tapehead.adapters.states import states
 
 ROOT = {"configurable": {"thread_id": "t", "checkpoint_ns": ""}}
 SERDE = JsonPlusSerializer(pickle_fallback=True)
@@ -42,7 +43,7 @@ def check(saver, stored):
         for config, value in stored:
             found = saver.get({"configurable": {**config["configurable"], "thread_id": thread_id}})
             assert repr(found["channel_values"]["v"]) == repr(SERDE.loads_typed(SERDE.dumps_typed(value)))
-        views._reset()
+        states._reset()
 
 
 @settings(max_examples=60)
@@ -63,7 +64,7 @@ def test_any_edit_of_any_earlier_list_comes_back(tmp_path_factory, edits, slack)
         return [n if n % 3 == 0 else [n] * 9 + ["x" * 200] if n % 7 == 0 else str(n) * 130 for n in numbers]
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_thread, "_KNOWN_SLACK", slack)
+        patch.setattr(thread_module, "_KNOWN_SLACK", slack)
         saver = TapeSaver(tmp_path_factory.mktemp("threads"))
         stored = [(put(saver, ROOT, items(range(10))), items(range(10)))]
         for back, place, removed, added, cold in edits:
@@ -71,7 +72,7 @@ def test_any_edit_of_any_earlier_list_comes_back(tmp_path_factory, edits, slack)
             new = old[:place] + items(added) + old[place + removed :]
             stored.append((put(saver, parent, new), new))
             if cold:
-                views._reset()
+                states._reset()
         check(saver, stored)
 
 
@@ -92,12 +93,12 @@ def test_a_value_that_cannot_be_serialised_leaves_no_reference_to_nothing(tmp_pa
 
 
 def test_memory_follows_the_state_and_not_its_history(tmp_path, monkeypatch):
-    monkeypatch.setattr(_thread, "_KNOWN_SLACK", 100_000)
-    views._reset()
+    monkeypatch.setattr(thread_module, "_KNOWN_SLACK", 100_000)
+    states._reset()
     saver, config = TapeSaver(tmp_path), ROOT
     for n in range(100):
         config = put(saver, config, f"{n:02}" * 25_000)
-    assert views._weight < 600_000
+    assert states._weight < 600_000
 
 
 @pytest.mark.parametrize(

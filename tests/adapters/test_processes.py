@@ -15,7 +15,7 @@ import time
 import pytest
 
 import tapehead
-from tapehead.adapters import views, writers
+from tapehead.adapters import states, writers
 from tests.adapters.drivers import DRIVERS
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
@@ -206,12 +206,12 @@ def test_sync_durability_syncs_each_write(make, tmp_path, monkeypatch, durabilit
         assert (slot.writer.synced == len(slot.writer)) == vouched
 
 
-def test_views_are_bounded(make, monkeypatch):
-    monkeypatch.setattr(views, "WEIGHT_MAX", 50_000)
+def test_states_are_bounded(make, monkeypatch):
+    monkeypatch.setattr(states, "WEIGHT_MAX", 50_000)
     driver = make()
     for text, name in itertools.product("ab", "vwxyz"):
         asyncio.run(driver.add(name, text))
-    assert len(views.views._entries) <= 3
+    assert len(states.states._cached) <= 3
     assert [asyncio.run(driver.read(name)) for name in "vwxyz"] == 5 * [["a", "b"]]
 
 

@@ -4,6 +4,6 @@ from tapehead.extras import require
 
 require("langgraph.checkpoint.base", "langgraph")
 
-from tapehead.adapters.langgraph._saver import TapeSaver  # noqa: E402
+from tapehead.adapters.langgraph.saver import TapeSaver  # noqa: E402
 
 __all__ = ["TapeSaver"]

@@ -8,8 +8,8 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import ChannelVersions, CheckpointTuple, DeltaChannelHistory
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
-from tapehead.adapters.langgraph._thread import Address, Thread
-from tapehead.adapters.langgraph._values import LostValueError, Stored, Values
+from tapehead.adapters.langgraph.thread import Address, Thread
+from tapehead.adapters.langgraph.values import LostValueError, Stored, Values
 
 T = TypeVar("T")
 Search = Callable[["Query"], list[Address]]

@@ -1,4 +1,4 @@
-"""One LangGraph thread: its checkpoints and their writes, folded from its tape."""
+"""One LangGraph thread: its checkpoints and their writes, read from its tape."""
 
 import contextlib
 import re
@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from tapehead import Frame, Reader, Writer
-from tapehead.adapters.langgraph._values import LIST, VALUE, Known, LostValueError, Stored, Values
-from tapehead.adapters.views import View, append_all
+from tapehead.adapters.langgraph.values import LIST, VALUE, Known, LostValueError, Stored, Values
+from tapehead.adapters.states import State
+from tapehead.adapters.writers import append_all
 from tapehead.format import jsontext
 
 CHECKPOINT, WRITES, REMOVE = "langgraph.checkpoint", "langgraph.writes", "langgraph.remove"
@@ -33,11 +34,10 @@ class Write(NamedTuple):
     value: Stored
 
 
-class Thread(View):
+class Thread(State):
     kinds = (CHECKPOINT, WRITES, REMOVE)
 
     def __init__(self) -> None:
-        super().__init__()
         self.checkpoints: dict[str, dict[str, Frame]] = {}
         """By namespace and id."""
         self._writes: dict[Address, list[Frame]] = {}

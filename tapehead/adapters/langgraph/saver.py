@@ -22,11 +22,11 @@ from langgraph.checkpoint.base import (
 )
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
-from tapehead.adapters.lanes import in_thread
-from tapehead.adapters.langgraph import _queries as queries
-from tapehead.adapters.langgraph._queries import Query
-from tapehead.adapters.langgraph._thread import CHECKPOINT, WRITES, Address, Thread
+from tapehead.adapters.langgraph import queries
+from tapehead.adapters.langgraph.queries import Query
+from tapehead.adapters.langgraph.thread import CHECKPOINT, WRITES, Address, Thread
 from tapehead.adapters.tapes import LOCK_TIMEOUT, Durability, Tapes
+from tapehead.adapters.threads import in_thread
 from tapehead.engine import StrPath
 
 
@@ -156,8 +156,8 @@ class TapeSaver(BaseCheckpointSaver[Any]):
         source, target = str(source_thread_id), str(target_thread_id)
         with self._tapes.reader(source) as tape:
             if tape is not None and source != target:
-                thread = Thread()  # not the shared view, which would be locked while the target is awaited
-                thread.catch_up(tape)
+                thread = Thread()  # the cached one would stay locked during the wait for the target
+                thread.read(tape)
                 with self._tapes.writer(target) as writer:
                     thread.copy(tape, writer)
 

@@ -15,46 +15,46 @@ from tapehead.adapters.writers import WRITERS_MAX
 T = TypeVar("T")
 
 
-class Lanes:
+class WriteQueues:
     """A queue for each tape. The threads are its own, since they may wait long for another process."""
 
     def __init__(self) -> None:
         self._reset()
 
     def _reset(self) -> None:
-        self._pool = ThreadPoolExecutor(WRITERS_MAX, "tapehead-lane")
+        self._pool = ThreadPoolExecutor(WRITERS_MAX, "tapehead-write")
         self._queues: dict[str, deque[tuple[Future[Any], Callable[[], Any]]]] = {}
         self._lock = threading.Lock()
 
-    def submit(self, lane: str, work: Callable[[], T]) -> Future[T]:
+    def submit(self, path: str, work: Callable[[], T]) -> Future[T]:
         future: Future[T] = Future()
         future.set_running_or_notify_cancel()  # a write that was asked for happens, whoever stops waiting
         with self._lock:
-            if lane not in self._queues:
-                self._pool.submit(self._drain, lane)
-                self._queues[lane] = deque()
-            self._queues[lane].append((future, partial(contextvars.copy_context().run, work)))
+            if path not in self._queues:
+                self._pool.submit(self._drain, path)
+                self._queues[path] = deque()
+            self._queues[path].append((future, partial(contextvars.copy_context().run, work)))
         return future
 
-    def _drain(self, lane: str) -> None:
+    def _drain(self, path: str) -> None:
         while True:
             with self._lock:
-                if not self._queues[lane]:
-                    del self._queues[lane]
+                if not self._queues[path]:
+                    del self._queues[path]
                     return
-                future, work = self._queues[lane].popleft()
+                future, work = self._queues[path].popleft()
             try:
                 future.set_result(work())
             except BaseException as error:
                 future.set_exception(error)
 
 
-_lanes = Lanes()
-os.register_at_fork(after_in_child=_lanes._reset)
+_queues = WriteQueues()
+os.register_at_fork(after_in_child=_queues._reset)
 
 
-async def in_order(lane: str, work: Callable[[], T]) -> T:
-    future = _lanes.submit(lane, work)
+async def in_order(path: str, work: Callable[[], T]) -> T:
+    future = _queues.submit(path, work)
     return await (asyncio.wrap_future(future) if _on_asyncio() else in_thread(future.result))
 
 

@@ -8,7 +8,7 @@ from collections import Counter
 from typing import Any
 
 from tapehead import DamagedTapeError, Reader
-from tapehead.adapters.langgraph import _packed as packed
+from tapehead.adapters.langgraph import packed
 from tapehead.format import jsontext
 
 VALUE, LIST = "langgraph.value", "langgraph.list"
