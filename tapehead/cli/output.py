@@ -105,9 +105,14 @@ def json_line(value: object, dumps: Callable[[object], bytes] = jsontext.dumps) 
     """Print a value as one line of JSON."""
     data = dumps(value)
     if is_terminal():
-        line(_CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", data.decode()))
+        json_text(data.decode())
     else:
         write(data + b"\n")
+
+
+def json_text(text: str) -> None:
+    """Print a line that is JSON already. On a terminal, control characters get JSON's own escapes."""
+    line(_CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text) if is_terminal() else text)
 
 
 def note(text: str) -> None:

@@ -1,1 +1,8 @@
-"""Questions over many tapes. `arrow`, `sql` and `dask` are modules of their own, since each needs an extra."""
+"""Questions about tapes, one or many. `arrow`, `sql` and `dask` are modules of their own, since each needs an extra."""
+
+from tapehead.query.overview import Info, Listed, info, list_tapes
+from tapehead.query.searching import Hit, grep
+from tapehead.query.throughput import Rate, measure
+from tapehead.query.verifying import verify_all
+
+__all__ = ["Hit", "Info", "Listed", "Rate", "grep", "info", "list_tapes", "measure", "verify_all"]

@@ -15,6 +15,7 @@ import tapehead
 from tapehead import DamagedTapeError, NotATapeError, Reader, Torn
 from tapehead.engine import Columns, Kinds, OnDamage, StrPath, Time, find_tapes, is_url, replacing, select
 from tapehead.extras import require
+from tapehead.query.parallel import REMOTE_THREADS
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -36,7 +37,6 @@ SCHEMA = pa.schema(
 )
 _TAPE_TYPE, *_FRAME_TYPES = SCHEMA.types
 
-REMOTE_THREADS = 16
 # Each row repeats its tape's path, which can be far longer than a frame.
 _BATCH_ROWS_MAX = 32 * 1024
 _ROW_GROUP_SIZE = 32 * 1024 * 1024

@@ -7,7 +7,7 @@ import math
 import uuid
 from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError
 from contextlib import closing
 from itertools import pairwise
 from pathlib import Path
@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 import tapehead
 from tapehead import Report, TapeError
-from tapehead.engine import Kinds, OnDamage, Time, open_source
+from tapehead.engine import Kinds, OnDamage, Time, is_url, open_source
 from tapehead.extras import require
 
 if TYPE_CHECKING:
@@ -26,8 +26,9 @@ else:
     require("dask", "dask")
     pa = require("pyarrow", "dask")
 
-from tapehead.engine import is_url
-from tapehead.query.arrow import REMOTE_THREADS, SCHEMA, Part, Paths, Scan, Wanted, tapes_in
+from tapehead.query import parallel
+from tapehead.query.arrow import SCHEMA, Part, Paths, Scan, Wanted, tapes_in
+from tapehead.query.verifying import report_or_error
 
 __all__ = ["read_tapes", "verify_tapes"]
 
@@ -76,11 +77,7 @@ def _absolute(path: str) -> str:
 
 
 def _partitions(paths: list[str], partition_size: int) -> Iterator[list[Part]]:
-    if any(map(is_url, paths)):
-        with ThreadPoolExecutor(REMOTE_THREADS) as pool:
-            sizes = list(pool.map(_size, paths))
-    else:
-        sizes = list(map(_size, paths))
+    sizes = parallel.each(_size, paths, whole=False, processes=False)
     small: list[Part] = []
     held = 0
     for path, size in zip(paths, sizes, strict=True):
@@ -171,10 +168,4 @@ def _connect(distributed: Any, address: str) -> Any:
 
 
 def _verify_each(paths: list[str]) -> list[Report | Exception]:
-    results: list[Report | Exception] = []
-    for path in paths:
-        try:
-            results.append(tapehead.verify(path))
-        except (TapeError, OSError) as error:
-            results.append(error)
-    return results
+    return list(map(report_or_error, paths))

@@ -2,11 +2,20 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import re
+import tempfile
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from itertools import islice
+from typing import TYPE_CHECKING, Any
 
+import msgspec
+
+from tapehead import TapeError, Torn
 from tapehead._scan import ffi, lib
 from tapehead.engine import Kinds, OnDamage, Time
 from tapehead.extras import require
+from tapehead.format import jsontext
 
 if TYPE_CHECKING:
     import duckdb
@@ -17,7 +26,7 @@ else:
 
 from tapehead.query.arrow import SCHEMA, Part, Paths, Scan, Wanted, grouped, tapes_in
 
-__all__ = ["connect"]
+__all__ = ["Page", "QueryError", "connect", "run"]
 
 _VALUE = pa.field("value", pa.large_string(), metadata={"ARROW:extension:name": "arrow.json"})
 _SCHEMA = SCHEMA.append(_VALUE)
@@ -46,6 +55,27 @@ CASE WHEN value IS NOT NULL THEN value ELSE coalesce(
     CASE WHEN starts_with({_TEXT}, chr(65279)) OR contains({_TEXT}, '\\u') THEN TRY_CAST({_CLEANED} AS JSON) END,
     to_json({_TEXT})) END
 """
+# A table's columns are aligned over this many rows, so that a long result streams.
+_PAGE_ROWS = 10_000
+_JSON_ROWS = 256
+_NUMBER_ENDINGS = ("int", "integer", "float", "double", "decimal")
+# DuckDB reads and writes NaN and infinity as bare words, which are not JSON.
+_STRING_OR_NON_NUMBER = re.compile(r'("(?:[^"\\]|\\.)*+")|-?(?:infinity|inf|nan)', re.IGNORECASE)
+
+
+class QueryError(TapeError):
+    """DuckDB refused the query, or failed in it."""
+
+
+class Page(msgspec.Struct):
+    """Some rows of a query's result, as text."""
+
+    columns: list[str]
+    numeric: list[str]
+    """The columns that hold numbers."""
+    rows: list[Any]
+    is_plan: bool = False
+    """Whether the query was an EXPLAIN. Each row is then the text of a plan."""
 
 
 def connect(
@@ -63,10 +93,94 @@ def connect(
     the payload's bytes.
     """
     wanted = Wanted.of(kinds, since, until, internal, on_damage)
-    return connect_to(Scan([Part(path) for path in tapes_in(paths)], wanted))
+    return _connect_to(Scan([Part(path) for path in tapes_in(paths)], wanted))
 
 
-def connect_to(scan: Scan) -> duckdb.DuckDBPyConnection:
+def run(
+    query: str,
+    paths: Paths,
+    *,
+    width: int | None = None,
+    on_tape: Callable[[], object] = lambda: None,
+    on_torn: Callable[[str, Torn], object] = lambda path, torn: None,
+    **filters: Any,
+) -> Generator[Page, None, None]:
+    """Stream a query's result. A row is the text of a JSON object, or with `width`, a tuple of cells cut to that.
+
+    The `filters` are `connect`'s. Unlike there, Ctrl-C stops the query, and a tape's error keeps its class.
+    """
+    if query != query.encode(errors="replace").decode():
+        raise QueryError("the query is not UTF-8.")
+    scan = Scan([Part(path) for path in tapes_in(paths)], Wanted.of(**filters))
+    scan.on_tape = on_tape
+    with (
+        tempfile.TemporaryDirectory(prefix="tapehead-") as spill,
+        _connect_to(scan) as connection,
+        ThreadPoolExecutor(1) as pool,  # on this thread, DuckDB would ignore Ctrl-C or turn it into its own error
+    ):
+        connection.execute("SET temp_directory = ?", [spill])
+        connection.execute("SET enable_progress_bar = false")
+        connection.execute("SET python_enable_replacements = false")
+        pages = _pages(connection, query, width)
+        future = pool.submit(next, pages, None)
+        try:
+            while page := future.result():
+                future = pool.submit(next, pages, None)
+                yield page
+        except (duckdb.Error, OSError) as error:
+            first, *rest = str(error).strip().split("\n")
+            problem = " ".join([first, *(line.strip() for line in rest if line.strip(" ^"))])
+            raise scan.failure or QueryError(problem) from None
+        finally:
+            while not future.done():  # once is not enough, since the next statement may not have begun
+                connection.interrupt()
+                wait([future], timeout=0.05)
+            pages.close()
+    for path, torn in scan.torn.items():
+        on_torn(path, torn)
+
+
+def _pages(connection: duckdb.DuckDBPyConnection, query: str, width: int | None) -> Generator[Page, None, None]:
+    """Full pages, though DuckDB's batches may be short. A result without rows gives one empty page."""
+    if (result := connection.sql(query)) is None:
+        return
+    if width is not None and result.columns == ["explain_key", "explain_value"]:
+        yield Page(result.columns, [], [plan for _, plan in result.fetchall()], is_plan=True)
+        return
+    columns = result.columns
+    numeric = [name for name, of in zip(columns, result.types, strict=True) if of.id.endswith(_NUMBER_ENDINGS)]
+    size, rows = (_JSON_ROWS, _json_rows(result)) if width is None else (_PAGE_ROWS, _text_rows(result, width))
+    yield Page(columns, numeric, list(islice(rows, size)))
+    while page := list(islice(rows, size)):
+        yield Page(columns, numeric, page)
+
+
+def _text_rows(result: duckdb.DuckDBPyRelation, width: int) -> Iterator[Any]:
+    cells = (f"coalesce(left(#{n}::VARCHAR, {width}), 'NULL')" for n in range(1, len(result.columns) + 1))
+    for batch in result.project(", ".join(cells)).to_arrow_reader(_PAGE_ROWS):
+        yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
+
+
+def _json_rows(result: duckdb.DuckDBPyRelation) -> Iterator[Any]:
+    fields: dict[str, str] = {}
+    taken: set[str] = set()
+    for number, (name, of_type) in enumerate(zip(result.columns, result.types, strict=True), 1):
+        while name.lower() in taken:  # DuckDB's names ignore case
+            name += "_1"
+        taken.add(name.lower())
+        if of_type.id == "blob":
+            fields[name] = f"to_base64(#{number})"
+        elif of_type.id == "timestamp with time zone":
+            fields[name] = f"strftime(timezone('UTC', #{number}), '%Y-%m-%dT%H:%M:%S.%fZ')"
+        else:
+            fields[name] = f"#{number}"
+    pairs = ('"' + name.replace('"', '""') + f'" := {value}' for name, value in fields.items())
+    for batch in result.project(f"to_json(struct_pack({', '.join(pairs)}))::VARCHAR").to_arrow_reader(_JSON_ROWS):
+        for text in batch.column(0).to_pylist():
+            yield text if jsontext.is_json(text) else _STRING_OR_NON_NUMBER.sub(lambda found: found[1] or "null", text)
+
+
+def _connect_to(scan: Scan) -> duckdb.DuckDBPyConnection:
     connection = duckdb.connect()
     # DuckDB takes from a stream with one thread at a time, so each of a few gets its share of the tapes.
     [(threads,)] = connection.execute("SELECT current_setting('threads')").fetchall()

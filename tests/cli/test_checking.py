@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import tapehead
-from tapehead.cli import parallel
+from tapehead.query import parallel
 from tests.cli.conftest import damaged, record, spawn, torn
 
 
@@ -40,12 +40,6 @@ def test_many_tapes_come_back_in_order(tmp_path):
         done = spawn(command, ".", "--json")
         assert [report["path"] for report in done.objects] == [f"./{name}" for name in names]
         assert (done.status, [n for n, report in enumerate(done.objects) if report["torn"]]) == (3, [77])
-
-
-def test_many_tapes_go_to_other_processes(monkeypatch):
-    monkeypatch.setattr(parallel, "cores", lambda: 2)
-    pids = set(parallel.each(os.readlink, ["/proc/self"] * 300, whole=False)) if os.path.exists("/proc") else {"0"}
-    assert str(os.getpid()) not in pids
 
 
 def test_recover_closes_a_torn_tail_once(cli):

@@ -10,8 +10,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from tapehead.scrub import SecretError, scrub
-from tapehead.scrub._finder import Finder
-from tapehead.scrub._payloads import Cleaner
+from tapehead.scrub.finder import Finder
+from tapehead.scrub.payloads import Cleaner
 from tapehead.scrub.secrets import MARKER
 from tests.scrub import fakes
 from tests.scrub.fakes import letters

@@ -5,7 +5,7 @@ import click
 
 import tapehead
 from tapehead.cli import errors, options, output
-from tapehead.transcripts import BLOCK_SIZE, split_lines
+from tapehead.transcripts import append_lines
 
 
 def _check_kind(ctx: click.Context, param: click.Parameter, kind: str) -> str:
@@ -27,17 +27,9 @@ def command(path: str, kind: str, sync: bool, wait: float, as_json: bool) -> Non
     Example:
       my-agent | tapehead append run.tape
     """
-    # Lines that arrive together are written together, and always before the wait for more.
-    blocks = iter(partial(os.read, 0, BLOCK_SIZE), b"")
     with tapehead.open(path, "a", durability="buffered", lock_timeout=wait) as tape:
         errors.report_repair(tape)
-        first = len(tape)
-        for lines, _ in split_lines(blocks, "standard input"):
-            tape.extend(lines, kind=kind)
-            if sync:
-                tape.sync()
-            else:
-                tape.flush()
-        count = len(tape) - first
+        with open(0, "rb", closefd=False) as stdin:
+            seqs = append_lines(tape, stdin, kind=kind, sync=sync, name="standard input")
     if as_json:
-        output.json_line({"path": path, "first": first, "frames": count})
+        output.json_line({"path": path, "first": seqs.start, "frames": len(seqs)})

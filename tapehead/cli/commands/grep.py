@@ -1,89 +1,13 @@
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import click
 
 import tapehead
-from tapehead import Frame, Reader
+from tapehead import Frame
 from tapehead.cli import errors, options, output, showing
-
-_EXCERPT_MARGIN = 120  # characters on each side of a match
-# JSON writers leave these characters as they are, so a frame without the bytes cannot hold the text.
-_NEVER_ESCAPED = re.compile(r"[A-Za-z0-9_ -]+")
-
-
-class _Hit(NamedTuple):
-    where: str
-    text: str
-
-
-class _Search:
-    def __init__(self, pattern: str, *, fixed: bool, ignore_case: bool, raw: bool) -> None:
-        flags = re.MULTILINE | (re.IGNORECASE if ignore_case else 0)
-        try:
-            self._pattern = re.compile(re.escape(pattern) if fixed else pattern, flags)
-        except (re.error, OverflowError) as error:
-            raise click.UsageError(f"PATTERN is not a regular expression ({error}). -F takes it as text.") from None
-        self._needle = pattern.encode() if _NEVER_ESCAPED.fullmatch(pattern) else b""
-        self._ignore_case, self._raw = ignore_case, raw
-        self._is_about_json = raw or '"' in pattern
-        if ignore_case:
-            self._needle = self._needle.lower()
-
-    def hits(self, tape: Reader, frame: Frame) -> list[_Hit]:
-        """Matches in the frame's part of the conversation, or else in the rest of it."""
-        if not self._may_match(frame.data):
-            return []
-        if not self._raw and showing.is_conversation(frame):
-            found = [
-                _Hit(showing.item_title(item), text)
-                for item in showing.items_of(tape, frame)
-                for text in self._lines(showing.item_text(item))
-            ]
-            if found:
-                return found
-            # Every record has keys such as "is_error", which would drown a search for a word.
-            if not self._is_about_json and (values := list(_strings(frame, keys=False))):
-                return [_Hit(frame.kind, line) for text in values for line in self._lines(text)]
-        stored = frame.data.decode("utf-8", "backslashreplace").lstrip("\ufeff").removesuffix("\r")
-        lines = list(self._lines(stored)) or [line for text in _strings(frame) for line in self._lines(text)]
-        return [_Hit(frame.kind, text) for text in lines]
-
-    def _may_match(self, data: bytes) -> bool:
-        if self._needle in (data.lower() if self._ignore_case else data):
-            return True
-        # A letter may be written as \u0041, and the Kelvin sign and Turkish letters fold to ASCII ones.
-        return b"\\u00" in data or (self._ignore_case and (b"\\u" in data or not data.isascii()))
-
-    def _lines(self, text: str) -> Iterator[str]:
-        """Each line with a match, cut down to the text around it."""
-        position = 0
-        while position <= len(text) and (match := self._pattern.search(text, position)):
-            start = text.rfind("\n", 0, match.start()) + 1
-            end = text.find("\n", match.end())
-            end = len(text) if end < 0 else end
-            left, right = max(start, match.start() - _EXCERPT_MARGIN), min(end, match.end() + _EXCERPT_MARGIN)
-            yield ("..." if left > start else "") + text[left:right].strip() + ("..." if right < end else "")
-            position = end + 1
-
-
-def _strings(frame: Frame, *, keys: bool = True) -> Iterator[str]:
-    """The texts and numbers in a JSON payload, without their escapes."""
-    try:
-        pending = [frame.json()]
-    except (ValueError, RecursionError):
-        return
-    while pending:
-        value = pending.pop()
-        if isinstance(value, str):
-            yield value
-        elif type(value) in (int, float):
-            yield str(value)
-        elif isinstance(value, dict):
-            pending += reversed([part for pair in value.items() for part in pair[not keys :]])
-        elif isinstance(value, list):
-            pending += reversed(value)
+from tapehead.query import Hit, grep
 
 
 @click.command("grep")
@@ -115,7 +39,10 @@ def command(
     Example:
       tapehead grep -i 'rate limit' history/
     """
-    search = _Search(pattern, fixed=fixed, ignore_case=ignore_case, raw=raw)
+    try:
+        re.compile("" if fixed else pattern)
+    except (re.error, OverflowError) as error:
+        raise click.UsageError(f"PATTERN is not a regular expression ({error}). -F takes it as text.") from None
     outcome = errors.Outcome()
     found = options.find_tapes(paths, outcome)
     several = found != [paths[0]]
@@ -124,8 +51,9 @@ def command(
         for path in found:
             prefix = f"{output.escape(path)}:" if several else ""
             with outcome.reading(path, named=path in paths), tapehead.open(path) as tape:
-                frames = tape.replay(on_damage=outcome.report, **filters)
-                matches = ((frame, hits) for frame in frames if (hits := search.hits(tape, frame)))
+                matches = grep(
+                    tape, pattern, fixed=fixed, ignore_case=ignore_case, raw=raw, on_damage=outcome.report, **filters
+                )
                 if names or count:
                     total = int(next(matches, None) is not None) if names else sum(1 for _ in matches)
                     _print_total(path, prefix, total, names=names, as_json=as_json)
@@ -137,7 +65,7 @@ def command(
     return outcome.status or (errors.FINE if matched else errors.ERROR)
 
 
-def _print_matches(path: str, prefix: str, matches: Iterator[tuple[Frame, list[_Hit]]], as_json: bool) -> int:
+def _print_matches(path: str, prefix: str, matches: Iterator[tuple[Frame, list[Hit]]], as_json: bool) -> int:
     total = 0
     for frame, hits in matches:
         total += 1

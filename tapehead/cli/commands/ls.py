@@ -1,17 +1,9 @@
-from typing import Any, NamedTuple
-
 import click
 
-import tapehead
-from tapehead.cli import ends, errors, options, output, parallel
+from tapehead import NotATapeError
+from tapehead.cli import errors, options, output
 from tapehead.engine import find_tapes
-
-
-class _Entry(NamedTuple):
-    facts: dict[str, Any] | None
-    warning: str | None = None
-    status: int = errors.FINE
-    junk: bool = False
+from tapehead.query import list_tapes
 
 
 @click.command("ls")
@@ -33,34 +25,21 @@ def command(paths: tuple[str, ...], as_json: bool) -> int:
     named = set(paths)
     rows = []
     with output.progress("Listing", len(found), prints=as_json) as advance:
-        for path, entry in zip(found, parallel.each(_look, found, whole=False), strict=True):
-            if entry.warning:
-                output.warn(entry.warning)
-            outcome.add(errors.FINE if entry.junk and path not in named else entry.status)
-            if entry.facts and as_json:
-                output.json_line(entry.facts)
-            elif facts := entry.facts:
-                size, last = output.size(facts["size"]), output.clock(facts["last_time"])
-                rows.append((f"{facts['frames']:,}", size, last, facts["state"], path))
+        for path, tape, error in list_tapes(found, processes=True):
+            if error:
+                status = errors.report(error, path)
+                outcome.add(errors.FINE if isinstance(error, NotATapeError) and path not in named else status)
+            elif tape and tape.torn:
+                outcome.add(errors.warn_torn(path, tape.torn))
+            if tape and as_json:
+                output.json_line(tape.to_json())
+            elif tape:
+                rows.append(
+                    (f"{tape.frames:,}", output.size(tape.size), output.clock(tape.last_time), tape.state, path)
+                )
             advance(1)
     if rows:
         output.table(("frames", "size", "last frame", "state", "path"), rows, right=("frames", "size"))
     elif not found:
         output.note(f"No *.tape files under {', '.join(paths) or 'this folder'}.")
     return outcome.status
-
-
-def _look(path: str) -> _Entry:
-    try:
-        with tapehead.open(path) as tape:
-            facts = ends.facts(path, tape) | {"last_time": None}
-            try:
-                facts["last_time"] = tape[-1].time if len(tape) else None
-            except tapehead.DamagedTapeError as error:
-                return _Entry(facts | {"state": "damaged"}, str(error), errors.DAMAGED)
-            if tape.torn is None:
-                return _Entry(facts)
-            return _Entry(facts, f"{path}: {errors.describe_torn(tape.torn)}. {errors.recover_hint(path)}", errors.TORN)
-    except (tapehead.TapeError, OSError) as error:
-        junk = isinstance(error, tapehead.NotATapeError)
-        return _Entry(None, errors.describe(error, path), errors.status_of(error), junk)

@@ -7,8 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-from tapehead.cli import output, signals
-from tapehead.cli.errors import Failure
+from tapehead import TapeError
 from tapehead.engine import is_url
 
 Result = TypeVar("Result")
@@ -16,20 +15,24 @@ Result = TypeVar("Result")
 # Below both of these, starting processes costs more than it saves.
 _MANY_TAPES = 200
 _MANY_BYTES = 32 << 20
-_REMOTE_THREADS = 16
+REMOTE_THREADS = 16
 
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def each(job: Callable[[str], Result], paths: list[str], *, whole: bool) -> Iterator[Result]:
-    """The results in order. `whole` says that the job reads all of a tape, so that size counts."""
+def each(job: Callable[[str], Result], paths: list[str], *, whole: bool, processes: bool) -> Iterator[Result]:
+    """The results in order. `whole` says that the job reads all of a tape, so that size counts.
+
+    Processes are started only on request, since forking is not safe in every program.
+    """
     if len(paths) > 1 and any(map(is_url, paths)):
         return _in_threads(job, paths)
-    if min(len(paths), cores()) > 1 and (len(paths) >= _MANY_TAPES or (whole and _size(paths) >= _MANY_BYTES)):
-        return _in_processes(job, paths)
-    return map(job, paths)
+    if not processes or min(len(paths), cores()) < 2:
+        return map(job, paths)
+    is_much = len(paths) >= _MANY_TAPES or (whole and _size(paths) >= _MANY_BYTES)
+    return _in_processes(job, paths) if is_much else map(job, paths)
 
 
 def _size(paths: list[str]) -> int:
@@ -40,7 +43,7 @@ def _in_threads(job: Callable[[str], Result], paths: list[str]) -> Iterator[Resu
     """A remote tape's time goes to waiting, and fsspec's connections do not survive a fork."""
     from concurrent.futures import ThreadPoolExecutor
 
-    with ThreadPoolExecutor(_REMOTE_THREADS) as pool:
+    with ThreadPoolExecutor(REMOTE_THREADS) as pool:
         yield from pool.map(job, paths)
 
 
@@ -51,7 +54,6 @@ def _in_processes(job: Callable[[str], Result], paths: list[str]) -> Iterator[Re
 
     workers = min(cores(), len(paths))
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-    output.flush()
     try:
         pool = ProcessPoolExecutor(workers, context, _start_worker)
     except (OSError, NotImplementedError):  # some containers have no semaphores
@@ -60,7 +62,7 @@ def _in_processes(job: Callable[[str], Result], paths: list[str]) -> Iterator[Re
     try:
         yield from pool.map(job, paths, chunksize=max(1, min(64, len(paths) // (workers * 16))))
     except BrokenProcessPool:
-        raise Failure("a worker process was killed. Run the command again.") from None
+        raise TapeError("a worker process was killed. Run the command again.") from None
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -74,7 +76,7 @@ def _start_worker() -> None:
             parent.join()
         os._exit(1)
 
-    for number in (signal.SIGINT, *signals.STOPPING):
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, signal.SIG_DFL)
     threading.Thread(target=outlive, daemon=True).start()

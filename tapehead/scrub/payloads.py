@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 
 from tapehead.format import jsontext
 from tapehead.scrub import secrets
-from tapehead.scrub._escapes import Layer
-from tapehead.scrub._finder import Finder
+from tapehead.scrub.escapes import Layer
+from tapehead.scrub.finder import Finder
 from tapehead.scrub.secrets import Found
 
 _MARKER = secrets.MARKER.encode()

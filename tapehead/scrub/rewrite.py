@@ -9,9 +9,9 @@ import msgspec
 from tapehead import Frame, Reader
 from tapehead.engine import LockedTape, disk, frames_for_copy, local_name
 from tapehead.format import jsontext
-from tapehead.scrub._dropped import Dropped, WouldDropError
-from tapehead.scrub._finder import Finder
-from tapehead.scrub._payloads import Cleaner, hidden_parts
+from tapehead.scrub.dropped import Dropped, WouldDropError
+from tapehead.scrub.finder import Finder
+from tapehead.scrub.payloads import Cleaner, hidden_parts
 
 _LABEL_KIND = "tape.label"
 _PROGRESS_FRAMES = 64

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from urllib.parse import quote, unquote_to_bytes
 
 from tapehead.scrub import secrets
-from tapehead.scrub._escapes import Layer, layers
+from tapehead.scrub.escapes import Layer, layers
 from tapehead.scrub.secrets import Found
 
 GIVEN = "given"

@@ -1,15 +1,15 @@
 """Measures replay and append on the user's own tape and disk."""
 
 import os
-import statistics
-import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
-from tapehead import Reader, Writer, verify
-from tapehead.engine import DURABILITIES
+import msgspec
+
+from tapehead import Reader, TapeError, Writer, verify
+from tapehead.engine import DURABILITIES, StrPath, is_url
 from tapehead.format import jsontext
 
 # So that the slowest durability takes about a second.
@@ -18,14 +18,40 @@ _SAMPLE_SIZE_MAX = 32 * 1024 * 1024
 _ROUNDS_MAX, _SECONDS_ENOUGH = 5, 1.0
 
 
-class Rate(NamedTuple):
+class Rate(msgspec.Struct):
     operation: str
     frames: int
     bytes: int
     seconds: float
 
+    def to_json(self) -> dict[str, Any]:
+        speeds = {"frames_per_second": self.frames / self.seconds, "bytes_per_second": self.bytes / self.seconds}
+        return msgspec.structs.asdict(self) | speeds
 
-def replay_rates(path: str) -> Iterator[Rate]:
+
+def measure(path: StrPath | None = None, folder: StrPath | None = None) -> list[Rate]:
+    """Time reading a tape, and appending its payloads to scratch tapes. Without a tape, records are made up.
+
+    The scratch tapes go under `folder`: by default the tape's, or else the current one.
+    """
+    import tempfile
+
+    path = None if path is None else os.fspath(path)
+    sample = _made_up_sample() if path is None else _sample_of(path)
+    if not sample:
+        raise TapeError("the tape has no frames to measure.", path, hint="Leave it out to use made-up ones.")
+    folder = os.fspath(folder or (os.path.dirname(path) if path and not is_url(path) else "") or ".")
+    if not os.path.isdir(folder) or not os.access(folder, os.W_OK):
+        hint = "Name another folder with --dir (folder= in Python)."
+        raise TapeError("cannot write scratch tapes here.", folder, hint=hint)
+    with tempfile.TemporaryDirectory(prefix=".tapehead-", dir=folder) as scratch:
+        if path is None:
+            with Writer(path := os.path.join(scratch, "made-up.tape"), "x") as tape:
+                tape.extend(sample)
+        return [*_replay_rates(path), *_append_rates(sample, os.path.join(scratch, "bench.tape"))]
+
+
+def _replay_rates(path: str) -> Iterator[Rate]:
     """After a first pass, which warms the page cache as far as it goes."""
 
     def read(method: Callable[[Reader], Iterable[object]]) -> None:
@@ -42,24 +68,21 @@ def replay_rates(path: str) -> Iterator[Rate]:
     yield Rate("verify", frames, size, _median(partial(verify, path)))
 
 
-def append_rates(payloads: list[bytes], folder: str) -> Iterator[Rate]:
-    """To scratch tapes in `folder`, with the default options. Each run ends synced."""
+def _append_rates(payloads: list[bytes], path: str) -> Iterator[Rate]:
+    """To a scratch tape at `path`, with the default options. Each run ends synced."""
 
     def write(sample: list[bytes], durability: Any) -> None:
-        with (
-            tempfile.TemporaryDirectory(prefix=".tapehead-", dir=folder) as scratch,
-            Writer(os.path.join(scratch, "bench.tape"), "x", durability=durability) as tape,
-        ):
+        with Writer(path, "x", durability=durability) as tape:
             for data in sample:
                 tape.append(data)
 
     for durability in DURABILITIES:
         sample = payloads[: _SAMPLE_FRAMES_MAX[durability]]
-        seconds = _median(partial(write, sample, durability))
+        seconds = _median(partial(write, sample, durability), tidy=partial(os.remove, path))
         yield Rate(f"append, {durability}", len(sample), sum(map(len, sample)), seconds)
 
 
-def sample_of(path: str) -> list[bytes]:
+def _sample_of(path: str) -> list[bytes]:
     """The tape's first payloads."""
     sample: list[bytes] = []
     size = 0
@@ -71,17 +94,21 @@ def sample_of(path: str) -> list[bytes]:
     return sample
 
 
-def made_up_sample() -> list[bytes]:
+def _made_up_sample() -> list[bytes]:
     """Small JSON records, for a user with no tape yet."""
     text = "The build passed after {} tests, and the result went back to the model."
     count = _SAMPLE_FRAMES_MAX["buffered"]
     return [jsontext.dumps({"step": i, "role": "tool", "text": text.format(i * 7919 % 10007)}) for i in range(count)]
 
 
-def _median(work: Callable[[], object]) -> float:
+def _median(work: Callable[[], object], tidy: Callable[[], object] = lambda: None) -> float:
+    """The median seconds of a few rounds of `work`. `tidy` follows each, and is not timed."""
+    import statistics
+
     times: list[float] = []
     while len(times) < _ROUNDS_MAX and sum(times) < _SECONDS_ENOUGH:
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)
+        tidy()
     return statistics.median(times)
