@@ -11,7 +11,7 @@ from tapehead import DamagedTapeError, NotATapeError, Reader, Store, Writer
 from tapehead.adapters import threads
 from tapehead.adapters.states import S, states
 from tapehead.adapters.writers import Slot, writers
-from tapehead.engine import StrPath, checked
+from tapehead.engine import StrPath, checked, disk
 
 Durability = Literal["flush", "sync"]
 LOCK_TIMEOUT = 30.0
@@ -27,7 +27,7 @@ class Tapes:
             raise ValueError(f'durability must be "flush" or "sync", not {durability!r}')
         checked({"lock_timeout": lock_timeout})
         # Two spellings of one folder would queue for each other's locks.
-        self.store = Store(os.path.realpath(Store(root).root))
+        self.store = Store(disk.real_path(Store(root).root))
         self._durability = durability
         self._lock_timeout = lock_timeout
 

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 
 from tapehead import Bookmark, Writer, WriterFailedError
+from tapehead.engine import disk
 
 WRITERS_MAX = 32
 IDLE_SECONDS = 0.25
@@ -54,7 +55,9 @@ class Slot:
         """A tape that has only grown holds the bookmark too, but a writer cannot go on after another's bytes."""
         try:
             return (
-                self.bookmark is not None and writer.holds(self.bookmark) and os.path.getsize(self.path) == writer.size
+                self.bookmark is not None
+                and writer.holds(self.bookmark)
+                and disk.status_of(self.path).st_size == writer.size
             )
         except FileNotFoundError:
             return False
@@ -139,7 +142,7 @@ class Writers:
             slot.close()
         except WriterFailedError as error:
             # Log, not raise: the calls that wrote have returned, and this thread only needs the slot.
-            if os.path.exists(slot.path):
+            if disk.exists(slot.path):
                 logging.getLogger("tapehead").error("%s", error)
         finally:
             self._give_back(slot)

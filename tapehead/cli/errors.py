@@ -56,7 +56,7 @@ def describe(error: BaseException, path: str | None = None) -> str:
     if isinstance(error, MemoryError | RecursionError):
         return (f"{path}: " if path else "") + (_NO_MEMORY if isinstance(error, MemoryError) else _TOO_DEEP)
     if isinstance(error, tapehead.TapeLockedError):
-        return str(error).replace("pass lock_timeout", "pass --wait SECONDS")
+        return f"{error.path}: {error.problem}. Wait for it to finish, or pass --wait SECONDS to queue."
     if isinstance(error, tapehead.TapeError) or not isinstance(error, OSError):
         return str(error)
     code = error.errno or _CODE_OF_CLASS.get(type(error), 0)  # remote file systems set no number

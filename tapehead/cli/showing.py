@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from tapehead import Frame, Reader
 from tapehead.cli import output
-from tapehead.format import jsontext
+from tapehead.query import is_conversation, item_text, item_title
 
 if TYPE_CHECKING:
     from tapehead.session import Item
 
 _HEX_BYTES_SHOWN = 32
 _CALLS_REMEMBERED = 1000
-_TITLES = {"tools": "tools", "restart": "new run", "rewind": "rewound", "replace": "replaced"}
 
 
 def print_json(frame: Frame, **more: object) -> None:
@@ -38,46 +37,10 @@ def frame_line(frame: Frame) -> str:
     return f"{frame.seq:>6}  {output.clock(frame.time)}  {output.escape(frame.kind)}  {text}"
 
 
-def is_conversation(frame: Frame) -> bool:
-    """A program's own kind may start as a session's do. Other tapes are spared loading that layer."""
-    kind = frame.kind
-    if not kind.startswith(("session.", "import.")) or kind.startswith("import.jsonl"):
-        return False
-    from tapehead.session import session_kinds
-
-    return kind in session_kinds()
-
-
 def items_of(tape: Reader, frame: Frame) -> list[Item]:
     from tapehead.session import describe
 
     return describe(tape, frame)
-
-
-def item_text(item: Item) -> str:
-    if item.type != "call":
-        return item.text or ""
-    arguments = item.arguments
-    if not isinstance(arguments, dict):
-        return arguments if isinstance(arguments, str) else _value_text(arguments)
-    return "\n".join(f"{name}: {_value_text(value)}" for name, value in arguments.items())
-
-
-def _value_text(value: object) -> str:
-    if isinstance(value, str):
-        return value.replace("\n", "\n  ")
-    return jsontext.dumps_parsed(value).decode()
-
-
-def item_title(item: Item, name: str | None = None) -> str:
-    name = item.name or name
-    if item.type == "call":
-        return f"call {name}"
-    if item.type == "result":
-        return ("error" if item.error else "result") + (f" of {name}" if name else "")
-    if item.type == "message":
-        return item.role or "message"
-    return _TITLES.get(item.type, item.type)
 
 
 class Printer:

@@ -1,3 +1,3 @@
-from tapehead.scrub.secrets import MARKER, mask
+from tapehead.scrub import MARKER, mask
 
 __all__ = ["MARKER", "mask"]

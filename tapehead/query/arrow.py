@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import tapehead
 from tapehead import DamagedTapeError, NotATapeError, Reader, Torn
-from tapehead.engine import Columns, Kinds, OnDamage, StrPath, Time, find_tapes, is_url, replacing, select
+from tapehead.engine import Columns, Kinds, OnDamage, StrPath, Time, disk, find_tapes, is_url, replacing, select
 from tapehead.extras import require
 from tapehead.query.parallel import REMOTE_THREADS
 
@@ -136,7 +136,7 @@ class Scan:
         rows = 0
         with (
             replacing(os.fspath(out)) as name,
-            open(name, "wb") as file,
+            disk.open_file(name, "wb") as file,
             parquet.ParquetWriter(file, SCHEMA, **options) as writer,
         ):
             for group in grouped(self.batches(), _ROW_GROUP_SIZE):
@@ -166,7 +166,7 @@ class Scan:
         except NotATapeError as error:
             if self._wanted.on_damage is None:
                 raise
-            self._damaged(DamagedTapeError(str(error).removeprefix(f"{error.path}: "), error.path))
+            self._damaged(DamagedTapeError(error.problem, error.path, hint=error.hint))
         return None
 
     def _damaged(self, error: DamagedTapeError) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from tapehead import TapeError
-from tapehead.engine import is_url
+from tapehead.engine import disk, is_url
 
 Result = TypeVar("Result")
 
@@ -36,7 +36,7 @@ def each(job: Callable[[str], Result], paths: list[str], *, whole: bool, process
 
 
 def _size(paths: list[str]) -> int:
-    return sum(os.path.getsize(path) for path in paths if os.path.isfile(path))
+    return sum(map(disk.size_of, paths))
 
 
 def _in_threads(job: Callable[[str], Result], paths: list[str]) -> Iterator[Result]:
@@ -62,7 +62,7 @@ def _in_processes(job: Callable[[str], Result], paths: list[str]) -> Iterator[Re
     try:
         yield from pool.map(job, paths, chunksize=max(1, min(64, len(paths) // (workers * 16))))
     except BrokenProcessPool:
-        raise TapeError("a worker process was killed. Run the command again.") from None
+        raise TapeError("a worker process was killed", hint="Try again.") from None
     finally:
         pool.shutdown(cancel_futures=True)
 

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from tapehead import Frame, Reader
+from tapehead.query.turns import is_conversation, item_text, item_title
 
 _EXCERPT_MARGIN = 120  # characters on each side of a match
 # JSON writers leave these characters as they are, so a frame without the bytes cannot hold the text.
@@ -45,11 +46,11 @@ class _Search:
         """Matches in the frame's part of the conversation, or else in the rest of it."""
         if not self._may_match(frame.data):
             return []
-        if not self._raw and showing.is_conversation(frame):
+        if not self._raw and is_conversation(frame):
+            from tapehead.session import describe  # slow to load, and other tapes do not need it
+
             found = [
-                Hit(showing.item_title(item), text)
-                for item in showing.items_of(tape, frame)
-                for text in self._lines(showing.item_text(item))
+                Hit(item_title(item), text) for item in describe(tape, frame) for text in self._lines(item_text(item))
             ]
             if found:
                 return found

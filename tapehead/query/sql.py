@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import tempfile
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from itertools import islice
@@ -13,7 +12,7 @@ import msgspec
 
 from tapehead import TapeError, Torn
 from tapehead._scan import ffi, lib
-from tapehead.engine import Kinds, OnDamage, Time
+from tapehead.engine import Kinds, OnDamage, Time, disk
 from tapehead.extras import require
 from tapehead.format import jsontext
 
@@ -114,7 +113,7 @@ def run(
     scan = Scan([Part(path) for path in tapes_in(paths)], Wanted.of(**filters))
     scan.on_tape = on_tape
     with (
-        tempfile.TemporaryDirectory(prefix="tapehead-") as spill,
+        disk.temporary_folder("tapehead-") as spill,
         _connect_to(scan) as connection,
         ThreadPoolExecutor(1) as pool,  # on this thread, DuckDB would ignore Ctrl-C or turn it into its own error
     ):

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from tapehead import Reader, TapeError, Writer, verify
-from tapehead.engine import DURABILITIES, StrPath, is_url
+from tapehead.engine import DURABILITIES, StrPath, disk, is_url
 from tapehead.format import jsontext
 
 # So that the slowest durability takes about a second.
@@ -34,17 +34,15 @@ def measure(path: StrPath | None = None, folder: StrPath | None = None) -> list[
 
     The scratch tapes go under `folder`: by default the tape's, or else the current one.
     """
-    import tempfile
-
     path = None if path is None else os.fspath(path)
     sample = _made_up_sample() if path is None else _sample_of(path)
     if not sample:
-        raise TapeError("the tape has no frames to measure.", path, hint="Leave it out to use made-up ones.")
+        raise TapeError("the tape has no frames to measure", path, hint="Leave it out to use made-up ones.")
     folder = os.fspath(folder or (os.path.dirname(path) if path and not is_url(path) else "") or ".")
-    if not os.path.isdir(folder) or not os.access(folder, os.W_OK):
+    if not disk.is_folder(folder) or not disk.can_write(folder):
         hint = "Name another folder with --dir (folder= in Python)."
-        raise TapeError("cannot write scratch tapes here.", folder, hint=hint)
-    with tempfile.TemporaryDirectory(prefix=".tapehead-", dir=folder) as scratch:
+        raise TapeError("cannot write scratch tapes here", folder, hint=hint)
+    with disk.temporary_folder(".tapehead-", folder) as scratch:
         if path is None:
             with Writer(path := os.path.join(scratch, "made-up.tape"), "x") as tape:
                 tape.extend(sample)
@@ -78,7 +76,7 @@ def _append_rates(payloads: list[bytes], path: str) -> Iterator[Rate]:
 
     for durability in DURABILITIES:
         sample = payloads[: _SAMPLE_FRAMES_MAX[durability]]
-        seconds = _median(partial(write, sample, durability), tidy=partial(os.remove, path))
+        seconds = _median(partial(write, sample, durability), tidy=partial(disk.remove, path))
         yield Rate(f"append, {durability}", len(sample), sum(map(len, sample)), seconds)
 
 

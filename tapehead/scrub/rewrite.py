@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from tapehead import Frame, Reader
-from tapehead.engine import LockedTape, disk, frames_for_copy, local_name
+from tapehead.engine import LockedTape, disk, frames_for_copy, local_name, purge
 from tapehead.format import jsontext
 from tapehead.scrub.dropped import Dropped, WouldDropError
 from tapehead.scrub.finder import Finder
@@ -41,6 +41,10 @@ class Scrubbed(msgspec.Struct):
     """The offsets at which other tapes start in those bytes."""
     refusal: str | None = None
     """After a dry run, why the real one would raise WouldDropError."""
+    indexes: list[str] = []
+    """The folders of the search indexes that were deleted."""
+    other_links: int = 0
+    """The hard links under which the old tape is still there."""
 
     def to_json(self) -> dict[str, Any]:
         return msgspec.structs.asdict(self)
@@ -60,6 +64,7 @@ def scrub(
 
     The new tape has a new id and the same frame numbers. A tape with nothing to remove is left alone.
     Voids and a torn tail are dropped, but only with `drop_voids` if they hold whole frames or another tape.
+    The search index of a store that holds the tape is deleted, since it has copies of the text.
     `on_progress` gets the share of the work that was done since its last call.
     """
     if isinstance(secrets, str | bytes):
@@ -80,7 +85,9 @@ def scrub(
             job.result.refusal = refusal
         elif job.has_work():
             job.rewrite(tape)
-        return job.result
+    if not dry_run:  # also when nothing changed: an earlier run may have been killed right after its swap
+        job.result.indexes = [str(folder) for folder in purge(name)]
+    return job.result
 
 
 class _Job:
@@ -116,10 +123,11 @@ class _Job:
 
     def rewrite(self, tape: LockedTape) -> None:
         meta = jsontext.loads(Cleaner(self._finder).payload(self._label, _LABEL_KIND, detect=self._detect))
+        links = disk.status_of(tape.path).st_nlink
         with tape.replacement(meta=meta) as writer:
             for _, frame in self.cleaned():
                 writer.copy_frame(frame)
-        self.result.rewritten = True
+        self.result.rewritten, self.result.other_links = True, links - 1
 
     def _learn(self) -> set[int]:
         """Detect first, so that a password is also taken out of the frames before the one that names it."""

@@ -9,7 +9,9 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
 
-MARKER = "[secret removed by tapehead scrub]"
+from tapehead.format import SCRUB_MARKER
+
+MARKER = SCRUB_MARKER
 
 
 class Found(NamedTuple):

@@ -1,5 +1,6 @@
 """JSONL files and agents' transcripts, onto tapes and back. docs/importing.md is the manual."""
 
+from tapehead.transcripts.appending import append_lines
 from tapehead.transcripts.errors import SourceError
 from tapehead.transcripts.exporting import export
 from tapehead.transcripts.formats import (
@@ -29,10 +30,8 @@ from tapehead.transcripts.parts import (
 from tapehead.transcripts.reading import dialect_of, format_at, read, session_of
 from tapehead.transcripts.records import as_dict, as_text, records
 from tapehead.transcripts.stores import find_sources, import_into, is_other_json
-from tapehead.transcripts.stream import BLOCK_SIZE, split_lines
 
 __all__ = [
-    "BLOCK_SIZE",
     "COMPACTION_KINDS",
     "FORMATS",
     "KINDS",
@@ -50,6 +49,7 @@ __all__ = [
     "SessionInfo",
     "SourceError",
     "Usage",
+    "append_lines",
     "as_dict",
     "as_text",
     "dialect_of",
@@ -66,5 +66,4 @@ __all__ = [
     "register",
     "session_of",
     "skip_damage",
-    "split_lines",
 ]

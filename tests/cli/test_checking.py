@@ -1,11 +1,9 @@
 """verify, recover and salvage."""
 
-import os
 import shutil
 from pathlib import Path
 
 import tapehead
-from tapehead.query import parallel
 from tests.cli.conftest import damaged, record, spawn, torn
 
 

@@ -143,6 +143,20 @@ def test_a_memory_store_loses_it_from_tapes_and_index(cli, tmp_path):
     assert [MARKER in item.text for item in Memory(store).recall("staging door", semantic=False)] == [True, True]
 
 
+def test_a_python_caller_leaves_no_secret_in_the_index(tmp_path):
+    secret = "zanzibarquux"
+    with Session(tmp_path / "run.tape", dialect="openai") as session:
+        session.add({"role": "user", "content": f"open the staging door with {secret}"})
+    assert Memory(tmp_path).recall(secret, semantic=False)
+
+    def holders():
+        return [path for path in tmp_path.rglob("*") if path.is_file() and secret.encode() in path.read_bytes()]
+
+    assert (scrub(tmp_path / "run.tape", [secret], dry_run=True).indexes, bool(holders())) == ([], True)
+    result = scrub(tmp_path / "run.tape", [secret])
+    assert (holders(), len(result.indexes)) == ([], 1)
+
+
 @pytest.mark.parametrize("package", DRIVERS)
 def test_an_adapter_that_is_running_goes_on_from_the_cleaned_tape(cli, tmp_path, package):
     pytest.importorskip(package)

@@ -1,6 +1,3 @@
-import os
-from functools import partial
-
 import click
 
 import tapehead

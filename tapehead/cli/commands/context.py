@@ -6,6 +6,7 @@ from tapehead.cli import errors, options, output, showing
 from tapehead.cli.sessions import call_json, open_session
 from tapehead.format import jsontext
 from tapehead.messages import text_of, tool_name
+from tapehead.query import item_text, item_title
 from tapehead.session import Context, describe_message
 
 
@@ -53,6 +54,6 @@ def _turns(context: Context) -> Iterator[tuple[str, str]]:
         for item in describe_message(context.dialect or "", message):
             if item.type == "call":
                 names[item.call_id] = item.name
-            title = showing.item_title(item, names.get(item.call_id))
+            title = item_title(item, names.get(item.call_id))
             call = f" ({item.call_id})" if item.call_id else ""
-            yield f"[{'stand-in' if seq is None else seq}] {title}{call}", showing.item_text(item)
+            yield f"[{'stand-in' if seq is None else seq}] {title}{call}", item_text(item)

@@ -1,16 +1,11 @@
-import codecs
-import os
 import shlex
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import click
 
 import tapehead
 from tapehead.cli import errors, options, output
-from tapehead.memory import purge
-from tapehead.scrub import Scrubbed, SecretError, scrub
-
-_SECRET_FILE_SIZE_MAX = 1024 * 1024
+from tapehead.scrub import Scrubbed, SecretError, read_secrets, scrub
 
 
 @click.command("scrub")
@@ -23,15 +18,7 @@ _SECRET_FILE_SIZE_MAX = 1024 * 1024
 @click.option("--drop-voids", is_flag=True, help="Drop voids and a torn tail even if they hold whole frames or a tape.")
 @options.wait
 @options.as_json
-def command(
-    paths: tuple[str, ...],
-    file: BinaryIO | None,
-    detect: bool,
-    dry_run: bool,
-    drop_voids: bool,
-    wait: float,
-    as_json: bool,
-) -> int:
+def command(paths: tuple[str, ...], file: BinaryIO | None, wait: float, as_json: bool, **flags: Any) -> int:
     """Take secrets out of tapes, or out of every *.tape under a folder.
 
     Each tape is replaced by one with a new id, the same frame numbers, and a marker where a value was.
@@ -43,23 +30,30 @@ def command(
       tapehead scrub run.tape --detect --dry-run
       tapehead scrub run.tape --secret-file leaked.txt
     """
-    if file is None and not detect:
+    if file is None and not flags["detect"]:
         raise click.UsageError("Say what to remove: --secret-file FILE, --detect, or both.")
-    given = {} if file is None else _read_secrets(file)
+    given = {} if file is None else read_secrets(file)
     lines, outcome, results = list(given), errors.Outcome(), []
     for path in options.find_tapes(paths):
         with outcome.reading(path, named=path in paths):
             try:
-                result = _scrub(path, list(given.values()), detect, dry_run, drop_voids, wait)
+                with output.progress(path, 1) as advance:
+                    result = scrub(path, given.values(), lock_timeout=wait, on_progress=advance, **flags)
             except SecretError as error:
                 raise errors.Failure(f"line {lines[error.position]} of the secret file {error.reason}.") from None
+            except tapehead.DamagedTapeError:
+                output.warn(f"{path}: not scrubbed. Salvage it, scrub the copy, and remove {shlex.quote(path)}.")
+                raise
             results.append(result)
-            # Also when nothing changed: an earlier run may have been killed right after its swap.
-            indexes = [] if dry_run else [str(folder) for folder in purge(path)]
+            if result.refusal:
+                output.warn(f"{path}: without --dry-run this is refused, because {result.refusal}")
+            if result.other_links:
+                links = output.plural(result.other_links, "other hard link")
+                output.warn(f"{path}: the old tape is still there under {links}.")
             if as_json:
-                output.json_line({**result.to_json(), "dry_run": dry_run, "indexes": indexes})
+                output.json_line(result.to_json() | {"dry_run": flags["dry_run"]})
             else:
-                _describe(result, dry_run, indexes)
+                _describe(result, flags["dry_run"])
     if results:
         for position in sorted(set.intersection(*(set(result.absent) for result in results))):
             output.warn(f"the value on line {lines[position]} of the secret file is in no frame.")
@@ -69,45 +63,7 @@ def command(
     return outcome.status
 
 
-def _read_secrets(file: BinaryIO) -> dict[int, bytes]:
-    """By line number."""
-    data = file.read(_SECRET_FILE_SIZE_MAX + 1)
-    if len(data) > _SECRET_FILE_SIZE_MAX:
-        raise errors.Failure("the secret file is over 1 MiB. It should hold only the values, one on each line.")
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = data.decode("utf-16" if is_utf16 else "utf-8-sig", "replace")
-    if "\0" in text or "\ufffd" in text:
-        raise errors.Failure("the secret file is not text in UTF-8. Save it so, with a value on each line.")
-    lines = (line.strip() for line in text.encode().splitlines())
-    if not (given := {number: line for number, line in enumerate(lines, 1) if line}):
-        raise errors.Failure("the secret file is empty. Put a value on each line.")
-    return given
-
-
-def _scrub(path: str, given: list[bytes], detect: bool, dry_run: bool, drop_voids: bool, wait: float) -> Scrubbed:
-    links = os.stat(path).st_nlink if os.path.exists(path) else 1
-    try:
-        with output.progress(path, 1) as advance:
-            result = scrub(
-                path,
-                given,
-                detect=detect,
-                dry_run=dry_run,
-                drop_voids=drop_voids,
-                lock_timeout=wait,
-                on_progress=advance,
-            )
-    except tapehead.DamagedTapeError:
-        output.warn(f"{path}: not scrubbed. Salvage it, scrub the copy, and remove {shlex.quote(path)}.")
-        raise
-    if result.refusal:
-        output.warn(f"{path}: without --dry-run this is refused, because {result.refusal}")
-    if result.rewritten and links > 1:
-        output.warn(f"{path}: the old tape is still there under {output.plural(links - 1, 'other hard link')}.")
-    return result
-
-
-def _describe(result: Scrubbed, dry_run: bool, indexes: list[str]) -> None:
+def _describe(result: Scrubbed, dry_run: bool) -> None:
     removed, dropped = ("would remove", "would drop") if dry_run else ("removed", "dropped")
     if result.removed:
         rules = ", ".join(f"{rule} {count:,}" for rule, count in result.rules.items())
@@ -126,5 +82,5 @@ def _describe(result: Scrubbed, dry_run: bool, indexes: list[str]) -> None:
         output.line(f"  {dropped} another tape at byte {offset}")
     if result.spared:
         output.line(f"  left {result.spared:,} in signatures, ciphertext, images, field names or numbers")
-    for folder in indexes:
+    for folder in result.indexes:
         output.line(f"  deleted the search index in {folder}, which the next recall rebuilds")
