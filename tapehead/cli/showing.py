@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from tapehead import Frame, Reader
@@ -10,10 +11,9 @@ from tapehead.cli import output
 from tapehead.query import is_conversation, item_text, item_title
 
 if TYPE_CHECKING:
-    from tapehead.session import Item
+    from tapehead.session import History, Item
 
 _HEX_BYTES_SHOWN = 32
-_CALLS_REMEMBERED = 1000
 
 
 def print_json(frame: Frame, **more: object) -> None:
@@ -50,7 +50,12 @@ class Printer:
         self.shown = self.passed_over = 0
         self._tape, self._as_json, self._max_lines = tape, as_json, max_lines
         self._raw = raw or as_json
-        self._call_names: dict[str | None, str | None] = {}
+
+    @cached_property
+    def _history(self) -> History:
+        from tapehead.session import History
+
+        return History(self._tape, repeats=True)
 
     def shows(self, frame: Frame) -> bool:
         """A transcript's side records are no part of its conversation."""
@@ -61,21 +66,14 @@ class Printer:
             print_json(frame)
         elif self._raw or not is_conversation(frame):
             output.line(frame_line(frame))
-        elif items := items_of(self._tape, frame):
+        elif items := self._history.items(frame):
             for item in items:
-                output.line(self._turn(item))
+                heading = f"[{item.seq}] {output.clock(item.time)}  {item_title(item)}"
+                output.line(turn(heading, item_text(item), self._max_lines))
         else:
             self.passed_over += 1
             return
         self.shown += 1
-
-    def _turn(self, item: Item) -> str:
-        if item.type == "call":
-            self._call_names[item.call_id] = item.name
-            if len(self._call_names) > _CALLS_REMEMBERED:
-                del self._call_names[next(iter(self._call_names))]
-        title = item_title(item, self._call_names.pop(item.call_id, None) if item.type == "result" else None)
-        return turn(f"[{item.seq}] {output.clock(item.time)}  {title}", item_text(item), self._max_lines)
 
 
 def turn(heading: str, text: str, max_lines: int | None) -> str:

@@ -1,7 +1,7 @@
 """Messages as values, with no I/O: events, calls and their results, and the providers' dialects."""
 
+from tapehead.messages.all_calls import AllCalls, states_on_return
 from tapehead.messages.calls import (
-    PENDING,
     RUNNABLE,
     Call,
     CallTable,
@@ -9,11 +9,9 @@ from tapehead.messages.calls import (
     closed,
     detach,
     encode_states,
-    is_answered,
 )
 from tapehead.messages.context import Context, Conversation, parse, substitute
-from tapehead.messages.dialects import DIALECTS
-from tapehead.messages.dialects.base import NOTHING, Dialect, Found, Malformed, check_content, text_of, tool_name
+from tapehead.messages.dialects import DIALECTS, Dialect, Found, Malformed, check_content, text_of, tool_name
 from tapehead.messages.events import (
     Aborted,
     CallKey,
@@ -34,11 +32,10 @@ from tapehead.messages.values import SCRUB_MARKER, clean, encode, is_blank, json
 
 __all__ = [
     "DIALECTS",
-    "NOTHING",
-    "PENDING",
     "RUNNABLE",
     "SCRUB_MARKER",
     "Aborted",
+    "AllCalls",
     "Call",
     "CallKey",
     "CallState",
@@ -66,10 +63,10 @@ __all__ = [
     "detach",
     "encode",
     "encode_states",
-    "is_answered",
     "is_blank",
     "json_text",
     "parse",
+    "states_on_return",
     "substitute",
     "text_of",
     "tool_name",

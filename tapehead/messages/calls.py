@@ -75,15 +75,15 @@ class ToolResult(msgspec.Struct, eq=False, gc=False):
 
 
 class CallTable:
-    """The calls of the frames that it has been shown, in order."""
+    """Pairs the calls and results of the frames that it is given, in order, and keeps each call's state."""
 
     def __init__(self) -> None:
         self.by_key: dict[tuple[int, str, int], ToolCall] = {}
-        # Pending calls whose own frames are no longer in view.
+        # Pending calls whose own frames the table lacks, as after a compaction.
         self.strays: dict[CallKey, CallState] = {}
         self._by_id: dict[str, list[ToolCall]] = {}
-        self._early: dict[str, ToolResult] = {}
-        self._distrusted = True  # no call has come or changed since `distrust`, which runs for each lost frame
+        self._early: dict[str, ToolResult] = {}  # results that a transcript has before their calls
+        self._distrusted = True  # nothing has changed since `distrust`, so a long run of lost frames is cheap
 
     def note_calls(self, seq: int, event: Message, calls: Sequence[ToolCall]) -> None:
         for call in calls:
@@ -122,7 +122,7 @@ class CallTable:
         return max((key for key in self.strays if is_answered(key, result, named)), default=None)
 
     def newest_open(self, call_id: str, taken: Sequence[ToolCall] = ()) -> ToolCall | None:
-        """The open call that an id names: in the newest frame that has one, the first."""
+        """The call that a result with this id answers: the first open one in the newest frame that has any."""
         found = None
         for call in reversed(self._by_id.get(call_id, ())):
             if found is not None and call.seq != found.seq:

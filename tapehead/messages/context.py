@@ -1,7 +1,7 @@
 """The live context: what a tape's events add up to, and the request that it makes. No I/O."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any
@@ -11,8 +11,7 @@ from msgspec.structs import replace
 
 from tapehead.messages import events as ev
 from tapehead.messages.calls import PENDING, Call, CallTable, ToolCall
-from tapehead.messages.dialects import DIALECTS
-from tapehead.messages.dialects.base import ContextMessage, Dialect, Draft, Found, Malformed
+from tapehead.messages.dialects import DIALECTS, ContextMessage, Draft, Found, Malformed
 from tapehead.messages.events import Event, Json
 from tapehead.messages.values import clean
 
@@ -37,21 +36,19 @@ def parse(dialect: str, message: Any) -> Found | None:
         return None
 
 
-def _same(value: Any) -> Any:
-    return value
-
-
 class Conversation:
+    """The messages, settings and calls that are in force after the events that it has been given."""
+
     def __init__(self) -> None:
         self.dialect: str | None = None
         self.settings: dict[str, tuple[int, Any]] = {}  # `system` and `tools`, each with its frame
-        self.summary: list[ContextMessage] = []  # stands before the entries, although its frame is later
+        self.summary: list[ContextMessage] = []  # shown before the entries, although its frame is later
         self.entries: list[ContextMessage] = []
         self.replacements: dict[int, Json] = {}
         self.calls = CallTable()
-        self._response: str | None = None
+        self._response: str | None = None  # the id of the response that the last message was a part of
         self._encodable = True  # no entry has a lone surrogate
-        # The events that add up to this state, so that going back reads nothing. They reach back to `_floor`.
+        # The events so far, so that going back to a frame from `_floor` on needs no reading of the tape.
         self._log: list[tuple[int, Event]] = []
         self._floor = 0
         self._has_lost = False  # spares most contexts a pass over the log
@@ -60,7 +57,7 @@ class Conversation:
         return self.settings[name][1] if name in self.settings else None
 
     def apply(self, seq: int, event: Event) -> None:
-        """Take in one event. A Rewind undoes nothing here: it chooses the frames that a Conversation is shown."""
+        """Take in one event. A Rewind undoes nothing here, since the caller leaves out the frames that it undid."""
         if isinstance(event, ev.Message):
             self.add(seq, event)
             return
@@ -177,19 +174,17 @@ class Conversation:
 
     def context(self, strays: list[Call]) -> Context:
         dialect = DIALECTS.get(self.dialect or "")
-        quick = self._encodable and not self.replacements
-        copied = quick and dialect is not None and dialect.copies
-        draft = self._render(self._shown(), msgspec.to_builtins if copied else _same)
-        # A summary gives at most one message, and all come first.
-        messages, rest = clean(draft.messages[: len(self.summary)]), draft.messages[len(self.summary) :]
-        messages += rest if copied else msgspec.to_builtins(rest) if quick else clean(rest)
+        draft = self._render(self._shown())
+        # Both calls copy. `clean` is slow, so it gets only the messages that may hold a lone surrogate.
+        unchecked = len(self.summary) if self._encodable and not self.replacements else len(draft.messages)
+        messages = clean(draft.messages[:unchecked]) + msgspec.to_builtins(draft.messages[unchecked:])
         pending = strays + [call.snapshot() for call in self.calls.by_key.values() if call.state in PENDING]
         pending.sort(key=lambda call: call.seq)
         system = dialect.system(draft.system) if dialect else None
         return Context(clean(system), clean(draft.tools), messages, draft.seqs, pending, self.dialect)
 
-    def _render(self, entries: list[ContextMessage], copy: Callable[[Any], Any] = _same) -> Draft:
-        draft = Draft(entries, self.setting("system"), self.setting("tools") or [], copy)
+    def _render(self, entries: list[ContextMessage]) -> Draft:
+        draft = Draft(entries, self.setting("system"), self.setting("tools") or [])
         if self.dialect in DIALECTS:
             DIALECTS[self.dialect].render(entries, draft)
         return draft
@@ -225,8 +220,10 @@ class Conversation:
         starts = [entry.seq for entry in self._render(entries).starts if firsts.get(entry.seq) is entry]
         return list(_clear_of_calls(starts, list(self.calls.by_key.values())))
 
-    def last_turn(self, dialect: Dialect) -> list[ToolCall]:
+    def last_calls(self) -> list[ToolCall]:
         """The calls of the model's last response, unless someone has spoken since."""
+        if (dialect := DIALECTS.get(self.dialect or "")) is None:
+            return []
         turn: list[ContextMessage] = []
         for entry in reversed(self._shown()):
             if dialect.only_results(entry):

@@ -1,7 +1,6 @@
 """What a frame means to a session. Stored transcript lines and a Session's own frames both become these."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import msgspec
@@ -46,8 +45,7 @@ class Message(msgspec.Struct, gc=False):
     shell: Shell | None = None  # it tells the model of a command that the user ran
 
 
-@dataclass(slots=True)
-class Configure:
+class Configure(msgspec.Struct):
     """Sets `system`, `tools` or both: whichever `settings` has."""
 
     dialect: str
@@ -55,16 +53,14 @@ class Configure:
     meta: Json | None = None
 
 
-@dataclass(slots=True)
-class Restart:
+class Restart(msgspec.Struct):
     """A new run begins, with no messages, system prompt or tools."""
 
     dialect: str
     cut: bool = False  # an imported source has lost all its lines
 
 
-@dataclass(slots=True)
-class Compaction:
+class Compaction(msgspec.Struct):
     """The context becomes `messages`, and then what it held from the frame `keep_from` on, if one is named."""
 
     dialect: str
@@ -74,8 +70,7 @@ class Compaction:
     setup: Sequence[int] | None = None  # the frames that hold the settings, where the writer knew them
 
 
-@dataclass(slots=True)
-class Rewind:
+class Rewind(msgspec.Struct):
     """The context goes back to what it was just after the frame `to`."""
 
     to: int
@@ -83,8 +78,7 @@ class Rewind:
     cut: bool = False  # an imported source has lost the lines after `to`
 
 
-@dataclass(slots=True)
-class Replace:
+class Replace(msgspec.Struct):
     """The model sees `message` in place of the frame `target`, or the original again."""
 
     dialect: str
@@ -92,23 +86,20 @@ class Replace:
     message: Json | None
 
 
-@dataclass(slots=True)
-class Change:
+class Change(msgspec.Struct):
     """Calls enter a state."""
 
     state: CallState
     calls: Sequence[CallKey]
 
 
-@dataclass(slots=True)
-class Aborted:
+class Aborted(msgspec.Struct):
     """A response broke off while it was streaming."""
 
     error: str
 
 
-@dataclass(slots=True)
-class Lost:
+class Lost(msgspec.Struct):
     """Frames are missing here, and any of them may have been a dispatch."""
 
     frames: range  # for a void or a torn tail, whose numbers are used again, an empty range at its place

@@ -38,12 +38,11 @@ def _value_text(value: object) -> str:
     return jsontext.dumps_parsed(value).decode()
 
 
-def item_title(item: Item, name: str | None = None) -> str:
-    name = item.name or name
+def item_title(item: Item) -> str:
     if item.type == "call":
-        return f"call {name}"
+        return f"call {item.name}"
     if item.type == "result":
-        return ("error" if item.error else "result") + (f" of {name}" if name else "")
+        return ("error" if item.error else "result") + (f" of {item.name}" if item.name else "")
     if item.type == "message":
         return item.role or "message"
     return _TITLES.get(item.type, item.type)

@@ -87,6 +87,11 @@ class Item:
     result: "Item | None" = None  # on a call: its result, if a transcript had that first
     cut: bool = False  # on a rewind or restart: an imported file lost lines, and nobody took anything back
 
+    @property
+    def key(self) -> CallKey:
+        """Names a call for good, although ids are used again."""
+        return CallKey(self.seq, self.call_id or "", self.nth)
+
 
 def history(
     tape: Reader | str | os.PathLike[str],
@@ -232,7 +237,7 @@ class History:
             self._waiting.pop(("call", call.key), None)
 
     def _keep(self, item: Item) -> None:
-        self._waiting.setdefault(_place(item), item)
+        self._waiting.setdefault((item.type, item.key), item)
         if len(self._waiting) > _WAITING_MAX:
             del self._waiting[next(iter(self._waiting))]
 
@@ -249,13 +254,9 @@ class History:
                 for item, _ in (
                     _message_items(frame.seq, frame.time, event, table) if isinstance(event, Message) else ()
                 ):
-                    if _place(item) == (kind, key):
+                    if item.type == kind and item.key == key:
                         return item
         return None
-
-
-def _place(item: Item) -> tuple[ItemType, CallKey]:
-    return item.type, CallKey(item.seq, item.call_id or "", item.nth)
 
 
 def _message_items(seq: int, time: float, event: Message, table: CallTable) -> Iterator[tuple[Item, ToolCall | None]]:

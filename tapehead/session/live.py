@@ -1,6 +1,5 @@
 """The live stream. Deltas pass through memory; frames reach each listener from the tape."""
 
-import asyncio
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -184,6 +183,8 @@ class Listener:
         return self
 
     async def __anext__(self) -> LiveEvent:
+        import asyncio  # slow to import, so only async callers pay for it
+
         loop, woken = asyncio.get_running_loop(), asyncio.Event()
         self._wake_task = lambda: loop.call_soon_threadsafe(woken.set)
         try:

@@ -37,7 +37,7 @@ def advance(state: Conversation, tape: Reader, start: int, stop: int, on_damage:
 
 
 def check(tape: Reader, stop: int, on_damage: OnDamage | None) -> str | None:
-    """Meet the damage that `load` would meet, and return the dialect, without holding the messages."""
+    """Report the damage that `load` would find, and return the dialect, without holding the messages."""
     spans, compaction = live_spans(tape, stop)
     state = Conversation()
     for seq, event in _live_events(tape, spans, compaction, on_damage):

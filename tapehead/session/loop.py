@@ -1,15 +1,16 @@
 """The agent loop. It keeps no state of its own, so running it again picks up where the tape stops."""
 
-import asyncio
 import inspect
 from collections.abc import Callable, Generator, Mapping
-from dataclasses import dataclass
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeAlias
 
-from tapehead import FrameTooLargeError
+import msgspec
+
+from tapehead import FrameTooLargeError, TapeError
 from tapehead.messages import DIALECTS, RUNNABLE, Call, Context
-from tapehead.session.errors import MessageError
+from tapehead.session.errors import MessageError, SessionError
 from tapehead.session.session import Session, describe_error
 
 REFUSED = "The user refused this call, so it was not run."
@@ -50,6 +51,8 @@ async def arun(
     s: Session, model: Model, tools: Tools, approve: Approve = None, max_steps: int | None = None
 ) -> Context:
     """`run` for asyncio. The model, the tools and `approve` may be async; what is not runs in a thread."""
+    import asyncio  # slow to import, so only async callers pay for it
+
     steps = _steps(s, model, tools, approve, max_steps)
     step = await _aresume(steps, steps.send, None)
     while not isinstance(step, _Done):
@@ -64,8 +67,7 @@ async def arun(
     return step.context
 
 
-@dataclass
-class _Done:
+class _Done(msgspec.Struct):
     context: Context
 
 
@@ -78,6 +80,8 @@ def _resume(how: Callable[[Any], Callable[[], Any]], value: Any) -> Callable[[],
 
 async def _aresume(steps: _Steps, how: Callable[[Any], Callable[[], Any]], value: Any) -> Callable[[], Any] | _Done:
     """Do the session's own work in a thread. Cancelling waits for it, so no write outlasts `arun`."""
+    import asyncio
+
     work = asyncio.ensure_future(asyncio.to_thread(_resume, how, value))
     try:
         return await asyncio.shield(work)
@@ -96,9 +100,11 @@ def _in_thread(step: Callable[[], Any]) -> Any:
 
 
 def _steps(s: Session, model: Model, tools: Tools, approve: Approve, max_steps: int | None) -> _Steps:
+    if s.readonly:
+        raise SessionError("the session is read-only. Open it without readonly=True to write.", s.tape.path)
     asked = 0
     while True:
-        turn = s._turn()
+        turn = s.last_calls()
         for call in turn:
             if call.state in RUNNABLE and not (yield from _settle(s, call, tools, approve)):
                 return s.context()
@@ -126,9 +132,9 @@ def _settle(s: Session, call: Call, tools: Tools, approve: Approve) -> _Steps:
         s.defer(call)
         return False
     if not verdict:
-        s._result(call, REFUSED, True, refused=True)
+        s.refuse(call, REFUSED)
     elif isinstance(tool := _bind(call, tools), str):
-        s._result(call, tool, True, refused=True)
+        s.refuse(call, tool)
     else:
         yield from _execute(s, call, tool)
     return True
@@ -154,7 +160,8 @@ def _execute(s: Session, call: Call, tool: Callable[[], Any]) -> _Steps:
             output, failed = describe_error(error), True
         _record(s, call, output, failed)
     except BaseException:
-        s._interrupted(call)
+        with suppress(TapeError, OSError):  # the first error matters more
+            s.abandon(call)
         raise
 
 

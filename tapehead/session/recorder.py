@@ -1,7 +1,7 @@
 """A tape and the Conversation that it adds up to, kept in step."""
 
 from collections.abc import Iterator
-from typing import Self
+from typing import Any, Self
 
 from tapehead import Bookmark, Reader, Writer
 from tapehead.engine import OnDamage
@@ -27,7 +27,7 @@ from tapehead.session.live import Audience
 
 
 class Recorder:
-    """For one thread at a time: its Session holds the lock."""
+    """Writes a Session's frames and keeps its Conversation up to date. The Session's lock guards every call."""
 
     def __init__(self, tape: Reader, dialect: str | None, on_damage: OnDamage | None) -> None:
         self.tape = tape
@@ -45,7 +45,7 @@ class Recorder:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        """A dialect knows what is wrong with a message, but not which tape it was meant for."""
+        """Name the tape in a dialect's complaint about a message."""
         if isinstance(error, Malformed):
             raise MessageError(f"not valid in the {self.dialect} dialect: {error}.", self.tape.path) from None
 
@@ -54,7 +54,7 @@ class Recorder:
         return self.state.dialect or self._found_dialect or self._asked_dialect
 
     def check(self) -> str | None:
-        """Meet any damage in the live context, and return the tape's dialect. Only a writer loads the messages."""
+        """Report any damage in the live context, and return the tape's dialect. Only a writer loads the messages."""
         if not self._readonly:
             return self.current().dialect
         self._found_dialect = loading.check(self.tape, self._refresh(), self.on_damage)
@@ -122,7 +122,7 @@ class Recorder:
 
     def call(self, which: str | Call) -> ToolCall:
         """The call that an id or a Call names. Only one that has left the context makes it read the tape."""
-        call = self.state.calls.find(which)
+        call = self.writable()[0].calls.find(which)
         if call is None or (call.state == "returned" and isinstance(which, str)):
             older = calls.every_call(self.tape, None, self.on_damage).find(which)
             call = next(calls.with_arguments(self.tape, [older], self.on_damage)) if older else call
@@ -132,7 +132,7 @@ class Recorder:
         return call
 
     def idle(self, which: str | Call, verb: str) -> ToolCall:
-        self.writable()
+        """The call, if it is known not to have run."""
         call = self.call(which)
         if call.state not in RUNNABLE:
             advice = "Use its result." if call.state == "returned" else "Record what came of it with result()."
@@ -152,6 +152,13 @@ class Recorder:
             self.state.apply(seq, event)
         self._wrote(applied, seq, 1)
         return seq
+
+    def write_result(self, call: ToolCall, output: Any, *, error: bool, refused: bool) -> int:
+        dialect = DIALECTS[self.dialect or ""]
+        batch = incoming.take(dialect, dialect.result(call, incoming.copied(output, "a result"), error))
+        event = batch[0].event
+        event.answers, event.error, event.refused = [(call.seq, call.nth)], error, refused
+        return self.write_messages(batch)
 
     def write_messages(self, batch: list[incoming.Incoming]) -> int:
         state = self.state

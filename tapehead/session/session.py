@@ -22,6 +22,7 @@ from tapehead.messages import (
     Message,
     closed,
     encode_states,
+    states_on_return,
     substitute,
 )
 from tapehead.session import calls, forking, frames, losses
@@ -125,6 +126,11 @@ class Session:
         wanted = (call for call in listed if not (open and call.state == "returned"))
         return (call.snapshot() for call in calls.with_arguments(self.tape, wanted, recorder.on_damage))
 
+    def last_calls(self) -> list[Call]:
+        """The calls of the model's last response; none if someone has spoken since."""
+        with self._lock, self._recorder as recorder:
+            return [call.snapshot() for call in recorder.current().last_calls()]
+
     def cuts(self) -> list[int]:
         """The frames at which the context may start, for `compact`."""
         with self._lock, self._recorder as recorder:
@@ -153,7 +159,7 @@ class Session:
             at = count - 1 if at is None and count else recorder.frame_number(at or 0)
             # The fork can dispatch a call from outside its context too, and will not see what came later.
             then = calls.every_call(self.tape, at, recorder.on_damage)
-            states = calls.states_on_return(then, recorder.events_after(at))
+            states = states_on_return(then, recorder.events_after(at))
             forking.fork(self.tape, path, at, states, recorder.on_damage)
             return Path(path)
 
@@ -189,19 +195,17 @@ class Session:
 
     def result(self, call_id: str | Call, output: Any, error: bool = False) -> int:
         """Add the result of a call. An output other than text or the provider's blocks is sent as JSON."""
-        return self._result(call_id, output, error, refused=False)
-
-    def _result(self, call_id: str | Call, output: Any, error: bool, *, refused: bool) -> int:
         with self._lock, self._recorder as recorder:
-            _, dialect = recorder.writable()
             call = recorder.call(call_id)
             if call.state == "returned":
                 problem = f"call {call.id!r} already has its result, in frame {call.result_seq}."
                 raise CallStateError(f"{problem} replace() changes what the model sees.", self.tape.path)
-            batch = incoming.take(dialect, dialect.result(call, incoming.copied(output, "a result"), error))
-            event = batch[0].event
-            event.answers, event.error, event.refused = [(call.seq, call.nth)], bool(error), refused
-            return recorder.write_messages(batch)
+            return recorder.write_result(call, output, error=bool(error), refused=False)
+
+    def refuse(self, call_id: str | Call, reason: str) -> int:
+        """Tell the model why a call will not run. Unlike a result, this leaves it free to run after a rewind."""
+        with self._lock, self._recorder as recorder:
+            return recorder.write_result(recorder.idle(call_id, "refused"), reason, error=True, refused=True)
 
     def dispatch(self, call_id: str | Call) -> int:
         """Record, on the disk, that a tool is about to run. Raises if it may have run already."""
@@ -215,6 +219,12 @@ class Session:
         with self._lock, self._recorder as recorder:
             call = recorder.idle(call_id, "deferred")
             return None if call.state == "deferred" else recorder.change(frames.DEFER, {call.key: "deferred"})
+
+    def abandon(self, call_id: str | Call) -> int | None:
+        """Record that a dispatched call was interrupted, which makes it unknown. Returns None for any other call."""
+        with self._lock, self._recorder as recorder:
+            call = recorder.call(call_id)
+            return recorder.change(frames.MEND, {call.key: "unknown"}) if call.state == "dispatched" else None
 
     def mend(self) -> int | None:
         """Close the calls that nobody is going to finish. Returns None if there are none."""
@@ -263,7 +273,7 @@ class Session:
             then = recorder.state_at(seq)
             still_there = then.calls.by_key.keys() | then.calls.strays.keys()
             states = {k: closed(state) for k, state in now.calls.pending().items() if k not in still_there}
-            states |= calls.states_on_return(then.calls, recorder.events_after(seq))
+            states |= states_on_return(then.calls, recorder.events_after(seq))
             payload = {"dialect": dialect.name, "to": seq, "states": encode_states(states)}
             return recorder.write(frames.REWIND, payload, then)
 
@@ -277,27 +287,11 @@ class Session:
             yield stream
         except BaseException as error:
             if stream.seq is None:
-                with (
-                    self._lock,
-                    self._recorder as recorder,
-                    suppress(TapeError, OSError),
-                ):  # the caller's error matters more
+                # The caller's error matters more than a failure to record it.
+                with self._lock, self._recorder as recorder, suppress(TapeError, OSError):
                     recorder.writable()
                     recorder.write(frames.ABORTED, {"error": describe_error(error)})
             raise
-
-    # For the loop
-
-    def _turn(self) -> list[Call]:
-        with self._lock, self._recorder as recorder:
-            state, dialect = recorder.writable()
-            return [call.snapshot() for call in state.last_turn(dialect)]
-
-    def _interrupted(self, call: Call) -> None:
-        with self._lock, self._recorder as recorder, suppress(TapeError, OSError):
-            recorder.writable()
-            if (found := recorder.call(call)).state == "dispatched":
-                recorder.change(frames.MEND, {found.key: "unknown"})
 
 
 def describe_error(error: BaseException) -> str:

@@ -2,7 +2,6 @@
 
 import heapq
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
 
@@ -11,8 +10,9 @@ import msgspec
 from tapehead import DamagedTapeError, Frame, Reader, TapeError
 from tapehead.engine import OnDamage
 from tapehead.format import kinds, name_voided
-from tapehead.messages import CallTable, json_text
+from tapehead.messages import CallKey, json_text
 from tapehead.session import Item, every_call, history
+from tapehead.transcripts import skip_damage
 
 TEXT_SIZE_MAX = 1_000_000
 PAGE_SIZE_MAX = 50_000_000
@@ -54,19 +54,19 @@ def shown(text: str) -> str:
 
 def collect(tape: Reader, numbers: range, raw: bool, on_damage: OnDamage | None) -> tuple[list[Entry], int]:
     """The entries, and the count of a session's frames that hold nothing to show."""
-    items = iter(()) if raw else history(tape, numbers.start, numbers.stop, _met_already)
+    items = iter(()) if raw else history(tape, numbers.start, numbers.stop, skip_damage)  # _Frames reports it
     frames = _Frames(tape, numbers, raw, on_damage)
-    conversation = _Conversation(tape)
+    page = _Page(tape)
     merged: Iterable[Item | Entry] = heapq.merge(frames, items, key=attrgetter("seq"))
     for found in merged:
-        conversation.add(found)
-    if frames.in_session and not conversation.frames_used and not raw:
+        page.add(found)
+    if frames.in_session and not page.frames_used and not raw:
         return collect(tape, numbers, True, None)
     if numbers.stop == len(tape) and (torn := tape.torn):
         whole = f"{torn.frames:,} whole frame{'s' * (torn.frames != 1)}"
         text = f'Bytes {torn.offset:,} to {torn.end:,}, with {whole}, are unfinished. "tapehead recover" closes them.'
-        conversation.add(Entry(len(tape), "torn", text=text))
-    return conversation.finish(), frames.in_session - conversation.frames_used
+        page.add(Entry(len(tape), "torn", text=text))
+    return page.finish(), frames.in_session - page.frames_used
 
 
 def describe_voids(tape: Reader) -> str:
@@ -74,10 +74,6 @@ def describe_voids(tape: Reader) -> str:
     voids = tape.voids()
     held = name_voided(sum(void.frames for void in voids), [start for void in voids for start in void.other_tapes])
     return f'The tape has {held} in voids, which "tapehead salvage --voids" copies out.' if held else ""
-
-
-def _met_already(error: DamagedTapeError) -> None:
-    """For a second pass over the tape: the pass over its frames reports the damage."""
 
 
 class _Frames:
@@ -128,15 +124,15 @@ def _frame_entry(frame: Frame) -> Entry:
     return Entry(frame.seq, "frame", frame.time, shown(frame.kind), text)
 
 
-class _Conversation:
+class _Page:
     """Gathers entries, and moves each result and change of state to its call."""
 
     def __init__(self, tape: Reader) -> None:
         self.frames_used = 0
         self._tape = tape
         self._entries: list[Entry] = []
-        self._calls: defaultdict[tuple[int, str], list[Entry]] = defaultdict(list)
-        self._unpaired: dict[tuple[int | None, str], Entry] = {}
+        self._calls: dict[CallKey, Entry] = {}
+        self._lone_results: dict[CallKey, Entry] = {}
         self._size, self._last_seq = 0, -1
 
     def add(self, found: Item | Entry) -> None:
@@ -158,44 +154,40 @@ class _Conversation:
 
     def _absorb(self, item: Item, entry: Entry) -> bool:
         """Make the entry a part of an earlier one, if it belongs there."""
-        call_id = item.call_id or ""
-        calls = [] if item.call_seq is None else self._calls.get((item.call_seq, call_id), [])
-        call = next((call for call in calls if call.result is None), None)
+        call = self._calls.get(item.call.key) if item.call else None
         last = self._entries[-1] if self._entries else None
         if item.type == "call":
-            self._calls[item.seq, call_id].append(entry)
-        elif item.type == "result" and call:
+            self._calls[item.key] = entry
+            entry.result = self._lone_results.pop(item.result.key, None) if item.result else None
+        elif item.type == "result" and call and call.result is None:
             call.result = entry
             return True
         elif item.type == "result":
-            self._unpaired[item.seq, call_id] = entry
-        elif item.type == "state" and calls:
-            (call or calls[-1]).steps.append((item.seq, item.text))
+            self._lone_results.setdefault(item.key, entry)
+        elif item.type == "state" and call:
+            call.steps.append((item.seq, item.text))
             return True
         elif item.type == "compaction" and last and last.type == "compaction" and not last.text:
-            last.text = entry.text  # Claude Code writes the boundary, and then the summary
+            last.text = entry.text  # a transcript may have the summary in a frame of its own
             return True
         return False
 
     def finish(self) -> list[Entry]:
         if self._calls:
-            ids = {call_id for _, call_id in self._calls}
-            self._settle(every_call(self._tape, None, _met_already, ids))
+            self._set_last_states()
         paired = {id(entry.result) for entry in self._entries}
         entries = [entry for entry in self._entries if id(entry) not in paired]
         _mark_rewound(entries)
         return entries
 
-    def _settle(self, known: CallTable) -> None:
-        """Give each call its last state, and a result that came before it."""
-        for (seq, call_id), entries in self._calls.items():
-            for nth, entry in enumerate(entries):
-                if (call := known.by_key.get((seq, call_id, nth))) is None:
-                    entry.state = "returned" if entry.result else "unknown"
-                    continue
-                entry.state, entry.target = call.state, call.result_seq
-                entry.result = entry.result or self._unpaired.pop((call.result_seq, call_id), None)
-                entry.error = call.error
+    def _set_last_states(self) -> None:
+        """A call's result may lie beyond the frames that the page shows."""
+        known = every_call(self._tape, None, skip_damage, {key.id for key in self._calls}).by_key
+        for key, entry in self._calls.items():
+            if (call := known.get(key)) is None:  # a rewritten source has repeated it in a later frame
+                entry.state = "returned" if entry.result else "unknown"
+            else:
+                entry.state, entry.target, entry.error = call.state, call.result_seq, call.error
 
 
 def _item_entry(item: Item) -> Entry:

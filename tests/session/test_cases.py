@@ -12,7 +12,7 @@ import pytest
 
 from tapehead.messages.dialects.base import MAY_HAVE_RUN, NOT_RUN
 from tapehead.session import Session, SessionError, run
-from tests.session import rules
+from tests.messages import rules
 from tests.session.speak import assistant, outline, reasoning, results, states, stored, user
 
 PRELUDE = """

@@ -7,7 +7,7 @@ import pytest
 from tapehead.messages.dialects.base import MAY_HAVE_RUN, NOT_RUN
 from tapehead.session import arun, run
 from tapehead.session.loop import REFUSED
-from tests.session import rules
+from tests.messages import rules
 from tests.session.speak import assistant, outline, results, states, user
 
 

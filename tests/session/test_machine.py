@@ -13,7 +13,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 import tapehead
 from tapehead.messages.dialects.base import MAY_HAVE_RUN, NOT_RUN
 from tapehead.session import CallStateError, MessageError, Session, SessionError, UnknownCallError
-from tests.session import rules
+from tests.messages import rules
 from tests.session.speak import assistant, outline, result, results, user
 
 texts = st.sampled_from(["hello", "ends in a space ", "", " \n", "half \ud83d of a pair", "ışık 缓存 😀"])

@@ -8,7 +8,7 @@ import pytest
 import tapehead
 from tapehead.messages.dialects.base import MAY_HAVE_RUN, NOT_RUN
 from tapehead.session import CallStateError, MessageError, Session, SessionError, UnknownCallError, history
-from tests.session import rules
+from tests.messages import rules
 from tests.session.speak import DIALECTS, assistant, outline, result, results, states, stored, user
 
 

@@ -10,7 +10,7 @@ import pytest
 from tapehead.messages.context import Conversation
 from tapehead.session import CallStateError, Session, frames, loading
 from tapehead.transcripts import import_file
-from tests.session import rules
+from tests.messages import rules
 from tests.session.speak import assistant, result, states, user
 
 

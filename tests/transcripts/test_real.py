@@ -5,7 +5,7 @@ import csv
 import zstandard
 
 from tapehead.session import Session, history
-from tests.session import rules
+from tests.messages import rules
 from tests.transcripts.support import Desk
 
 

@@ -6,8 +6,7 @@ from tapehead.cli import errors, options, output, showing
 from tapehead.cli.sessions import call_json, open_session
 from tapehead.format import jsontext
 from tapehead.messages import text_of, tool_name
-from tapehead.query import item_text, item_title
-from tapehead.session import Context, describe_message
+from tapehead.session import Context, describe_context
 
 
 @click.command("context")
@@ -49,11 +48,7 @@ def _turns(context: Context) -> Iterator[tuple[str, str]]:
         yield "system", text_of(context.system)
     if context.tools:
         yield "tools", ", ".join(map(tool_name, context.tools))
-    names: dict[str | None, str | None] = {}
-    for seq, message in zip(context.seqs, context.messages, strict=True):
-        for item in describe_message(context.dialect or "", message):
-            if item.type == "call":
-                names[item.call_id] = item.name
-            title = item_title(item, names.get(item.call_id))
+    for seq, items in describe_context(context):
+        for item in items:
             call = f" ({item.call_id})" if item.call_id else ""
-            yield f"[{'stand-in' if seq is None else seq}] {title}{call}", item_text(item)
+            yield f"[{'stand-in' if seq is None else seq}] {item_title(item)}{call}", item_text(item)

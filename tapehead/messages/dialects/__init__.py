@@ -1,8 +1,31 @@
 """The message formats that a session can hold."""
 
 from tapehead.messages.dialects.anthropic import Anthropic
-from tapehead.messages.dialects.base import Dialect
+from tapehead.messages.dialects.base import (
+    NOTHING,
+    ContextMessage,
+    Dialect,
+    Draft,
+    Found,
+    Malformed,
+    check_content,
+    text_of,
+    tool_name,
+)
 from tapehead.messages.dialects.chat import Chat
 from tapehead.messages.dialects.responses import Responses
+
+__all__ = [
+    "DIALECTS",
+    "NOTHING",
+    "ContextMessage",
+    "Dialect",
+    "Draft",
+    "Found",
+    "Malformed",
+    "check_content",
+    "text_of",
+    "tool_name",
+]
 
 DIALECTS: dict[str, Dialect] = {dialect.name: dialect for dialect in (Chat(), Anthropic(), Responses())}

@@ -15,7 +15,6 @@ _FOREIGN = frozenset({"input_text", "output_text", "input_image", "image_url", "
 
 class Anthropic(Dialect):
     name = "anthropic"
-    copies = True
     foreign = _FOREIGN
     result_parts = frozenset({"text", "image", "document", "search_result", "tool_reference"})
 

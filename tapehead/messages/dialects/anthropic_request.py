@@ -1,7 +1,4 @@
-"""Turns a context's entries into messages that Anthropic accepts.
-
-Every message is built anew here, so each block is copied as it goes in, and the whole needs no second copy.
-"""
+"""Turns a context's entries into messages that Anthropic accepts."""
 
 import re
 from collections.abc import Sequence
@@ -57,25 +54,21 @@ def _put_response(parts: list[ContextMessage], draft: Draft, used: set[str], las
     results_seq = None
     for entry in parts:
         given = entry.message["content"]
-        index = 0
-        for block in given if type(given) is list else blocks_of(given):
-            kind = block["type"]
-            if kind != "tool_use":
-                if kind == "text" and len(block) == 2:
-                    if block["text"] and not block["text"].isspace():
-                        content.append(block.copy())
-                elif _is_sendable(block, used):
-                    content.append(draft.copy(block))
+        calls = iter(entry.calls)
+        for block in blocks_of(given):
+            if block["type"] != "tool_use":
+                if _is_sendable(block, used):
+                    content.append(block)
                 continue
-            call = entry.calls[index]
-            call_id, index, block = call.id, index + 1, draft.copy(block)
+            call = next(calls)
+            call_id = call.id
             if call_id in used or not _is_id(call_id):
                 call_id = base.usable_id(call, False, used)
                 block = {**block, "id": call_id}
             used.add(call_id)
             content.append(block)
             answer = draft.answers.get(call)
-            results.append(draft.copy(_result_block(call, call_id, answer)))
+            results.append(_result_block(call, call_id, answer))
             if answer is not None and (results_seq is None or answer.seq < results_seq):
                 results_seq = answer.seq
     if content and content[-1]["type"] in _LEADING:
@@ -83,11 +76,9 @@ def _put_response(parts: list[ContextMessage], draft: Draft, used: set[str], las
     if content:
         draft.starts.append(first)
         as_text = type(given) is str and len(parts) == 1
-        draft.messages.append({"role": "assistant", "content": given if as_text else content})
-        draft.seqs.append(first.seq)
+        draft.put({"role": "assistant", "content": given if as_text else content}, first.seq)
     if results:
-        draft.messages.append({"role": "user", "content": results})
-        draft.seqs.append(results_seq)
+        draft.put({"role": "user", "content": results}, results_seq)
     parts.clear()
 
 
@@ -135,7 +126,7 @@ def _result_block(call: ToolCall, call_id: str, answer: ToolResult | None) -> Js
 def _put_input(entry: ContextMessage, draft: Draft) -> None:
     content = entry.message["content"]
     if isinstance(content, list):
-        content = draft.copy([block for block in base.without_blanks(content) if block["type"] not in _NOT_INPUT])
+        content = [block for block in base.without_blanks(content) if block["type"] not in _NOT_INPUT]
     if not content or (isinstance(content, str) and content.isspace()):
         return
     if entry.results and _follows_own_results(entry, draft):

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, TypeAlias
 
 import msgspec
@@ -38,15 +38,9 @@ class ContextMessage(msgspec.Struct, eq=False, gc=False):
 
 
 class Draft:
-    """A request in the making. It shares its parts with the entries, so a dialect copies what it changes.
+    """A request in the making. It shares its parts with the entries, so a dialect copies what it changes."""
 
-    A dialect that `copies` passes every part through `copy`, unless it is flat and a shallow copy will do.
-    """
-
-    def __init__(
-        self, entries: Sequence[ContextMessage], system: Any, tools: list[Any], copy: Callable[[Any], Any]
-    ) -> None:
-        self.copy = copy
+    def __init__(self, entries: Sequence[ContextMessage], system: Any, tools: list[Any]) -> None:
         self.system, self.tools = system, tools
         self.messages: list[Json] = []
         self.seqs: list[int | None] = []
@@ -60,7 +54,6 @@ class Draft:
 
 class Dialect(ABC):
     name: ClassVar[str]
-    copies: ClassVar[bool] = False
     foreign: ClassVar[frozenset[str]]  # the types of block that only other providers know
     result_parts: ClassVar[frozenset[str]]  # the types of block that a result's content may be made of
 

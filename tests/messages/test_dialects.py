@@ -6,7 +6,7 @@ import pytest
 
 from tapehead.scrub.secrets import MARKER
 from tapehead.session import Session
-from tests.session import rules
+from tests.messages import rules
 from tests.session.speak import assistant, outline, reasoning, result, stored, user
 
 

@@ -1,0 +1,3 @@
+from tests.session.conftest import dialect, path, s
+
+__all__ = ["dialect", "path", "s"]
