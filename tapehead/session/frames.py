@@ -10,6 +10,7 @@ import msgspec
 from tapehead import DamagedTapeError, Frame, Reader, transcripts
 from tapehead.engine import OnDamage
 from tapehead.format import jsontext
+from tapehead.format.kinds import LOST, REPAIR, read_repair
 from tapehead.messages import (
     Aborted,
     CallKey,
@@ -26,7 +27,7 @@ from tapehead.messages import (
     check_content,
 )
 from tapehead.session.errors import SessionError
-from tapehead.transcripts import as_dict, records
+from tapehead.transcripts import FrameCache
 
 CONFIG = "session.config"
 MESSAGE = "session.message"
@@ -37,8 +38,6 @@ COMPACT = "session.compact"
 REPLACE = "session.replace"
 REWIND = "session.rewind"
 ABORTED = "session.aborted"
-LOST = "tape.lost"
-REPAIR = "tape.repair"
 
 OWN_KINDS = frozenset({CONFIG, MESSAGE, DISPATCH, DEFER, MEND, COMPACT, REPLACE, REWIND, ABORTED})
 REWIND_KINDS = transcripts.REWIND_KINDS | {REWIND}
@@ -99,16 +98,17 @@ def decode(kind: str, seq: int, payload: Any) -> Sequence[Event]:
     raise ValueError(f"frame {seq} does not point at an earlier frame")
 
 
-def events_of(tape: Reader, frame: Frame) -> Sequence[Event]:
+def events_of(tape: Reader, frame: Frame, lines: FrameCache | None = None) -> Sequence[Event]:
+    """A caller that reads many frames passes `lines`, to look up those that an import has only pointed at."""
     try:
-        return _events_of(tape, frame)
+        return _events_of(tape, frame, lines)
     except MemoryError:
         pass  # leaving this block frees what was parsed
     problem = f"frame {frame.seq} ({len(frame.data):,} bytes) does not fit in memory once it is parsed."
     raise SessionError(f'{problem} Raise the memory limit, or print it with "tapehead cat --raw".', tape.path)
 
 
-def _events_of(tape: Reader, frame: Frame) -> Sequence[Event]:
+def _events_of(tape: Reader, frame: Frame, lines: FrameCache | None) -> Sequence[Event]:
     kind = frame.kind
     if kind in OWN_KINDS:
         try:
@@ -118,9 +118,9 @@ def _events_of(tape: Reader, frame: Frame) -> Sequence[Event]:
     if kind == LOST:
         return (Lost(range(frame.seq, frame.seq + 1)),)
     if kind == REPAIR and tape.may_have_lost(frame):
-        voided = as_dict(next(iter(records(frame.data)), None)).get("frames")
-        return (Lost(range(frame.seq, frame.seq), voided if type(voided) is int else 0),)
-    return transcripts.read(tape, frame) if kind in transcripts.KINDS else ()
+        repair = read_repair(frame.data)
+        return (Lost(range(frame.seq, frame.seq), repair.frames if repair else 0),)
+    return transcripts.read(tape, frame, lines) if kind in transcripts.KINDS else ()
 
 
 def torn_off(tape: Reader, count: int) -> list[tuple[int, Event]]:
@@ -172,6 +172,7 @@ def _read_through(tape: Reader, spans: deque[range], on_damage: OnDamage | None)
 
 def forward(tape: Reader, spans: Sequence[range], on_damage: OnDamage | None) -> Iterator[tuple[int, Event]]:
     """Every event in some ascending spans of frames, with Lost where `on_damage` let damage pass."""
+    lines = FrameCache(tape)
     for frame in within(tape, spans, on_damage):
         if isinstance(frame, range):
             yield frame.start, Lost(frame)
@@ -184,7 +185,7 @@ def forward(tape: Reader, spans: Sequence[range], on_damage: OnDamage | None) ->
             else:
                 yield frame.seq, message
                 continue
-        for event in events_of(tape, frame):
+        for event in events_of(tape, frame, lines):
             yield frame.seq, event
 
 
@@ -199,12 +200,13 @@ def backward(
                 raise error
             on_damage(error)
 
+    lines = FrameCache(tape)
     while start < stop:
         for frame in tape.replay(start, stop, kinds=[*kinds, *REWIND_KINDS], reverse=True, on_damage=report):
             if frame.seq >= stop:
                 continue
             stop = frame.seq
-            for event in reversed(events_of(tape, frame)):
+            for event in reversed(events_of(tape, frame, lines)):
                 yield frame.seq, event
                 if isinstance(event, Rewind):
                     stop = event.to + 1

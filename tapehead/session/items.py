@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, Literal, TypeAlias
 
 import tapehead
@@ -27,6 +28,7 @@ from tapehead.messages import (
     Replace,
     Restart,
     Rewind,
+    Shell,
     ToolCall,
     clean,
     detach,
@@ -37,7 +39,7 @@ from tapehead.messages import (
 )
 from tapehead.session import frames
 from tapehead.session.calls import every_call
-from tapehead.transcripts import skip_damage
+from tapehead.transcripts import Action, FrameCache, Outcome, format_at, format_named, skip_damage
 
 ItemType: TypeAlias = Literal[
     "message",
@@ -55,7 +57,7 @@ ItemType: TypeAlias = Literal[
 ]
 
 
-# A History holds this many items that wait for their call or result. It reads an older one from the tape again.
+# A History holds the unpaired calls and results of this many frames. It reads an older one from the tape again.
 _WAITING_MAX = 64
 # It forgets calls that had their result this many frames ago, so that following a tape takes bounded memory.
 _FRAMES_REMEMBERED = 50_000
@@ -86,6 +88,25 @@ class Item:
     call: "Item | None" = None  # on a result or state: its call, in the state that it has now
     result: "Item | None" = None  # on a call: its result, if a transcript had that first
     cut: bool = False  # on a rewind or restart: an imported file lost lines, and nobody took anything back
+    format: str = ""  # of the transcript that it was imported from
+    notice: bool = False  # on a message: the harness wrote it in the user's name
+    shell: Shell | None = None  # on a message: the command that the user ran, or its output
+
+    @property
+    def typed(self) -> str:
+        """The part of a message that the user wrote for the model."""
+        is_users = self.type == "message" and self.role == "user" and not self.notice
+        return format_named(self.format).typed(self.text) if is_users else ""
+
+    @property
+    def action(self) -> Action:
+        """What a call does if it succeeds."""
+        return format_named(self.format).action(self.name or "", self.arguments)
+
+    @property
+    def outcome(self) -> Outcome:
+        """How a result's call ended."""
+        return format_named(self.format).outcome(self.name or "", self.text, self.error)
 
     @property
     def key(self) -> CallKey:
@@ -134,7 +155,8 @@ class History:
         self.tape = tape
         self._repeats = repeats
         self._table = CallTable()
-        self._waiting: dict[tuple[ItemType, CallKey], Item] = {}
+        self._lines = FrameCache(tape)
+        self._waiting: dict[int, dict[tuple[ItemType, CallKey], Item]] = {}  # by frame
         self._next = 0  # the frame after the last one that was read
         self._forgotten = 0  # the frame at which the table was last trimmed
         self._rewound = False
@@ -165,8 +187,13 @@ class History:
         if frame.seq > self._forgotten + _FRAMES_REMEMBERED:
             self._table.forget(self._forgotten, keep_open=True)
             self._forgotten = frame.seq
-        events = frames.events_of(self.tape, frame)
-        return [item for event in events for item in self._event_items(frame.seq, frame.time, event)]
+        events = frames.events_of(self.tape, frame, self._lines)
+        name = format_at(self._lines, frame).name if events and frame.kind not in frames.OWN_KINDS else ""
+        found = []
+        for item in chain.from_iterable(self._event_items(frame.seq, frame.time, event) for event in events):
+            item.format = name
+            found.append(item)
+        return found
 
     def open_calls(self) -> Iterator[Item]:
         """The calls read so far that have no result, newest first, each in the state that Session.calls gives."""
@@ -229,15 +256,16 @@ class History:
                 self._keep(item)
         elif item.type != "call":
             item.call = self._call_item(call)
-        elif call.result_seq is None:
-            self._keep(item)
         else:
-            item.result = self._earlier("result", CallKey(call.result_seq, call.id, 0))
-        if call is not None and call.state == "returned":
-            self._waiting.pop(("call", call.key), None)
+            self._keep(item)
+            if call.result_seq is not None:
+                result = self._earlier("result", CallKey(call.result_seq, call.id, 0))
+                item.result = result and replace(result, name=call.name)
+        if call is not None and call.state == "returned" and call.seq != item.seq:
+            self._waiting.get(call.seq, {}).pop(("call", call.key), None)
 
     def _keep(self, item: Item) -> None:
-        self._waiting.setdefault((item.type, item.key), item)
+        self._waiting.setdefault(item.seq, {}).setdefault((item.type, item.key), item)
         if len(self._waiting) > _WAITING_MAX:
             del self._waiting[next(iter(self._waiting))]
 
@@ -246,17 +274,11 @@ class History:
         return item and replace(item, state=call.state, result_seq=call.result_seq)
 
     def _earlier(self, kind: ItemType, key: CallKey) -> Item | None:
-        if (item := self._waiting.get((kind, key))) is not None:
-            return item
-        for frame in self.tape.replay(key.seq, key.seq + 1, internal=True, on_damage=skip_damage):
-            table = CallTable()
-            for event in frames.events_of(self.tape, frame):
-                for item, _ in (
-                    _message_items(frame.seq, frame.time, event, table) if isinstance(event, Message) else ()
-                ):
-                    if item.type == kind and item.key == key:
-                        return item
-        return None
+        if (kind, key) not in self._waiting.get(key.seq, ()):
+            for frame in self.tape.replay(key.seq, key.seq + 1, internal=True, on_damage=skip_damage):
+                for item in describe(self.tape, frame):
+                    self._keep(item)
+        return self._waiting.get(key.seq, {}).get((kind, key))
 
 
 def _message_items(seq: int, time: float, event: Message, table: CallTable) -> Iterator[tuple[Item, ToolCall | None]]:
@@ -276,7 +298,7 @@ def _message_items(seq: int, time: float, event: Message, table: CallTable) -> I
     for thinking, text in dialect.said(event.message):
         if not is_blank(text):
             kind: ItemType = "compaction" if event.summary else "thinking" if thinking else "message"
-            yield Item(seq, time, kind, role, clean(text)), None
+            yield Item(seq, time, kind, role, clean(text), notice=event.notice, shell=event.shell), None
     for call in calls:
         item = Item(seq, time, "call", role, call_id=call.id, name=call.name, arguments=call.arguments())
         item.nth, item.state, item.result_seq = call.nth, call.state, call.result_seq

@@ -16,6 +16,7 @@ from tapehead.transcripts.formats import (
     format_of,
     register,
 )
+from tapehead.transcripts.frame_cache import FrameCache
 from tapehead.transcripts.importing import Imported, import_file
 from tapehead.transcripts.parts import (
     COMPACTION_KINDS,
@@ -42,6 +43,7 @@ __all__ = [
     "SETUP_KINDS",
     "Action",
     "Format",
+    "FrameCache",
     "Hooks",
     "Imported",
     "OnDamage",

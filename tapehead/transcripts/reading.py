@@ -8,13 +8,14 @@ from tapehead.format import jsontext
 from tapehead.messages import Event, Message, Restart, Rewind, clean
 from tapehead.transcripts import parts
 from tapehead.transcripts.formats import REGISTERED, Format, SessionInfo, format_named, format_of, openai_chat
+from tapehead.transcripts.frame_cache import FrameCache
 from tapehead.transcripts.parts import AGAIN, CUT, KINDS, PARTS
 from tapehead.transcripts.records import as_dict, as_text, records
 
 _HEAD_FRAMES = 40  # in which a transcript names its session
 
 
-def read(tape: Reader, frame: Frame) -> Sequence[Event]:
+def read(tape: Reader, frame: Frame, lines: FrameCache | None = None) -> Sequence[Event]:
     """The events of a frame whose kind is in KINDS; none for a line that is bad or holds no message.
 
     Frames are read in any order and more than once, so the answer depends only on this frame and on
@@ -24,7 +25,7 @@ def read(tape: Reader, frame: Frame) -> Sequence[Event]:
         return _cut(frame)
     if frame.kind != AGAIN:
         return _line(tape, frame, frame.seq)
-    line = parts.line_of(tape, frame, parts.skip_damage)
+    line = parts.line_of(lines or tape, frame, parts.skip_damage)
     if line is None:
         return []
     events = _line(tape, line, frame.seq)
@@ -57,7 +58,7 @@ def session_of(tape: Reader, key: str) -> SessionInfo:
     return info
 
 
-def format_at(tape: Reader, frame: Frame) -> Format:
+def format_at(tape: Reader | FrameCache, frame: Frame) -> Format:
     """As `format_of`, but it also knows a frame that only points at a line."""
     line = parts.line_of(tape, frame, parts.skip_damage) if frame.kind == AGAIN else None
     return format_of((line or frame).kind)

@@ -70,3 +70,28 @@ def test_a_call_has_a_result_that_came_before_it(path, tmp_path):
     _, call = history(path)
     assert (call.state, call.result.text) == ("returned", "early")
     assert open_calls(path) == {}
+
+
+def test_items_carry_what_their_format_says(path, tmp_path):
+    source = tmp_path / "claude.jsonl"
+    refusal = "The user doesn't want to proceed. The reason for the rejection: keep it"
+    records = [
+        samples.claude(1, "user", "<system-reminder>Be good.</system-reminder>Tidy up."),
+        samples.claude(2, "user", "<bash-input>ls</bash-input>"),
+        samples.claude(3, "assistant", [samples.use("a", command="rm x")]),
+        samples.claude(4, "user", [samples.result("a", refusal)]),
+    ]
+    source.write_bytes(samples.jsonl(records))
+    import_file(source, path)
+    request, ran, _, result = history(path)
+    assert (request.format, request.typed, ran.shell.command) == ("claude-code", "Tidy up.", "ls")
+    assert (result.call.action.command, result.outcome.refusal) == ("rm x", "keep it")
+
+
+def test_many_calls_and_results_in_one_frame_are_paired(path, tmp_path):
+    source, ids = tmp_path / "runs.jsonl", [f"c{n}" for n in range(200)]
+    results = [{"role": "tool", "tool_call_id": call_id, "content": "ok"} for call_id in ids]
+    source.write_bytes(samples.jsonl([{"messages": [user("Go."), assistant("openai", None, ids), *results]}] * 2))
+    import_file(source, path)
+    calls = [item.call for item in history(path) if item.type == "result"]
+    assert [(call.call_id, call.format) for call in calls] == [(call_id, "openai-chat") for call_id in ids * 2]

@@ -6,6 +6,7 @@ from tapehead.cli import errors, options, output, showing
 from tapehead.cli.sessions import call_json, open_session
 from tapehead.format import jsontext
 from tapehead.messages import text_of, tool_name
+from tapehead.query import item_text, item_title
 from tapehead.session import Context, describe_context
 
 
