@@ -45,7 +45,7 @@ SECTIONS = {
         "budget": "Show what the hooks would inject",
         "compact": "Find, archive and restore stale memories",
         "worker": "Keep the search index up to date",
-        "hook": "Serve or install Claude Code's and Codex's hooks",
+        "hook": "Serve or install a coding agent's hooks",
     },
 }
 

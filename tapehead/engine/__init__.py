@@ -10,11 +10,13 @@ from tapehead.engine.paths import find_tapes, replacing
 from tapehead.engine.reader import Columns, OnDamage
 from tapehead.engine.search_index import INDEX_FOLDER, INDEX_WAIT, clear_index, index_path, purge, remove_index
 from tapehead.engine.selection import Kinds, Time, select
+from tapehead.engine.store import PROJECT_STORE, prepare_store
 
 __all__ = [
     "DURABILITIES",
     "INDEX_FOLDER",
     "INDEX_WAIT",
+    "PROJECT_STORE",
     "Columns",
     "Kinds",
     "LockedTape",
@@ -33,6 +35,7 @@ __all__ = [
     "left_out_of_copy",
     "local_name",
     "open_source",
+    "prepare_store",
     "purge",
     "remove_index",
     "replacing",

@@ -13,6 +13,8 @@ from tapehead.engine.writer import Writer
 from tapehead.errors import TapeError
 from tapehead.format.kinds import KEY_FIELD
 
+PROJECT_STORE = ".tapehead"  # the store's folder in a git repository
+
 _SUFFIX = ".tape"
 _STEM_SIZE_MAX = 200
 # Capitals and all that is not ASCII are escaped, since file systems fold case and normalise Unicode.
@@ -80,6 +82,16 @@ class Store:
         except (UnicodeDecodeError, TapeError, FileNotFoundError):
             return None
         return key if isinstance(key, str) else None
+
+
+def prepare_store(root: str) -> None:
+    """Make a store for transcripts. They are private, so git and other users are kept out."""
+    os.makedirs(root, mode=0o700, exist_ok=True)
+    if os.path.basename(root) == PROJECT_STORE:
+        ignore = os.path.join(root, ".gitignore")
+        if not os.path.exists(ignore) or not os.path.getsize(ignore):
+            with open(ignore, "w") as file:
+                file.write("*\n")
 
 
 def _stem(key: str) -> str:

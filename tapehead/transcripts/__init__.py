@@ -2,7 +2,7 @@
 
 from tapehead.transcripts.appending import append_lines
 from tapehead.transcripts.errors import SourceError
-from tapehead.transcripts.exporting import export
+from tapehead.transcripts.exporting import export, export_file
 from tapehead.transcripts.formats import (
     FORMATS,
     REGISTERED,
@@ -14,6 +14,7 @@ from tapehead.transcripts.formats import (
     Usage,
     format_named,
     format_of,
+    harnesses,
     register,
 )
 from tapehead.transcripts.frame_cache import FrameCache
@@ -25,12 +26,11 @@ from tapehead.transcripts.parts import (
     PLAIN,
     REWIND_KINDS,
     SETUP_KINDS,
-    OnDamage,
     skip_damage,
 )
 from tapehead.transcripts.reading import dialect_of, format_at, read, session_of
 from tapehead.transcripts.records import as_dict, as_text, records
-from tapehead.transcripts.stores import find_sources, import_into, is_other_json
+from tapehead.transcripts.stores import import_all, import_into
 
 __all__ = [
     "COMPACTION_KINDS",
@@ -46,7 +46,6 @@ __all__ = [
     "FrameCache",
     "Hooks",
     "Imported",
-    "OnDamage",
     "Outcome",
     "SessionInfo",
     "SourceError",
@@ -56,13 +55,14 @@ __all__ = [
     "as_text",
     "dialect_of",
     "export",
-    "find_sources",
+    "export_file",
     "format_at",
     "format_named",
     "format_of",
+    "harnesses",
+    "import_all",
     "import_file",
     "import_into",
-    "is_other_json",
     "read",
     "records",
     "register",

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from tapehead.format import jsontext
+from tapehead.format import BOM, jsontext
 from tapehead.transcripts.records import records
 
 VALUES_MAX = 100_000
@@ -15,7 +15,6 @@ _DEPTH_MAX = 6
 _ITEMS_MAX = 64
 _KEYS_MAX = 256
 _HEAD_SIZE = 1 << 20
-_BOM = b"\xef\xbb\xbf"
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 _ABSENT = msgspec.Raw()
 
@@ -43,7 +42,7 @@ def abridged(line: bytes, values_max: int = VALUES_MAX) -> bytes:
 def is_whole(line: bytes) -> bool:
     """Whether the line holds whole objects and nothing else."""
     if _count_values(line) > VALUES_MAX:
-        if not line.rstrip(b" \t\r\n\0" + _BOM).endswith(b"}"):
+        if not line.rstrip(b" \t\r\n\0" + BOM).endswith(b"}"):
             return False
         line = _outline(line, VALUES_MAX) or line
     return bool(records(line, whole=True))
@@ -56,7 +55,7 @@ def _count_values(data: bytes) -> int:
 
 def _outline(line: bytes, values_max: int) -> bytes | None:
     # msgspec refuses these three, and none of them changes what kind of record this is.
-    line = _SURROGATE.sub(rb"\\u00", line.removeprefix(_BOM))
+    line = _SURROGATE.sub(rb"\\u00", line.removeprefix(BOM))
     if not line.isascii():
         line = line.decode("utf-8", "replace").encode()
     try:

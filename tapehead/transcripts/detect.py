@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable
 from itertools import dropwhile
-from typing import NamedTuple
 
-from tapehead.format import FRAME_SIZE_MAX, jsontext
+import msgspec
+
+from tapehead.format import BOM, FRAME_SIZE_MAX, jsontext
 from tapehead.messages import Json
 from tapehead.transcripts.abridge import abridged
 from tapehead.transcripts.formats import CHAT, REGISTERED, openai_chat
@@ -13,14 +14,14 @@ from tapehead.transcripts.parts import PLAIN
 from tapehead.transcripts.records import records
 from tapehead.transcripts.stream import BLOCK_SIZE, Stream
 
-BLANK = b" \t\r\n\xef\xbb\xbf"
+BLANK = b" \t\r\n" + BOM
 
 _SAMPLE_LINES = 50
 _SAMPLE_SIZE_MAX = 8 << 20
 _LINE_VALUES_MAX = 5000  # the sample's records are all held at once
 
 
-class Sample(NamedTuple):
+class Sample(msgspec.Struct):
     format: str
     records: list[Json]
     document: bool  # JSON that is not a record a line, and that may hold messages

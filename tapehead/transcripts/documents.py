@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import msgspec
+
 from tapehead.format import jsontext
 from tapehead.transcripts.detect import detect_format
 from tapehead.transcripts.formats import CHAT, openai_chat
@@ -18,7 +20,7 @@ _OPENING = re.compile(r"^[ \t\r\ufeff]*(?=[\[{])", re.MULTILINE)
 _COMMA = re.compile(r"[ \t\r\n]*,")
 
 
-class Piece(NamedTuple):
+class Piece(msgspec.Struct):
     """A part of a document. Only a record is JSON by itself."""
 
     data: bytes

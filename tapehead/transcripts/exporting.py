@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
+from typing import Any
 
 from tapehead import Frame, Reader
-from tapehead.transcripts import parts as frames
+from tapehead.engine import OnDamage, StrPath, replacing
+from tapehead.transcripts import parts
 from tapehead.transcripts.origin import origin
-from tapehead.transcripts.parts import PARTS, RAW, OnDamage
+from tapehead.transcripts.parts import PARTS, RAW
 from tapehead.transcripts.stream import BLOCK_SIZE
 
 
@@ -16,7 +18,7 @@ def export(
     kinds: str | Iterable[str] | None = None,
     since: float | datetime | None = None,
     until: float | datetime | None = None,
-    on_damage: OnDamage = None,
+    on_damage: OnDamage | None = None,
 ) -> Iterator[bytes]:
     """The bytes of the export, in blocks.
 
@@ -30,10 +32,17 @@ def export(
     return _source_bytes(tape, source.encoding, on_damage)
 
 
-def _source_bytes(tape: Reader, encoding: str, on_damage: OnDamage) -> Iterator[bytes]:
+def export_file(tape: Reader, target: StrPath, **options: Any) -> None:
+    """Write `export`, with its options, to a file. The file is replaced only once the whole export is written."""
+    blocks = export(tape, **options)
+    with replacing(target) as name, open(name, "wb") as file:
+        file.writelines(blocks)
+
+
+def _source_bytes(tape: Reader, encoding: str, on_damage: OnDamage | None) -> Iterator[bytes]:
     raw: list[bytes] = []
-    placed = frames.newest(tape, on_damage=on_damage, others=True)
-    blocks = _in_blocks(_parts((frame for _, frame in placed), raw))
+    placed = parts.newest(tape, on_damage=on_damage, others=True)
+    blocks = _in_blocks(_pieces((frame for _, frame in placed), raw))
     if encoding == "utf-8":
         yield from blocks
     else:
@@ -42,7 +51,7 @@ def _source_bytes(tape: Reader, encoding: str, on_damage: OnDamage) -> Iterator[
     yield from raw
 
 
-def _parts(listed: Iterator[Frame], raw: list[bytes]) -> Iterator[tuple[bytes, bytes]]:
+def _pieces(listed: Iterator[Frame], raw: list[bytes]) -> Iterator[tuple[bytes, bytes]]:
     in_line = False
     for frame in listed:
         part = PARTS.get(frame.kind)
@@ -58,10 +67,10 @@ def _parts(listed: Iterator[Frame], raw: list[bytes]) -> Iterator[tuple[bytes, b
             yield frame.data, b"\n"
 
 
-def _in_blocks(parts: Iterator[tuple[bytes, bytes]]) -> Iterator[bytes]:
+def _in_blocks(pieces: Iterator[tuple[bytes, bytes]]) -> Iterator[bytes]:
     block = bytearray()
     try:
-        for data, end in parts:
+        for data, end in pieces:
             if len(data) >= BLOCK_SIZE:
                 yield bytes(block)
                 yield data

@@ -7,15 +7,18 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from msgspec.structs import asdict, replace
+
 import tapehead
 from tapehead import Reader, Writer
 from tapehead.engine import StrPath
 from tapehead.format import FRAME_SIZE_MAX, jsontext
-from tapehead.transcripts import detect, stamps
+from tapehead.transcripts import detect
 from tapehead.transcripts.documents import Document
 from tapehead.transcripts.errors import SourceError
-from tapehead.transcripts.formats import CHAT, FORMATS
-from tapehead.transcripts.merge import Merge, Rewritten, note
+from tapehead.transcripts.formats import CHAT, FORMATS, format_named
+from tapehead.transcripts.lines import time_of
+from tapehead.transcripts.merge import Merge, Rewritten, append_reserved
 from tapehead.transcripts.origin import LABEL_KEY, Origin, origin
 from tapehead.transcripts.parts import PLAIN, SOURCE
 from tapehead.transcripts.stream import Stream
@@ -53,7 +56,7 @@ class Source:
         self._unfit = detect.formats_without(sample.records)
         self.document = document if format in (None, self._found) else None
         self.origin = Origin(path, format or self._found, stream.encoding, format is None)
-        self.first_time = next(filter(None, map(stamps.time_of, sample.records)), None)
+        self.first_time = next(filter(None, map(time_of, sample.records)), None)
 
     def other_format(self, named: str) -> str | None:
         """The detected format, if it speaks against the named one. Detecting too little is no proof."""
@@ -65,8 +68,8 @@ class Source:
         data, whole = self.stream.head(FRAME_SIZE_MAX)
         if not whole:
             raise self.stream.error(
-                f"is one JSON document of more than {FRAME_SIZE_MAX >> 20} MiB, and those are read whole. "
-                'Save it as JSONL (jq -c ".[]"), or keep it as plain lines with --format jsonl'
+                f"is one JSON document of more than {FRAME_SIZE_MAX >> 20} MiB, and those are read whole",
+                'Save it as JSONL (jq -c ".[]"), or keep it as plain lines with --format jsonl.',
             )
         document = Document(data)
         return document if document.format != PLAIN else None
@@ -79,7 +82,7 @@ def open_source(source: StrPath, format: str | None, on_read: OnRead) -> Iterato
     if source == STDIN:
         yield Source(Stream(sys.stdin.buffer, "standard input", on_read), STDIN, format)
         return
-    with open(source, "rb", buffering=0) as file:
+    with open(source, "rb") as file:
         yield Source(Stream(file, os.fspath(source), on_read), os.path.realpath(source), format)
 
 
@@ -105,7 +108,7 @@ def import_file(
 
 
 def writer_options(source: Source, lock_timeout: float) -> dict[str, Any]:
-    meta = {LABEL_KEY: source.origin._asdict()}
+    meta = {LABEL_KEY: asdict(source.origin)}
     return {"durability": "buffered", "lock_timeout": lock_timeout, "meta": meta}
 
 
@@ -114,7 +117,7 @@ def record(source: Source, writer: Writer, on_bad_line: OnBadLine, *, may_rewrit
     with tapehead.open(writer.path) as tape:
         before = origin(tape)
         detected = source.origin.detected and (before is None or before.detected)
-        now = source.origin._replace(format=_format_for(source, tape, before), detected=detected)
+        now = replace(source.origin, format=_format_for(source, tape, before), detected=detected)
         repair = len(tape) - 1 if writer.repaired else None
         result = Imported(source.stream.name, os.fspath(writer.path), now.format, repair=repair)
         result.looks_like = None if detected else source.other_format(now.format)
@@ -125,12 +128,17 @@ def record(source: Source, writer: Writer, on_bad_line: OnBadLine, *, may_rewrit
                 on_bad_line(line, fault)
 
         merge = Merge(
-            tape, writer, now.format, first_time=source.first_time, on_fault=on_fault, may_rewrite=may_rewrite
+            tape,
+            writer,
+            format_named(now.format),
+            first_time=source.first_time,
+            on_fault=on_fault,
+            may_rewrite=may_rewrite,
         )
         if before is None or (now.format, now.encoding) != (before.format, before.encoding):
             if not may_rewrite:
                 raise Rewritten
-            note(writer, SOURCE, jsontext.dumps(now._asdict()), source.first_time)
+            append_reserved(writer, SOURCE, jsontext.dumps(asdict(now)), source.first_time)
         result.lines = _feed(source, merge, on_fault)
         merge.finish(source.stream.undecoded)
     result.added, result.dropped, result.scrubbed_dropped = merge.added, merge.dropped, merge.scrubbed_left
@@ -158,7 +166,7 @@ def _format_for(source: Source, tape: Reader, before: Origin | None) -> str:
     now = source.origin
     if before is None:
         if next(iter(tape), None) is not None:
-            raise SourceError("holds frames that were not imported. Import to a new tape.", tape.path)
+            raise SourceError("holds frames that were not imported", tape.path, hint="Import to a new tape.")
         return now.format
     if now.detected and (now.format == PLAIN or not before.detected):
         if before.format != now.format:
@@ -166,8 +174,8 @@ def _format_for(source: Source, tape: Reader, before: Origin | None) -> str:
         return before.format
     if before.format not in (PLAIN, now.format):
         raise SourceError(
-            f"was imported as {before.format}, and {source.stream.name} would be {now.format}. "
-            "Import it to a new tape.",
+            f"was imported as {before.format}, and {source.stream.name} would be {now.format}",
             tape.path,
+            hint="Import it to a new tape.",
         )
     return now.format

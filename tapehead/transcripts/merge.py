@@ -10,13 +10,13 @@ from itertools import chain, islice
 
 from tapehead import Frame, Reader, Writer
 from tapehead.format import jsontext
-from tapehead.transcripts import parts as frames
-from tapehead.transcripts import scrubbed, stamps
+from tapehead.transcripts import parts, scrubbed
 from tapehead.transcripts.abridge import abridged, is_whole
-from tapehead.transcripts.formats import format_named
+from tapehead.transcripts.formats import Format
+from tapehead.transcripts.lines import examine, ordinary_time
 from tapehead.transcripts.parts import AGAIN, CUT, KIND_OF, PARTS, RAW, REST, TRIM, Part
 from tapehead.transcripts.records import records
-from tapehead.transcripts.shelf import Shelf
+from tapehead.transcripts.stored_lines import StoredLines
 
 
 class Rewritten(Exception):
@@ -30,7 +30,7 @@ class Merge:
         self,
         tape: Reader,
         writer: Writer,
-        format: str,
+        format: Format,
         *,
         first_time: float | None,
         on_fault: Callable[[int, str], object],
@@ -39,32 +39,31 @@ class Merge:
         self.line = self.added = 0
         self._tape, self._writer, self._format = tape, writer, format
         self._time, self._on_fault, self._may_rewrite = first_time, on_fault, may_rewrite
-        self._reading = format_named(format)
-        self._old = frames.newest(tape)
+        self._old = parts.newest(tape)
         self._comparing = True
         self._leading = True
-        self._shelf: Shelf | None = None
+        self._stored: StoredLines | None = None
         self._scrubbed_seen: set[int] = set()
 
     @property
     def dropped(self) -> int:
         """The lines of the last version that the new one lacks. A line that it had twice counts twice."""
-        return self._shelf.missing if self._shelf else 0
+        return self._stored.missing if self._stored else 0
 
     @property
     def scrubbed_left(self) -> int:
-        return self._shelf.scrubbed_left if self._shelf and self.dropped else 0
+        return self._stored.scrubbed_left if self._stored and self.dropped else 0
 
     def add_lines(self, lines: list[bytes], end: bytes) -> None:
-        """As `add` for each line, with a short way for the ordinary ones that the comparison has left behind."""
-        append, kind = self._writer.append, KIND_OF[Part(self._format, "", end)]
+        """As `add` for each line, but quicker for the ordinary lines that come after the comparison has ended."""
+        append, kind = self._writer.append, KIND_OF[Part(self._format.name, "", end)]
         for data in lines:
             self.line += 1
-            if self._comparing or self._leading or (own_time := stamps.ordinary_time(data, self._reading)) is None:
+            if self._comparing or self._leading or (own_time := ordinary_time(data, self._format)) is None:
                 self.add(data, end)
                 continue
             self._time = own_time or self._time
-            if self._shelf:
+            if self._stored:
                 self._place(data, kind)
             else:
                 append(data, kind=kind, time=self._time)
@@ -87,15 +86,15 @@ class Merge:
             self._cut(*old)
         if undecoded:
             self._writer.append(undecoded, kind=RAW, time=self._time)
-        if self._shelf:
-            self._shelf.finish()
+        if self._stored:
+            self._stored.finish()
 
     def _compare(self, data: bytes, end: bytes, role: str, is_record: bool) -> None:
         for place, old in self._old:
             stored, part = old.data, PARTS[old.kind]
             if self._time is not None:
                 self._time = old.time
-            if part.format != self._format or not (is_record or part.role == role):
+            if part.format != self._format.name or not (is_record or part.role == role):
                 self._cut(place, old)
                 break
             if part.end == end and stored == data:
@@ -128,16 +127,16 @@ class Merge:
                 continue
             else:
                 self._cut(place, old)
-            self._note(REST, rest)
+            self._append_reserved(REST, rest)
             return
 
     def _stop_comparing(self, start: int | None = None, left: Iterable[tuple[int, Frame]] = ()) -> None:
         """`left` are the lines of the last version that were not matched, from the place `start` on."""
         self._comparing = False
-        stretches = frames.dropped(self._tape)
+        stretches = parts.dropped(self._tape)
         if stretches or start is not None:
             start = len(self._tape) if start is None else start
-            self._shelf = Shelf(self._tape, stretches, start, iter(left), self._scrubbed_seen)
+            self._stored = StoredLines(self._tape, stretches, start, iter(left), self._scrubbed_seen)
 
     def _cut(self, place: int, old: Frame) -> None:
         lines = (placed for placed in self._old if placed[1].kind not in (REST, RAW))
@@ -147,43 +146,43 @@ class Merge:
         if not unread and not self._may_rewrite:
             raise Rewritten
         self._stop_comparing(place, chain([(place, old)], following, self._old))
-        self._note(TRIM if unread else CUT, jsontext.dumps({"from": place, "format": self._format}))
+        self._append_reserved(TRIM if unread else CUT, jsontext.dumps({"from": place, "format": self._format.name}))
 
     def _store(self, data: bytes, end: bytes, role: str, is_record: bool, masked: bytes | None = None) -> None:
         fault = None
         if is_record and role != "tools":
-            own_role, own_time, fault = stamps.stamp(data, end, self._reading, leading=self._leading)
+            own_role, own_time, fault = examine(data, end, self._format, leading=self._leading)
             role, self._time = role or own_role, own_time or self._time
-        if self._place(data, KIND_OF[Part(self._format, role, end)], masked) and fault:
+        if self._place(data, KIND_OF[Part(self._format.name, role, end)], masked) and fault:
             self._on_fault(self.line, fault)
 
     def _place(self, data: bytes, kind: str, masked: bytes | None = None) -> bool:
         """Store the line, or point at the frame that holds it already. Returns whether it was stored."""
-        if self._shelf:
-            frame, found = self._shelf.find(data, kind)
+        if self._stored:
+            frame, found = self._stored.find(data, kind)
             if frame is not None:
                 if frame.data == data or (with_return := data.endswith(b"\r")) == frame.data.endswith(b"\r"):
                     pointer = b'{"frame":%d}' % frame.seq
                 else:
                     pointer = jsontext.dumps({"frame": frame.seq, "cr": with_return})
-                note(self._writer, AGAIN, pointer, self._time)
+                append_reserved(self._writer, AGAIN, pointer, self._time)
                 return False
             data = masked if masked is not None and found is data else found
         self._writer.append(data, kind=kind, time=self._time)
         self.added += 1
         return True
 
-    def _note(self, kind: str, data: bytes) -> None:
-        note(self._writer, kind, data, self._time)
+    def _append_reserved(self, kind: str, data: bytes) -> None:
+        append_reserved(self._writer, kind, data, self._time)
 
 
-def note(writer: Writer, kind: str, data: bytes, when: float | None) -> None:
-    """Append a bookkeeping frame, whose kind `append` would refuse."""
+def append_reserved(writer: Writer, kind: str, data: bytes, when: float | None) -> None:
+    """Append a frame of a reserved kind, which `Writer.append` would refuse."""
     writer.copy_frame(Frame(0, time.time() if when is None else when, kind, data))
 
 
 def _stays(stored: bytes, more: bytes) -> bool:
-    """Whether a line that was stored open means the same now that `more` follows it."""
+    """Whether a line that was stored without its end means the same now that `more` follows it."""
     return is_whole(stored) or not (more.strip() or records(abridged(stored)))
 
 

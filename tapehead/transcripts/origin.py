@@ -1,6 +1,8 @@
 """What a tape says of the source that it was imported from."""
 
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
 
 from tapehead import Reader
 from tapehead.transcripts.formats import FORMATS
@@ -10,7 +12,7 @@ from tapehead.transcripts.stream import ENCODINGS
 LABEL_KEY = "import"
 
 
-class Origin(NamedTuple):
+class Origin(msgspec.Struct):
     source: str  # an absolute path, or "-"
     format: str
     encoding: str

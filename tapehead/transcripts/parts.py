@@ -3,22 +3,21 @@
 spec/imports.md is the definition.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
 from tapehead import DamagedTapeError, Frame, Reader
+from tapehead.engine import OnDamage
+from tapehead.format import kinds
 from tapehead.transcripts.frame_cache import FrameCache
 from tapehead.transcripts.records import records
 
 PLAIN = "jsonl"
 
-# Bookkeeping is under `tape.`, so a loop over a tape's lines still works after a second import.
-CUT = "tape.import.cut"  # the source no longer has the lines from a frame on
-TRIM = "tape.import.trim"  # the same, where all that goes is an unfinished last line
-AGAIN = "tape.import.again"  # a line that an earlier frame holds
-REST = "tape.import.rest"  # the line end that an open line has gained
-SOURCE = "tape.import.source"  # the source's format or encoding has changed
+# These are under `tape.`, so a loop over a tape's lines still works after a second import.
+CUT, TRIM, AGAIN = kinds.IMPORT_CUT, kinds.IMPORT_TRIM, kinds.IMPORT_AGAIN
+REST, SOURCE = kinds.IMPORT_REST, kinds.IMPORT_SOURCE
 RAW = "import.raw"  # half a character at the end of a UTF-16 or UTF-32 source
 
 
@@ -39,8 +38,6 @@ KINDS = {AGAIN, CUT}  # all that may give events
 SETUP_KINDS = {AGAIN, CUT}  # those that may give a Restart or a Configure
 COMPACTION_KINDS: set[str] = set()  # a Compaction in a frame of another kind works too, but saves no reading
 REWIND_KINDS = frozenset({CUT})
-
-OnDamage = Callable[[DamagedTapeError], object] | None
 
 
 def add_kinds(format: str, roles: tuple[str, ...]) -> None:
@@ -63,7 +60,7 @@ def number_in(frame: Frame, key: str) -> int | None:
     return seq if type(seq) is int and 0 <= seq < frame.seq else None
 
 
-def dropped(tape: Reader, stop: int | None = None, on_damage: OnDamage = None) -> list[range]:
+def dropped(tape: Reader, stop: int | None = None, on_damage: OnDamage | None = None) -> list[range]:
     """The stretches of the tape, in order, whose lines the source had lost before the frame `stop`."""
     stretches: list[range] = []
     for cut in tape.replay(stop=stop, kinds=(CUT, TRIM), on_damage=on_damage):
@@ -76,7 +73,7 @@ def dropped(tape: Reader, stop: int | None = None, on_damage: OnDamage = None) -
     return stretches
 
 
-def line_of(tape: Reader | FrameCache, frame: Frame, on_damage: OnDamage = None) -> Frame | None:
+def line_of(tape: Reader | FrameCache, frame: Frame, on_damage: OnDamage | None = None) -> Frame | None:
     """The frame that holds the line for which an AGAIN frame stands, with the line end that it has there."""
     seq = number_in(frame, "frame")
     if seq is None:
@@ -96,7 +93,7 @@ def line_of(tape: Reader | FrameCache, frame: Frame, on_damage: OnDamage = None)
 
 
 def newest(
-    tape: Reader, stop: int | None = None, on_damage: OnDamage = None, *, others: bool = False
+    tape: Reader, stop: int | None = None, on_damage: OnDamage | None = None, *, others: bool = False
 ) -> Iterator[tuple[int, Frame]]:
     """The source's parts in order, as of the frame `stop`: each one's place, and the frame that holds it.
 

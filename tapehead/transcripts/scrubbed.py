@@ -5,7 +5,7 @@ A hash of the old line would let a short secret be guessed, so none is kept. Eac
 
 import re
 
-from tapehead.messages import SCRUB_MARKER
+from tapehead.format import SCRUB_MARKER
 
 MARKER = SCRUB_MARKER.encode()
 

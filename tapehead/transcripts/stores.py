@@ -2,12 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 
 import xxhash
 
-from tapehead import Store
-from tapehead.engine import OnError, StrPath, files_under
+from tapehead import Store, TapeError
+from tapehead.engine import PROJECT_STORE, OnError, StrPath, files_under, prepare_store
 from tapehead.transcripts.errors import SourceError
 from tapehead.transcripts.importing import STDIN, Imported, OnBadLine, OnRead, open_source, record, writer_options
 from tapehead.transcripts.merge import Rewritten
@@ -17,7 +18,7 @@ from tapehead.transcripts.parts import PLAIN
 _SUFFIX = re.compile(r"(\.(?:jsonl|ndjson|json|traj))?(\.(?:gz|zst))?$", re.IGNORECASE)
 
 
-def find_sources(paths: Iterable[str], on_error: OnError = None) -> dict[str, bool]:
+def _find_sources(paths: list[str], on_error: OnError) -> dict[str, bool]:
     """Each file, and whether it was named or only found in a folder by its suffix."""
     found: dict[str, bool] = {}
     for path in paths:
@@ -30,7 +31,7 @@ def find_sources(paths: Iterable[str], on_error: OnError = None) -> dict[str, bo
     return found
 
 
-def is_other_json(path: str) -> bool:
+def _is_other_json(path: str) -> bool:
     """Whether a file is a JSON document without messages, such as the settings that lie beside transcripts."""
     if _suffix(path) not in (".json", ".traj"):
         return False
@@ -41,6 +42,49 @@ def is_other_json(path: str) -> bool:
 def _suffix(name: str) -> str:
     found = _SUFFIX.search(name)
     return (found[1] or "").lower() if found else ""
+
+
+def import_all(
+    sources: Iterable[StrPath],
+    store: Store,
+    *,
+    format: str | None = None,
+    lock_timeout: float = 0,
+    on_bad_line: Callable[[str, int, str], object] | None = None,
+    on_error: Callable[[BaseException, str], object] | None = None,
+    on_found: Callable[[list[str]], object] | None = None,
+    on_read: OnRead = None,
+    on_done: Callable[[str, Imported | None], object] | None = None,
+) -> list[Imported]:
+    """Import files, and the JSONL and JSON files under folders, each as `import_into` does.
+
+    With `on_error`, a file that fails is passed to it with its path, and the rest are still imported. `on_found` gets
+    all the paths first. `on_done` gets each path and its result, which is None for a JSON file without messages.
+    """
+    paths = list(map(os.fspath, sources))
+    found = _find_sources(paths, on_error and (lambda error: on_error(error, error.filename)))
+    if not found:
+        raise SourceError("no .jsonl, .ndjson, .json or .traj files", ", ".join(paths), hint="Check the path.")
+    if on_found:
+        on_found(list(found))
+    results = []
+    for path, named in found.items():
+        result = None
+        try:
+            if named or not _is_other_json(path):
+                tell = partial(on_bad_line, path) if on_bad_line else None
+                result = import_into(
+                    path, store, format=format, lock_timeout=lock_timeout, on_bad_line=tell, on_read=on_read
+                )
+                results.append(result)
+        except (TapeError, OSError, MemoryError, RecursionError) as error:
+            if on_error is None:
+                raise
+            on_error(error, path)
+            continue
+        if on_done:
+            on_done(path, result)
+    return results
 
 
 def import_into(
@@ -57,7 +101,9 @@ def import_into(
     Where another file has that key, a hash of the path is added to it.
     """
     if source == STDIN:
-        raise SourceError("has no name to give a tape in a store. Name the tape with -o.", "standard input")
+        raise SourceError("has no name to give a tape in a store", "standard input", hint="Name the tape with -o.")
+    if store.root.name == PROJECT_STORE:
+        prepare_store(str(store.root))
     path = os.path.realpath(source)
     name = os.path.basename(os.fspath(source))
     name = _SUFFIX.sub("", name) or name

@@ -1,12 +1,13 @@
 """A source as UTF-8 text, whatever its compression and encoding, read once and a block at a time."""
 
 import codecs
+import io
 import re
 import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
-from typing import BinaryIO
+from typing import IO, Any
 
 import zstandard
 
@@ -18,54 +19,90 @@ ENCODINGS = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 
 _GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 _ZSTD_SKIPPABLE = b"\x2a\x4d\x18"  # after one byte that varies; parallel zstd starts with such a frame
-# zstd's decompressor takes no limit on its output. This much input gives at most 16 MiB.
-_ZSTD_STEP = 512
-_UNPACK = "Unpack it first; only gzip and zstd are read directly"
-_CONVERT = "Only text is imported, so save its records as JSONL first"
+# zstandard's reader stops without an error where its input does. So one more frame is put after the file, and
+# the file is whole only if that frame's text comes out unchanged.
+_END_TEXT = b"end of the source"
+_END_FRAME = zstandard.compress(_END_TEXT)
+_UNPACK = "Unpack it first; only gzip and zstd are read directly."
+_CONVERT = "Only text is imported, so save its records as JSONL first."
 # Files that are not text, by a pattern for their first bytes.
 _BINARY = {
-    re.escape(MAGIC): 'a tape already. "tapehead export" turns a tape into JSONL',
-    rb"\xfd7zXZ\0": f"an xz file. {_UNPACK}",
-    rb"BZh[1-9]1AY&SY": f"a bzip2 file. {_UNPACK}",
-    rb"PK(\x03\x04|\x05\x06)": f"a zip file. {_UNPACK}",
-    rb"7z\xbc\xaf\x27\x1c": f"a 7-Zip file. {_UNPACK}",
-    rb"Rar!\x1a\x07": f"a RAR file. {_UNPACK}",
-    rb"\x04\x22\x4d\x18": f"an LZ4 file. {_UNPACK}",
-    rb".{257}ustar(\x0000|  \0)": f"a tar file. {_UNPACK}",
-    rb"SQLite format 3\0": f"a SQLite database. {_CONVERT}",
-    rb"\x37\x7f\x06[\x82\x83]": f"a SQLite database's write-ahead log. {_CONVERT}",
-    rb".{8}DUCK.\0\0\0": f"a DuckDB database. {_CONVERT}",
-    rb"PAR1[\x15\x18\x19]": f"a Parquet file. {_CONVERT}",
-    rb"ARROW1\0\0": f"an Arrow file. {_CONVERT}",
-    rb"Obj\x01": f"an Avro file. {_CONVERT}",
-    rb"\x80[\x02-\x05]": f"a Python pickle. {_CONVERT}",
-    rb"%PDF-\d": f"a PDF file. {_CONVERT}",
-    rb"\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a": f"an image. {_CONVERT}",
-    rb"\x7fELF|\xcf\xfa\xed\xfe": f"a program. {_CONVERT}",
+    re.escape(MAGIC): ("a tape already", '"tapehead export" turns a tape into JSONL.'),
+    rb"\xfd7zXZ\0": ("an xz file", _UNPACK),
+    rb"BZh[1-9]1AY&SY": ("a bzip2 file", _UNPACK),
+    rb"PK(\x03\x04|\x05\x06)": ("a zip file", _UNPACK),
+    rb"7z\xbc\xaf\x27\x1c": ("a 7-Zip file", _UNPACK),
+    rb"Rar!\x1a\x07": ("a RAR file", _UNPACK),
+    rb"\x04\x22\x4d\x18": ("an LZ4 file", _UNPACK),
+    rb".{257}ustar(\x0000|  \0)": ("a tar file", _UNPACK),
+    rb"SQLite format 3\0": ("a SQLite database", _CONVERT),
+    rb"\x37\x7f\x06[\x82\x83]": ("a SQLite database's write-ahead log", _CONVERT),
+    rb".{8}DUCK.\0\0\0": ("a DuckDB database", _CONVERT),
+    rb"PAR1[\x15\x18\x19]": ("a Parquet file", _CONVERT),
+    rb"ARROW1\0\0": ("an Arrow file", _CONVERT),
+    rb"Obj\x01": ("an Avro file", _CONVERT),
+    rb"\x80[\x02-\x05]": ("a Python pickle", _CONVERT),
+    rb"%PDF-\d": ("a PDF file", _CONVERT),
+    rb"\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a": ("an image", _CONVERT),
+    rb"\x7fELF|\xcf\xfa\xed\xfe": ("a program", _CONVERT),
 }
 _START_SIZE = 512
+
+
+class _Counted(io.RawIOBase):
+    """A file that tells how many bytes each read took."""
+
+    def __init__(self, file: Any, on_read: Callable[[int], object] | None) -> None:
+        self._file, self._on_read = file, on_read
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count: int = self._file.readinto(buffer)
+        if count and self._on_read:
+            self._on_read(count)
+        return count
+
+
+class _WithEndFrame:
+    """A zstd file, and then _END_FRAME."""
+
+    def __init__(self, file: io.BufferedIOBase) -> None:
+        self._file, self.ended = file, False
+
+    def read(self, size: int) -> bytes:
+        if self.ended:
+            return b""
+        data = self._file.read(size)
+        self.ended = not data
+        return data or _END_FRAME
 
 
 class Stream:
     """`on_read` is told how many bytes of the file each read took."""
 
-    def __init__(self, file: BinaryIO, name: str, on_read: Callable[[int], object] | None = None) -> None:
+    def __init__(self, file: IO[bytes], name: str, on_read: Callable[[int], object] | None = None) -> None:
         self.name = name
         self.undecoded = b""  # half a character at the end; known once all is read
-        start, blocks = _peek(self._read(file, on_read))
-        if start.startswith(_GZIP):
-            start, blocks = _peek(self._gunzip(blocks))
-        elif start.startswith(_ZSTD) or start[1:4] == _ZSTD_SKIPPABLE:
-            start, blocks = _peek(self._unzstd(blocks))
-        for pattern, what in _BINARY.items():
+        source = io.BufferedReader(_Counted(file, on_read), BLOCK_SIZE)
+        magic = source.peek(len(_ZSTD))
+        if magic.startswith(_GZIP):
+            blocks = self._gunzip(source)
+        elif magic.startswith(_ZSTD) or magic[1:4] == _ZSTD_SKIPPABLE:
+            blocks = self._unzstd(source)
+        else:
+            blocks = iter(partial(source.read1, BLOCK_SIZE), b"")
+        start, blocks = _peek(blocks)
+        for pattern, (what, hint) in _BINARY.items():
             if re.match(pattern, start, re.DOTALL):
-                raise self.error(f"is {what}")
+                raise self.error(f"is {what}", hint)
         self.encoding = _encoding_of(start)
         self._blocks = blocks if self.encoding == "utf-8" else self._transcode(blocks)
         self._ahead = b""
 
-    def error(self, cause: str) -> SourceError:
-        return SourceError(f"{cause}.", self.name)
+    def error(self, problem: str, hint: str) -> SourceError:
+        return SourceError(problem, self.name, hint=hint)
 
     def head(self, size: int) -> tuple[bytes, bool]:
         """At least the first `size` bytes, and whether that is all. They are still to be read."""
@@ -84,46 +121,30 @@ class Stream:
         for at in range(0, len(ahead), BLOCK_SIZE):
             yield ahead[at : at + BLOCK_SIZE]
 
-    def _read(self, file: BinaryIO, on_read: Callable[[int], object] | None) -> Iterator[bytes]:
-        for block in iter(partial(file.read, BLOCK_SIZE), b""):
-            if on_read:
-                on_read(len(block))
-            yield block
+    def _gunzip(self, source: io.BufferedIOBase) -> Iterator[bytes]:
+        import gzip
 
-    def _gunzip(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
-        member = zlib.decompressobj(wbits=31)
         try:
-            for block in blocks:
-                while block := block.lstrip(b"\0") if member.eof else block:
-                    if member.eof:
-                        member = zlib.decompressobj(wbits=31)
-                    yield member.decompress(block, BLOCK_SIZE)
-                    block = member.unused_data if member.eof else member.unconsumed_tail
-            yield member.flush()
-        except zlib.error as error:
+            with gzip.GzipFile(fileobj=source) as file:
+                yield from iter(partial(file.read1, BLOCK_SIZE), b"")
+        except EOFError as error:
+            raise self._broken("gzip", "it is cut short") from error
+        except (gzip.BadGzipFile, zlib.error) as error:
             raise self._broken("gzip", str(error)) from error
-        if not member.eof:
-            raise self._broken("gzip", "it is cut short")
 
-    def _unzstd(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
-        decompressor = zstandard.ZstdDecompressor()
-        frame = decompressor.decompressobj()
-        steps = (block[at : at + _ZSTD_STEP] for block in blocks for at in range(0, len(block), _ZSTD_STEP))
+    def _unzstd(self, source: io.BufferedIOBase) -> Iterator[bytes]:
+        file: Any = _WithEndFrame(source)
+        reader = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
         try:
-            for step in steps:
-                while step:
-                    if frame.eof:
-                        frame = decompressor.decompressobj()
-                    text = frame.decompress(step)
-                    yield from (text[at : at + BLOCK_SIZE] for at in range(0, len(text), BLOCK_SIZE))
-                    step = frame.unused_data if frame.eof else b""
+            while (block := reader.read1(BLOCK_SIZE)) and not file.ended:
+                yield block
         except zstandard.ZstdError as error:
-            raise self._broken("zstd", str(error)) from error
-        if not frame.eof:
+            raise self._broken("zstd", "it is cut short" if file.ended else str(error)) from error
+        if block != _END_TEXT:
             raise self._broken("zstd", "it is cut short")
 
     def _broken(self, codec: str, cause: str) -> SourceError:
-        return self.error(f"cannot be unpacked as {codec} ({cause}). Get a whole copy and import again")
+        return self.error(f"cannot be unpacked as {codec} ({cause})", "Get a whole copy and import again.")
 
     def _transcode(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
         decoder = codecs.getincrementaldecoder(self.encoding)("surrogatepass")
@@ -131,7 +152,7 @@ class Stream:
             for block in blocks:
                 yield decoder.decode(block).encode("utf-8", "surrogatepass")
         except UnicodeDecodeError as error:
-            raise self.error(f"starts as {self.encoding} and does not go on so. Save it as UTF-8") from error
+            raise self.error(f"starts as {self.encoding} and does not go on so", "Save it as UTF-8.") from error
         self.undecoded = decoder.getstate()[0]
 
 
@@ -145,9 +166,9 @@ def split_lines(blocks: Iterator[bytes], name: str) -> Iterator[tuple[list[bytes
         begun_size += len(lines[0])
         if begun_size > FRAME_SIZE_MAX:
             raise SourceError(
-                f"line {count + 1} is longer than the {FRAME_SIZE_MAX >> 20} MiB that a frame holds. "
-                "The lines before it are on the tape; shorten it and go on.",
+                f"line {count + 1} is longer than the {FRAME_SIZE_MAX >> 20} MiB that a frame holds",
                 name,
+                hint="The lines before it are on the tape; shorten it and go on.",
             )
         if len(lines) > 1:
             lines[0] = b"".join(begun)

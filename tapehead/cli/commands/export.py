@@ -7,7 +7,6 @@ import click
 import tapehead
 from tapehead import transcripts
 from tapehead.cli import errors, options, output
-from tapehead.engine import replacing
 
 
 @click.command("export")
@@ -38,9 +37,11 @@ def command(paths: tuple[str, ...], target: str | None, format: str | None, skip
     if len(paths) > 1:
         raise click.UsageError("JSONL is exported from one tape at a time. For several, use --format parquet.")
     with tapehead.open(paths[0]) as tape:
-        blocks = transcripts.export(tape, **filters)
         with output.progress("Exporting", None, prints=target is None):
-            _write(blocks, target)
+            if target is None:
+                _print(transcripts.export(tape, **filters))
+            else:
+                transcripts.export_file(tape, target, **filters)
         outcome.add(errors.report_torn(tape))
     return outcome.status
 
@@ -56,11 +57,8 @@ def _export_parquet(paths: list[str], target: str, filters: dict[str, Any], outc
         outcome.add(errors.warn_torn(path, torn))
 
 
-def _write(blocks: Iterator[bytes], target: str | None) -> None:
-    if target is not None:
-        with replacing(target) as name, open(name, "wb") as file:
-            file.writelines(blocks)
-    elif output.is_terminal():
+def _print(blocks: Iterator[bytes]) -> None:
+    if output.is_terminal():
         for text in codecs.iterdecode(blocks, "utf-8", "backslashreplace"):
             output.write(output.escape(text, keep="\n\t").encode())
     else:

@@ -8,16 +8,16 @@ from contextlib import suppress
 
 from tapehead.cli import warning_lines
 
-HELP = """\
+_HELP = """\
 Usage: tapehead hook
-       tapehead hook install|uninstall claude-code|codex [--project|--user] [--json]
+       tapehead hook install|uninstall {choices} [--project|--user] [--json]
 
-  Serve one of Claude Code's or Codex's hooks, from the JSON on standard input. It always exits with 0.
+  Serve one of a coding agent's hooks, from the JSON on standard input. It always exits with 0.
 
   "install" adds the hook to the harness's settings: the project's, or outside a project the user's.
 
   Example:
-    tapehead hook install claude-code
+    tapehead hook install {first}
 """
 
 
@@ -30,7 +30,7 @@ def main(argv: list[str]) -> int:
         return _show_help()
     try:
         if argv or sys.stdin.isatty():
-            _warn(f"hook takes its event as JSON on standard input.\n\n{HELP}".rstrip())
+            _warn(f"hook takes its event as JSON on standard input.\n\n{_help()}")
         else:
             warn = warning_lines.once_each(_warn)
             with warning_lines.told_to(warn):
@@ -40,13 +40,19 @@ def main(argv: list[str]) -> int:
     return 0
 
 
+def _help() -> str:
+    from tapehead.transcripts import harnesses  # slow to import, and serving an event does without it
+
+    return _HELP.format(choices="|".join(harnesses()), first=next(iter(harnesses()))).rstrip()
+
+
 def _show_help() -> int:
     """As an ordinary command, so that it fails as one does."""
     import click
 
     from tapehead.cli import group, output
 
-    return group.run([], click.Command("hook", callback=lambda: output.line(HELP.rstrip())))
+    return group.run([], click.Command("hook", callback=lambda: output.line(_help())))
 
 
 def _serve(data: bytes, warn: Callable[[str], None]) -> None:

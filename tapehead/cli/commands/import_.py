@@ -1,19 +1,34 @@
 import os
-from collections.abc import Callable
+from collections import Counter
+from contextlib import ExitStack
 from dataclasses import asdict
 from functools import partial
+from typing import Any
 
 import click
 
 import tapehead
 from tapehead import transcripts
 from tapehead.cli import errors, options, output
-from tapehead.transcripts import find_sources, is_other_json
+from tapehead.format import plural
 
 _BAD_LINES_SHOWN = 20  # of one file, on a terminal
+_FOLDERS = [
+    f"~/{format.folder}/{format.transcripts_folder}" for format in transcripts.REGISTERED.values() if format.folder
+]
+_HELP = f"""Put JSONL files and agent transcripts on tapes, a frame a line.
+
+SRC is a file, a folder, or - for standard input, and may be gzip or zstd. Importing again appends only
+what is new. A bad line is named and kept.
+
+\b
+Example:
+  tapehead import run.jsonl -o run.tape
+  tapehead import {" ".join(_FOLDERS[:2])} --into history/
+"""
 
 
-@click.command("import")
+@click.command("import", help=_HELP)
 @click.argument("sources", metavar="SRC...", nargs=-1, required=True)
 @click.option("-o", "--output", "tape", metavar="TAPE", help="The tape for one source.")
 @click.option("--into", metavar="STORE", help="A folder that gets a tape for each file.")
@@ -23,82 +38,70 @@ _BAD_LINES_SHOWN = 20  # of one file, on a terminal
 def command(
     sources: tuple[str, ...], tape: str | None, into: str | None, format: str | None, wait: float, as_json: bool
 ) -> int:
-    """Put JSONL files and agent transcripts on tapes, a frame a line.
-
-    SRC is a file, a folder, or - for standard input, and may be gzip or zstd. Importing again appends only
-    what is new. A bad line is named and kept.
-
-    \b
-    Example:
-      tapehead import run.jsonl -o run.tape
-      tapehead import ~/.claude/projects ~/.codex/sessions --into history/
-    """
     if bool(tape) == bool(into):
         raise click.UsageError("Give either -o TAPE, for one file, or --into STORE.")
+    if tape and len(sources) > 1:
+        raise click.UsageError("-o takes one source. For several, use --into STORE.")
+    if tape and os.path.isdir(sources[0]):
+        raise errors.Failure(f"{sources[0]}: is a folder. Import it with --into STORE in place of -o.")
+    if tape and os.path.isdir(tape):
+        raise errors.Failure(f"{tape}: is a folder. Name a tape in it, or use --into in place of -o.")
     outcome = errors.Outcome()
-    if tape:
-        if len(sources) > 1:
-            raise click.UsageError("-o takes one source. For several, use --into STORE.")
-        if os.path.isdir(sources[0]):
-            raise errors.Failure(f"{sources[0]}: is a folder. Import it with --into STORE in place of -o.")
-        if os.path.isdir(tape):
-            raise errors.Failure(f"{tape}: is a folder. Name a tape in it, or use --into in place of -o.")
-        run = partial(transcripts.import_file, tape=tape, format=format, lock_timeout=wait)
-        return _import_all({sources[0]: True}, run, outcome, as_json)
-    found = find_sources(sources, outcome.report)
-    if not found:
-        raise errors.Failure(f"{', '.join(sources)}: no .jsonl, .ndjson, .json or .traj files. Check the path.")
-    run = partial(transcripts.import_into, store=_store(str(into)), format=format, lock_timeout=wait)
-    return _import_all(found, run, outcome, as_json)
-
-
-def _store(folder: str) -> tapehead.Store:
-    """A project's memory store must be out of git's sight before it holds a transcript."""
-    from tapehead.memory import home
-
-    store = tapehead.Store(folder)
-    if store.root.name == home.IN_REPOSITORY:
-        home.prepare(str(store.root))
-    return store
-
-
-def _import_all(
-    found: dict[str, bool], run: Callable[..., transcripts.Imported], outcome: errors.Outcome, as_json: bool
-) -> int:
-    done = added = skipped = 0
-    sizes = {path: os.path.getsize(path) if os.path.isfile(path) else 0 for path in found}
-    with output.progress("Importing", sum(sizes.values()) or None) as advance:
-        for path, named in found.items():
-            try:
-                if not named and is_other_json(path):
-                    skipped += 1
-                    advance(sizes[path])
-                    continue
-                result = run(path, on_bad_line=_bad_line_printer(path), on_read=advance)
-            except errors.OF_ONE_FILE as error:
-                outcome.report(error, path)
-                continue
-            done, added = done + 1, added + result.added
-            _report(result, as_json)
-    if len(found) > 1:
-        left_out = f"; passed over {output.plural(skipped, 'JSON file')} without messages" if skipped else ""
-        output.note(f"Imported {done:,} of {len(found):,} files, {output.plural(added, 'new frame')}{left_out}.")
+    with _Printer(as_json) as printer:
+        common: dict[str, Any] = {"format": format, "lock_timeout": wait, "on_read": printer.read}
+        if tape:
+            printer.found([source := sources[0]])
+            with outcome.reading(source, named=True):
+                result = transcripts.import_file(source, tape, on_bad_line=partial(printer.bad_line, source), **common)
+                printer.done(source, result)
+            return outcome.status
+        results = transcripts.import_all(
+            sources,
+            tapehead.Store(str(into)),
+            on_bad_line=printer.bad_line,
+            on_error=outcome.report,
+            on_found=printer.found,
+            on_done=printer.done,
+            **common,
+        )
+    printer.summary(results)
     return outcome.status
 
 
-def _bad_line_printer(path: str) -> Callable[[int, str], None]:
-    name = "standard input" if path == "-" else path
-    count = 0
+class _Printer(ExitStack):
+    """Prints what an import tells it. Leaving it ends the progress bar."""
 
-    def tell(number: int, fault: str) -> None:
-        nonlocal count
-        count += 1
-        if count <= _BAD_LINES_SHOWN or not os.isatty(2):
+    def __init__(self, as_json: bool) -> None:
+        super().__init__()
+        self._as_json, self._skipped, self._bad_lines = as_json, 0, Counter[str]()
+
+    def found(self, paths: list[str]) -> None:
+        self._sizes = {path: os.path.getsize(path) if os.path.isfile(path) else 0 for path in paths}
+        self._advance = self.enter_context(output.progress("Importing", sum(self._sizes.values()) or None))
+
+    def read(self, size: int) -> None:
+        self._advance(size)
+
+    def bad_line(self, path: str, number: int, fault: str) -> None:
+        name = "standard input" if path == "-" else path
+        self._bad_lines[path] += 1
+        if self._bad_lines[path] <= _BAD_LINES_SHOWN or not os.isatty(2):
             output.warn(f"{name}: line {number} {fault}. It is kept as it is.")
-        elif count == _BAD_LINES_SHOWN + 1:
+        elif self._bad_lines[path] == _BAD_LINES_SHOWN + 1:
             output.warn(f"{name}: more bad lines follow. Send standard error to a file to see each one.")
 
-    return tell
+    def done(self, path: str, result: transcripts.Imported | None) -> None:
+        if result is None:
+            self._skipped += 1
+            self._advance(self._sizes[path])
+        else:
+            _report(result, self._as_json)
+
+    def summary(self, results: list[transcripts.Imported]) -> None:
+        if len(self._sizes) > 1:
+            added = plural(sum(result.added for result in results), "new frame")
+            left_out = f"; passed over {plural(self._skipped, 'JSON file')} without messages" if self._skipped else ""
+            output.note(f"Imported {len(results):,} of {len(self._sizes):,} files, {added}{left_out}.")
 
 
 def _report(result: transcripts.Imported, as_json: bool) -> None:
@@ -114,7 +117,7 @@ def _report(result: transcripts.Imported, as_json: bool) -> None:
         )
     if result.dropped:
         output.warn(
-            f"{result.source}: was rewritten, and lacks {output.plural(result.dropped, 'line')} imported before. "
+            f"{result.source}: was rewritten, and lacks {plural(result.dropped, 'line')} imported before. "
             'The tape keeps them for "cat" and "grep"; "export" gives the new version.'
         )
     if result.scrubbed_dropped:
@@ -122,7 +125,7 @@ def _report(result: transcripts.Imported, as_json: bool) -> None:
     if as_json:
         output.json_line(asdict(result))
         return
-    news = output.plural(result.added, "new frame") if result.added else "nothing new"
-    bad = f", {output.plural(result.bad_lines, 'bad line')}" if result.bad_lines else ""
+    news = plural(result.added, "new frame") if result.added else "nothing new"
+    bad = f", {plural(result.bad_lines, 'bad line')}" if result.bad_lines else ""
     tape_name = result.tape.removeprefix(os.path.join(os.getcwd(), ""))  # a store's paths are absolute
     output.line(f"{result.source} -> {tape_name}: {result.format}, {news}{bad}")

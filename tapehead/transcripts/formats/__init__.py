@@ -2,7 +2,15 @@
 
 from tapehead.transcripts.formats import openai_chat
 from tapehead.transcripts.formats.base import Action, Format, Hooks, Outcome, SessionInfo, Usage
-from tapehead.transcripts.formats.registry import CHAT, FORMATS, REGISTERED, format_named, format_of, register
+from tapehead.transcripts.formats.registry import (
+    CHAT,
+    FORMATS,
+    REGISTERED,
+    format_named,
+    format_of,
+    harnesses,
+    register,
+)
 
 __all__ = [
     "CHAT",
@@ -16,6 +24,7 @@ __all__ = [
     "Usage",
     "format_named",
     "format_of",
+    "harnesses",
     "openai_chat",
     "register",
 ]

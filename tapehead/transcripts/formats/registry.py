@@ -4,7 +4,7 @@ import re
 
 from tapehead.messages import DIALECTS
 from tapehead.transcripts import parts
-from tapehead.transcripts.formats.base import Format
+from tapehead.transcripts.formats.base import Format, Hooks
 from tapehead.transcripts.formats.claude_code import ClaudeCode
 from tapehead.transcripts.formats.codex import Codex
 from tapehead.transcripts.formats.openai_chat import OpenAIChat
@@ -35,6 +35,11 @@ def format_named(name: str) -> Format:
 def format_of(kind: str) -> Format:
     """The format that reads frames of this kind. Those that no harness wrote get the general reading."""
     return format_named(parts.PARTS[kind].format) if kind in parts.PARTS else GENERAL
+
+
+def harnesses() -> dict[str, Hooks]:
+    """The hook settings of each harness that can run the hook."""
+    return {name: format.hooks for name, format in REGISTERED.items() if format.hooks}
 
 
 register(ClaudeCode())

@@ -1,20 +1,20 @@
-"""The lines that a tape holds outside the part that still matches its source, so that none is stored twice."""
+"""Find the lines of a rewritten source that the tape already holds, so that none is stored twice."""
 
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from tapehead import Frame, Reader
+from tapehead.format import BOM
 from tapehead.transcripts import scrubbed
 from tapehead.transcripts.abridge import is_whole
 from tapehead.transcripts.frame_cache import FrameCache
 from tapehead.transcripts.parts import PARTS, RAW, REST
 
 _FRONT_SIZE = 48
-_BOM = b"\xef\xbb\xbf"
 
 
-class Shelf:
+class StoredLines:
     """Finds stored lines by their bytes, and counts those of the last version that the new one has not shown yet.
 
     While the new version follows the last one's order, only the lines that it skips are indexed. The index is a
@@ -97,7 +97,7 @@ class Shelf:
             key = front[:_FRONT_SIZE] if len(front) >= _FRONT_SIZE else b""
             self._scrubbed[key][frame.seq] = (front[:256], back[-256:])
 
-    def _tick_off(self, bare: bytes) -> int:
+    def _count_found(self, bare: bytes) -> int:
         """Count one copy of the line as found, and return its entry, or 0 if it has none."""
         entry = self._slots[self._slot(hash(bare))]
         if self._copies[entry]:
@@ -110,7 +110,7 @@ class Shelf:
         if self._following and (followed := self._follow(data, kind)) is not None:
             return followed, data
         bare = data.removesuffix(b"\r")
-        if entry := self._tick_off(bare):
+        if entry := self._count_found(bare):
             # The entry's frame may have the same bytes under another kind, and then the next in order may do.
             for seq in (self._seqs[entry], self._last + 1):
                 if seq < self._length:
@@ -130,17 +130,17 @@ class Shelf:
                 frame = self._frames[seq]
                 if scrubbed.covers(_core(frame.data), core):
                     del group[seq]
-                    self._tick_off(_bare(frame.data))
+                    self._count_found(_without_return(frame.data))
                     masked = data.replace(core, _core(frame.data), 1)
-                    same = _bare(masked) == _bare(frame.data) and frame.kind == kind
+                    same = _without_return(masked) == _without_return(frame.data) and frame.kind == kind
                     return (frame if same else None), masked
         return None, data
 
 
-def _bare(data: bytes) -> bytes:
+def _without_return(data: bytes) -> bytes:
     return data.removesuffix(b"\r")
 
 
 def _core(data: bytes) -> bytes:
     """A line without what an editor may add or take away."""
-    return data.removeprefix(_BOM).strip()
+    return data.removeprefix(BOM).strip()

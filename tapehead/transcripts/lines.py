@@ -1,4 +1,4 @@
-"""Give each new line its kind and time, and say what is wrong with it, parsing as little as will do."""
+"""Find a new line's role, time and fault, and parse as little of it as that allows."""
 
 from datetime import datetime
 
@@ -21,7 +21,7 @@ _EARLIEST, _LATEST = 1e8, 1e10  # 1973 to 2286: a number outside is a duration o
 _Scalar = str | int | float | None  # a list in one of these places could be any size
 
 
-class _Glance(msgspec.Struct, gc=False):
+class _Keys(msgspec.Struct, gc=False):
     """The keys that tell whether a line is ordinary, and its time. The rest is checked and skipped."""
 
     type: _Scalar = None
@@ -33,7 +33,7 @@ class _Glance(msgspec.Struct, gc=False):
     created_at: _Scalar = None
 
 
-_glance = jsontext.loader(_Glance)
+_load_keys = jsontext.loader(_Keys)
 
 
 def time_of(record: Json) -> float | None:
@@ -55,12 +55,12 @@ def _seconds(value: object) -> float | None:
 
 
 def ordinary_time(data: bytes, format: Format) -> float | None:
-    """The time of a sound line that has no role, or 0 if it has none; None for a line that needs `stamp`.
+    """The time of a sound line that has no role, or 0 if it has none; None for a line that needs `examine`.
 
     Nearly every line is ordinary, and this checks one without building its values.
     """
     try:
-        line = _glance(data)
+        line = _load_keys(data)
         if not data.isascii():
             data.decode()
     except (ValueError, msgspec.DecodeError, RecursionError):
@@ -73,7 +73,7 @@ def ordinary_time(data: bytes, format: Format) -> float | None:
     return _seconds(time) if time else 0
 
 
-def stamp(data: bytes, end: bytes, format: Format, *, leading: bool) -> tuple[str, float | None, str | None]:
+def examine(data: bytes, end: bytes, format: Format, *, leading: bool) -> tuple[str, float | None, str | None]:
     """A line's role, its own time, and its fault. `leading` says that no record comes before it."""
     found, fault = _read(data, end, format)
     role, time = "", None
