@@ -86,12 +86,11 @@ class Store:
 
 def prepare_store(root: str) -> None:
     """Make a store for transcripts. They are private, so git and other users are kept out."""
-    os.makedirs(root, mode=0o700, exist_ok=True)
-    if os.path.basename(root) == PROJECT_STORE:
-        ignore = os.path.join(root, ".gitignore")
-        if not os.path.exists(ignore) or not os.path.getsize(ignore):
-            with open(ignore, "w") as file:
-                file.write("*\n")
+    disk.make_folder(root)
+    ignore = os.path.join(root, ".gitignore")
+    if os.path.basename(root) == PROJECT_STORE and not disk.size_of(ignore):
+        with disk.open_file(ignore, "wb") as file:
+            file.write(b"*\n")
 
 
 def _stem(key: str) -> str:

@@ -7,8 +7,9 @@ import msgspec
 
 import tapehead
 from tapehead import Frame, Writer
+from tapehead.engine import prepare_store
 from tapehead.format import jsontext
-from tapehead.memory.home import MEMORIES, prepare
+from tapehead.memory.home import MEMORIES
 from tapehead.memory.item import storable
 
 LOCK_SECONDS = 60.0
@@ -73,7 +74,7 @@ def decode(frame: Frame) -> Record | None:
 
 def writing(home: str) -> Writer:
     """The memory tape, under its lock. Closing it syncs."""
-    prepare(home)
+    prepare_store(home)
     folder, name = os.path.split(os.path.join(home, MEMORIES))
     store = tapehead.Store(folder)
     return store.open(name.removesuffix(".tape"), "a", durability="buffered", lock_timeout=LOCK_SECONDS)

@@ -9,9 +9,10 @@ from typing import TypeAlias
 
 import msgspec
 
+from tapehead.engine import PROJECT_STORE
+
 MEMORIES = "memory/memories.tape"  # in a folder, where no key of a Store can name it
 INDEX = "index"
-IN_REPOSITORY = ".tapehead"
 
 
 def session_variables() -> Iterator[str]:
@@ -31,7 +32,7 @@ def find_home(cwd: str | None = None) -> str:
     if named := os.environ.get("TAPEHEAD_HOME"):
         return os.path.abspath(os.path.expanduser(named))
     if worktree := find_worktree(cwd or os.getcwd()):
-        return os.path.join(_main_worktree(worktree), IN_REPOSITORY)
+        return os.path.join(_main_worktree(worktree), PROJECT_STORE)
     data = os.environ.get("XDG_DATA_HOME", "")
     if not os.path.isabs(data):
         usual = "~/Library/Application Support" if sys.platform == "darwin" else "~/.local/share"
@@ -60,16 +61,6 @@ def _main_worktree(worktree: str) -> str:
 def _read_line(folder: str, name: str) -> str:
     with open(os.path.join(folder, name), "rb") as file:
         return os.fsdecode(file.readline(8192).rstrip(b"\r\n"))
-
-
-def prepare(home: str) -> None:
-    """Make the store. Transcripts are private, so git and other users are kept out."""
-    os.makedirs(home, mode=0o700, exist_ok=True)
-    if os.path.basename(home) == IN_REPOSITORY:
-        ignore = os.path.join(home, ".gitignore")
-        if not os.path.exists(ignore) or not os.path.getsize(ignore):
-            with open(ignore, "w") as file:
-                file.write("*\n")
 
 
 def tapes(home: str, prefix: str = "") -> Iterator[tuple[str, os.stat_result]]:

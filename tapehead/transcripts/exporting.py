@@ -1,11 +1,12 @@
 """A tape as JSONL: the source's own bytes if it was imported, and otherwise a payload a line."""
 
+import os
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Any
 
 from tapehead import Frame, Reader
-from tapehead.engine import OnDamage, StrPath, replacing
+from tapehead.engine import OnDamage, StrPath, disk, replacing
 from tapehead.transcripts import parts
 from tapehead.transcripts.origin import origin
 from tapehead.transcripts.parts import PARTS, RAW
@@ -35,7 +36,7 @@ def export(
 def export_file(tape: Reader, target: StrPath, **options: Any) -> None:
     """Write `export`, with its options, to a file. The file is replaced only once the whole export is written."""
     blocks = export(tape, **options)
-    with replacing(target) as name, open(name, "wb") as file:
+    with replacing(os.fspath(target)) as name, disk.open_file(name, "wb") as file:
         file.writelines(blocks)
 
 

@@ -11,7 +11,7 @@ from msgspec.structs import asdict, replace
 
 import tapehead
 from tapehead import Reader, Writer
-from tapehead.engine import StrPath
+from tapehead.engine import StrPath, disk
 from tapehead.format import FRAME_SIZE_MAX, jsontext
 from tapehead.transcripts import detect
 from tapehead.transcripts.documents import Document
@@ -82,8 +82,8 @@ def open_source(source: StrPath, format: str | None, on_read: OnRead) -> Iterato
     if source == STDIN:
         yield Source(Stream(sys.stdin.buffer, "standard input", on_read), STDIN, format)
         return
-    with open(source, "rb") as file:
-        yield Source(Stream(file, os.fspath(source), on_read), os.path.realpath(source), format)
+    with disk.open_file(source, "rb") as file:
+        yield Source(Stream(file, os.fspath(source), on_read), disk.real_path(os.fspath(source)), format)
 
 
 def import_file(

@@ -8,7 +8,7 @@ from functools import partial
 import xxhash
 
 from tapehead import Store, TapeError
-from tapehead.engine import PROJECT_STORE, OnError, StrPath, files_under, prepare_store
+from tapehead.engine import PROJECT_STORE, OnError, StrPath, disk, files_under, prepare_store
 from tapehead.transcripts.errors import SourceError
 from tapehead.transcripts.importing import STDIN, Imported, OnBadLine, OnRead, open_source, record, writer_options
 from tapehead.transcripts.merge import Rewritten
@@ -22,11 +22,11 @@ def _find_sources(paths: list[str], on_error: OnError) -> dict[str, bool]:
     """Each file, and whether it was named or only found in a folder by its suffix."""
     found: dict[str, bool] = {}
     for path in paths:
-        if not os.path.isdir(path):
+        if not disk.is_folder(path):
             found[path] = True
             continue
         for name in sorted(files_under(path, on_error)):
-            if _suffix(name) and os.path.isfile(name):
+            if _suffix(name) and disk.is_file(name):
                 found.setdefault(name, False)
     return found
 
@@ -61,7 +61,7 @@ def import_all(
     With `on_error`, a file that fails is passed to it with its path, and the rest are still imported. `on_found` gets
     all the paths first. `on_done` gets each path and its result, which is None for a JSON file without messages.
     """
-    paths = list(map(os.fspath, sources))
+    paths = [os.fspath(source) for source in sources]
     found = _find_sources(paths, on_error and (lambda error: on_error(error, error.filename)))
     if not found:
         raise SourceError("no .jsonl, .ndjson, .json or .traj files", ", ".join(paths), hint="Check the path.")
@@ -104,7 +104,7 @@ def import_into(
         raise SourceError("has no name to give a tape in a store", "standard input", hint="Name the tape with -o.")
     if store.root.name == PROJECT_STORE:
         prepare_store(str(store.root))
-    path = os.path.realpath(source)
+    path = disk.real_path(os.fspath(source))
     name = os.path.basename(os.fspath(source))
     name = _SUFFIX.sub("", name) or name
     own_key = f"{name}-{xxhash.xxh3_64_hexdigest(os.fsencode(path))[:12]}"
@@ -117,7 +117,7 @@ def import_into(
             if owner and owner.source == path:
                 return record(opened, writer, on_bad_line)
             # A file that was moved or compressed goes on with its tape, if it has all that the tape has.
-            if owner and owner.format == opened.origin.format and not os.path.exists(owner.source):
+            if owner and owner.format == opened.origin.format and not disk.exists(disk.real_path(owner.source)):
                 try:
                     return record(opened, writer, on_bad_line, may_rewrite=False)
                 except Rewritten:

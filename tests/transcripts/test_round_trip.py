@@ -133,3 +133,14 @@ def test_records_keep_their_own_times(desk):
     records = [{"n": 0}, {"ts": 1_700_000_000}, {"time": 5}, {"timestamp": 1_700_000_001_500}]
     desk.load(samples.jsonl([*records, {"created_at": "2020-01-01T01:00:00+01:00"}, {"timestamp": "soon"}]))
     assert [frame.time for frame in desk.frames()] == [1_700_000_000] * 3 + [1_700_000_001.5] + [1_577_836_800] * 2
+
+
+@pytest.mark.parametrize("codec", PACKERS)
+def test_a_compressed_source_is_named_as_cut_short_wherever_the_cut_is(desk, codec):
+    first = PACKERS[codec](b'{"a":1}\n')
+    packed = first + PACKERS[codec](b'{"b":2}\n' * 20)
+    for size in {*range(4, len(packed))} - {len(first)}:
+        # One byte of a second gzip member cannot be told from junk after the first.
+        cause = "Not a gzipped file" if (codec, size) == ("gzip", len(first) + 1) else "cut short"
+        with pytest.raises(SourceError, match=cause):
+            desk.load(packed[:size])

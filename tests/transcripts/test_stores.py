@@ -5,7 +5,7 @@ import pytest
 
 import tapehead
 from tapehead.engine.paths import find_tapes
-from tapehead.transcripts import export, import_into
+from tapehead.transcripts import export, export_file, import_all, import_into
 from tests.transcripts.samples import jsonl, talk
 
 
@@ -69,3 +69,17 @@ def test_find_tapes_expands_urls(tmp_path):
     names = [f"file://{put(tmp_path / name, b'')}" for name in ("a.tape", "deep/b.tape", "notes.txt")]
     assert find_tapes(f"file://{tmp_path}/") == names[:2]
     assert find_tapes(f"file://{tmp_path}/deep/*.tape") == names[1:2]
+
+
+def test_one_call_imports_a_folder_and_keeps_a_projects_store_out_of_git(tmp_path):
+    (logs := tmp_path / "logs").mkdir()
+    (logs / "bad.jsonl").write_bytes(b"%PDF-1.7")
+    (logs / "good.jsonl").write_bytes(b'{"a":1}\n')
+    (logs / "settings.json").write_bytes(b'{"theme":"dark"}')
+    store, failed = tapehead.Store(tmp_path / ".tapehead"), []
+    (result,) = import_all([logs], store, on_error=lambda error, path: failed.append(path))
+    assert (store.keys(), failed) == (["good"], [str(logs / "bad.jsonl")])
+    assert (store.root / ".gitignore").read_text() == "*\n"
+    with tapehead.open(result.tape) as tape:
+        export_file(tape, tmp_path / "back.jsonl")
+    assert (tmp_path / "back.jsonl").read_bytes() == b'{"a":1}\n'

@@ -4,22 +4,25 @@ import click
 
 from tapehead.cli import group, options, output
 from tapehead.memory.hooks import settings
+from tapehead.transcripts import harnesses
+
+_NAMES = list(harnesses())
+_HELP = f"""Add the hook to a harness's settings, or take it out. All else in the file stays.
+
+\b
+Example:
+  tapehead hook install {_NAMES[0]}
+  tapehead hook uninstall {_NAMES[1]} --user
+"""
 
 
-@click.command()
-@click.argument("harness", type=click.Choice(list(settings.harnesses())))
+@click.command(help=_HELP)
+@click.argument("harness", type=click.Choice(_NAMES))
 @click.option("--project", "scope", flag_value="project", help="This project's settings; the default inside one.")
 @click.option("--user", "scope", flag_value="user", help="The user's settings, for every project.")
 @options.as_json
 @click.pass_context
 def command(context: click.Context, harness: str, scope: settings.Scope | None, as_json: bool) -> None:
-    """Add the hook to a harness's settings, or take it out. All else in the file stays.
-
-    \b
-    Example:
-      tapehead hook install claude-code
-      tapehead hook uninstall codex --user
-    """
     adding = context.info_name == "tapehead hook install"
     done = (settings.install if adding else settings.uninstall)(harness, scope=scope or None)
     if as_json:
@@ -27,7 +30,7 @@ def command(context: click.Context, harness: str, scope: settings.Scope | None, 
     elif not done.changed:
         output.line(f"{done.path}: the hook is {'there already' if adding else 'not there'}.")
     elif adding:
-        advice = settings.harnesses()[harness].advice
+        advice = harnesses()[harness].advice
         output.line(f"{done.path}: added the hook, for sessions that start from now on. {advice}".rstrip())
     else:
         output.line(f"{done.path}: removed the hook. The store is as it was.")

@@ -10,6 +10,7 @@ import click
 import tapehead
 from tapehead import transcripts
 from tapehead.cli import errors, options, output
+from tapehead.engine import disk
 from tapehead.format import plural
 
 _BAD_LINES_SHOWN = 20  # of one file, on a terminal
@@ -42,9 +43,9 @@ def command(
         raise click.UsageError("Give either -o TAPE, for one file, or --into STORE.")
     if tape and len(sources) > 1:
         raise click.UsageError("-o takes one source. For several, use --into STORE.")
-    if tape and os.path.isdir(sources[0]):
+    if tape and disk.is_folder(sources[0]):
         raise errors.Failure(f"{sources[0]}: is a folder. Import it with --into STORE in place of -o.")
-    if tape and os.path.isdir(tape):
+    if tape and disk.is_folder(tape):
         raise errors.Failure(f"{tape}: is a folder. Name a tape in it, or use --into in place of -o.")
     outcome = errors.Outcome()
     with _Printer(as_json) as printer:
@@ -76,7 +77,7 @@ class _Printer(ExitStack):
         self._as_json, self._skipped, self._bad_lines = as_json, 0, Counter[str]()
 
     def found(self, paths: list[str]) -> None:
-        self._sizes = {path: os.path.getsize(path) if os.path.isfile(path) else 0 for path in paths}
+        self._sizes = {path: disk.size_of(path) for path in paths}
         self._advance = self.enter_context(output.progress("Importing", sum(self._sizes.values()) or None))
 
     def read(self, size: int) -> None:

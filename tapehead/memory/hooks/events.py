@@ -4,9 +4,10 @@ import os
 from typing import Any
 
 import tapehead
+from tapehead.engine import prepare_store
 from tapehead.format import jsontext
 from tapehead.memory import frames, index, memories
-from tapehead.memory.home import Home, prepare, session_id
+from tapehead.memory.home import Home, session_id
 from tapehead.memory.hooks import injection
 from tapehead.memory.item import storable
 
@@ -50,7 +51,7 @@ def keep(home: Home, transcript: str, session: str | None) -> str:
     from tapehead.transcripts import format_named, import_into
 
     os.stat(transcript)  # fail before a store is made for nothing
-    prepare(home.root)
+    prepare_store(home.root)
     store = tapehead.Store(home.root)
     imported = import_into(transcript, store, lock_timeout=frames.LOCK_SECONDS)
     path = imported.tape

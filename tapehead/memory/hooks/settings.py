@@ -12,7 +12,7 @@ from tapehead.format import jsontext
 from tapehead.memory.home import find_worktree
 from tapehead.memory.hooks.injection import program
 from tapehead.memory.item import RefusedError
-from tapehead.transcripts import REGISTERED, Hooks, format_named
+from tapehead.transcripts import Hooks, format_named, harnesses
 
 Scope = Literal["project", "user"]
 
@@ -20,11 +20,6 @@ Scope = Literal["project", "user"]
 class Installed(NamedTuple):
     path: str
     changed: bool
-
-
-def harnesses() -> dict[str, Hooks]:
-    """The hook settings of each harness that can run the hook."""
-    return {name: format.hooks for name, format in REGISTERED.items() if format.hooks}
 
 
 def install(harness: str, *, scope: Scope | None = None) -> Installed:

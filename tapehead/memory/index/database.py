@@ -15,8 +15,7 @@ from typing import TypeVar
 import xxhash
 
 import tapehead
-from tapehead.engine import INDEX_WAIT, clear_index, disk, index_path, remove_index
-from tapehead.memory.home import prepare
+from tapehead.engine import INDEX_WAIT, clear_index, disk, index_path, prepare_store, remove_index
 
 T = TypeVar("T")
 
@@ -173,7 +172,7 @@ def _take_over(db: sqlite3.Connection) -> None:
 
 def _create(home: str, path: str, wait: float) -> None:
     folder = os.path.dirname(path)
-    prepare(home)
+    prepare_store(home)
     os.makedirs(folder, mode=0o700, exist_ok=True)
     with disk.locked_folder(folder, wait=wait, unless=path):
         if os.path.exists(path):

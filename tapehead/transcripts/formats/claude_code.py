@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tapehead import Reader
+from tapehead.engine import disk
 from tapehead.messages import Compaction, Event, Json, Message, Shell, clean
 from tapehead.transcripts import parts
 from tapehead.transcripts.formats import shapes
@@ -127,7 +128,9 @@ class ClaudeCode(Format):
         return outcome
 
     def subagents(self, transcript: str) -> Iterable[Path]:
-        return sorted(Path(transcript.removesuffix(".jsonl"), "subagents").glob("*.jsonl"))
+        folder = Path(transcript.removesuffix(".jsonl"), "subagents")
+        names = disk.list_files(str(folder)) if disk.is_folder(str(folder)) else []
+        return [folder / name for name in sorted(names) if name.endswith(".jsonl")]
 
 
 def _block(block: Json) -> Json:
