@@ -28,12 +28,11 @@ from tapehead.messages.events import (
     Rewind,
     Shell,
 )
-from tapehead.messages.values import SCRUB_MARKER, clean, encode, is_blank, json_text
+from tapehead.messages.values import clean, encode, is_blank, json_text
 
 __all__ = [
     "DIALECTS",
     "RUNNABLE",
-    "SCRUB_MARKER",
     "Aborted",
     "AllCalls",
     "Call",

@@ -1,14 +1,10 @@
 """Copies of JSON values: from callers' objects on the way in, and fit to send on the way out."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
-from tapehead.format import jsontext
+from tapehead.format import encodable, jsontext
 
-SCRUB_MARKER = "[secret removed by tapehead scrub]"
-
-_SURROGATE = re.compile("[\ud800-\udfff]")
 # What the SDKs' parsing helpers add to a response. The providers refuse it in a request.
 _SDK_ONLY = frozenset({"parsed", "parsed_arguments", "parsed_output"})
 
@@ -22,7 +18,7 @@ def clean(value: Any) -> Any:
             items: Any = enumerate(holder)
         else:
             if not "".join(holder).isascii():
-                renamed = {_encodable(key): item for key, item in holder.items()}
+                renamed = {encodable(key): item for key, item in holder.items()}
                 holder.clear()
                 holder.update(renamed)
             items = holder.items()
@@ -30,19 +26,11 @@ def clean(value: Any) -> Any:
             kind = type(item)
             if kind is str:
                 if not item.isascii():
-                    holder[key] = _encodable(item)
+                    holder[key] = encodable(item)
             elif kind is dict or kind is list:
                 holder[key] = copy = item.copy()
                 todo.append(copy)
     return root[0]
-
-
-def _encodable(text: str) -> str:
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        return _SURROGATE.sub("\ufffd", text)
-    return text
 
 
 def plain(value: Any) -> Any:

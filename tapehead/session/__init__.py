@@ -1,12 +1,13 @@
-"""Messages on a tape: the context by replay, mending by appending, and deltas only live."""
+"""Conversations on tapes: record and resume one, run the agent loop, and read what happened. See docs/sessions.md."""
 
 from tapehead.messages import Call, Context
 from tapehead.session.calls import every_call
 from tapehead.session.errors import CallStateError, MessageError, SessionError, UnknownCallError
 from tapehead.session.frames import REWIND, session_kinds
-from tapehead.session.items import History, Item, describe, describe_context, describe_message, history
+from tapehead.session.items import Item, describe_context
 from tapehead.session.live import Listener, LiveEvent, Stream
 from tapehead.session.loop import arun, run
+from tapehead.session.reading import History, describe, history
 from tapehead.session.session import Session
 
 __all__ = [
@@ -26,7 +27,6 @@ __all__ = [
     "arun",
     "describe",
     "describe_context",
-    "describe_message",
     "every_call",
     "history",
     "run",

@@ -105,7 +105,7 @@ def events_of(tape: Reader, frame: Frame, lines: FrameCache | None = None) -> Se
     except MemoryError:
         pass  # leaving this block frees what was parsed
     problem = f"frame {frame.seq} ({len(frame.data):,} bytes) does not fit in memory once it is parsed."
-    raise SessionError(f'{problem} Raise the memory limit, or print it with "tapehead cat --raw".', tape.path)
+    raise SessionError(problem, tape.path, hint='Raise the memory limit, or print it with "tapehead cat --raw".')
 
 
 def _events_of(tape: Reader, frame: Frame, lines: FrameCache | None) -> Sequence[Event]:

@@ -1,45 +1,25 @@
-"""All that happened on a tape, in one form for every dialect."""
+"""Items: what happened in a conversation, in one form for every dialect and transcript format."""
 
-import os
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
-from copy import deepcopy
-from dataclasses import dataclass, replace
-from itertools import chain
+from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
-import tapehead
-from tapehead import DamagedTapeError, Frame, Reader
-from tapehead.engine import OnDamage
 from tapehead.messages import (
     DIALECTS,
-    Aborted,
     CallKey,
     CallState,
     CallTable,
-    Change,
-    Compaction,
-    Configure,
     Context,
-    Event,
     Json,
-    Lost,
     Message,
-    Replace,
-    Restart,
-    Rewind,
     Shell,
     ToolCall,
     clean,
     detach,
     is_blank,
     parse,
-    text_of,
-    tool_name,
 )
-from tapehead.session import frames
-from tapehead.session.calls import every_call
-from tapehead.transcripts import Action, FrameCache, Outcome, format_at, format_named, skip_damage
+from tapehead.transcripts import Action, Outcome, format_named
 
 ItemType: TypeAlias = Literal[
     "message",
@@ -55,12 +35,6 @@ ItemType: TypeAlias = Literal[
     "state",
     "aborted",
 ]
-
-
-# A History holds the unpaired calls and results of this many frames. It reads an older one from the tape again.
-_WAITING_MAX = 64
-# It forgets calls that had their result this many frames ago, so that following a tape takes bounded memory.
-_FRAMES_REMEMBERED = 50_000
 
 
 @dataclass(slots=True)
@@ -114,174 +88,14 @@ class Item:
         return CallKey(self.seq, self.call_id or "", self.nth)
 
 
-def history(
-    tape: Reader | str | os.PathLike[str],
-    start: int = 0,
-    stop: int | None = None,
-    on_damage: OnDamage | None = None,
-    *,
-    since: float | None = None,
-) -> Iterator[Item]:
-    """Stream a tape's items in the order of its frames, compacted and rewound ones too."""
-    with nullcontext(tape) if isinstance(tape, Reader) else tapehead.open(tape) as reader:
-        yield from History(reader).read(start, stop, on_damage, since=since)
-
-
-def describe(tape: Reader, frame: Frame) -> list[Item]:
-    """The items of one frame; none if it is no part of a session. Results lack their call's name."""
-    return History(tape, repeats=True).items(frame)
-
-
 def describe_context(context: Context) -> Iterator[tuple[int | None, list[Item]]]:
-    """Each message of a context, as its frame (None for a stand-in) and its items."""
+    """Each message of a context, as its frame (None for a stand-in) and its items, whose `seq` is its index."""
     table = CallTable()
     for index, (seq, message) in enumerate(zip(context.seqs, context.messages, strict=True)):
-        yield seq, [item for item, _ in _message_items(index, 0.0, Message(context.dialect or "", message), table)]
+        yield seq, [item for item, _ in message_items(index, 0.0, Message(context.dialect or "", message), table)]
 
 
-def describe_message(dialect: str, message: Json) -> list[Item]:
-    """The items of one message of a context. Their `seq` and `time` are 0."""
-    return [item for item, _ in _message_items(0, 0.0, Message(dialect, message), CallTable())]
-
-
-class History:
-    """Reads frames as items, and pairs the calls and results of all the frames that it has been given.
-
-    When an imported file was rewritten, the tape cuts its old lines and repeats those that the file still has.
-    With `repeats`, those messages come a second time, which suits a reader that starts over at each cut.
-    """
-
-    def __init__(self, tape: Reader, *, repeats: bool = False) -> None:
-        self.tape = tape
-        self._repeats = repeats
-        self._table = CallTable()
-        self._lines = FrameCache(tape)
-        self._waiting: dict[int, dict[tuple[ItemType, CallKey], Item]] = {}  # by frame
-        self._next = 0  # the frame after the last one that was read
-        self._forgotten = 0  # the frame at which the table was last trimmed
-        self._rewound = False
-
-    def read(
-        self,
-        start: int | None = None,
-        stop: int | None = None,
-        on_damage: OnDamage | None = None,
-        *,
-        since: float | None = None,
-    ) -> Iterator[Item]:
-        """The items of these frames. Without `start`, it goes on after the last frame that it has read."""
-
-        def report(error: DamagedTapeError) -> None:
-            if on_damage is None:
-                raise error
-            on_damage(error)
-            self._table.distrust()
-
-        start = self._next if start is None else start
-        for frame in self.tape.replay(start, stop, kinds=list(frames.session_kinds()), since=since, on_damage=report):
-            yield from self.items(frame)
-
-    def items(self, frame: Frame) -> list[Item]:
-        """The items of the next frame, for a caller that reads the tape itself. Frames may be left out."""
-        self._next = frame.seq + 1
-        if frame.seq > self._forgotten + _FRAMES_REMEMBERED:
-            self._table.forget(self._forgotten, keep_open=True)
-            self._forgotten = frame.seq
-        events = frames.events_of(self.tape, frame, self._lines)
-        name = format_at(self._lines, frame).name if events and frame.kind not in frames.OWN_KINDS else ""
-        found = []
-        for item in chain.from_iterable(self._event_items(frame.seq, frame.time, event) for event in events):
-            item.format = name
-            found.append(item)
-        return found
-
-    def open_calls(self) -> Iterator[Item]:
-        """The calls read so far that have no result, newest first, each in the state that Session.calls gives."""
-        table = self._table
-        at_end = (
-            next(self.tape.replay(self._next, kinds=list(frames.session_kinds()), on_damage=skip_damage), None) is None
-        )
-        if self._rewound:  # only a reading of the whole tape tells what a rewind brought back
-            table = every_call(self.tape, None if at_end else self._next - 1, skip_damage)
-        elif at_end and frames.torn_off(self.tape, len(self.tape)):
-            table = deepcopy(table)  # what looks torn may yet become whole
-            table.distrust()
-        for key in reversed(self._table.by_key):
-            call = table.by_key.get(key)
-            if call is not None and call.state != "returned" and (item := self._call_item(call)):
-                yield item
-
-    def _event_items(self, seq: int, time: float, event: Event) -> Iterator[Item]:
-        match event:
-            case Message() if self._repeats or not event.again:
-                for item, call in _message_items(seq, time, event, self._table):
-                    self._link(item, call)
-                    yield item
-            case Configure(settings=settings):
-                if "system" in settings:
-                    yield Item(seq, time, "system", "system", clean(text_of(settings["system"])))
-                if "tools" in settings:
-                    tools = clean(settings["tools"] or [])
-                    yield Item(seq, time, "tools", text=", ".join(map(tool_name, tools)), arguments=tools)
-            case Compaction():
-                # Without keep_from, the messages repeat earlier ones.
-                told = event.summary or ("" if event.keep_from is None else _text(event.dialect, event.messages))
-                yield Item(seq, time, "compaction", text=clean(told), target=event.keep_from)
-            case Restart():
-                self._table.restart()
-                yield Item(seq, time, "restart", cut=event.cut)
-            case Rewind():
-                self._rewound |= not event.cut
-                yield Item(seq, time, "rewind", target=event.to, cut=event.cut)
-            case Replace():
-                told = _text(event.dialect, [event.message] if event.message else [])
-                yield Item(seq, time, "replace", text=told, target=event.target)
-            case Change():
-                self._table.change(event.state, [key for key in event.calls if key in self._table.by_key])
-                for key in event.calls:
-                    call = self._table.by_key.get(key)
-                    item = Item(seq, time, "state", text=event.state, call_id=key.id, call_seq=key.seq)
-                    if call is not None:
-                        item.name, item.call = call.name, self._call_item(call)
-                    yield item
-            case Aborted():
-                yield Item(seq, time, "aborted", "assistant", clean(event.error), error=True)
-            case Lost():
-                self._table.distrust()
-
-    def _link(self, item: Item, call: ToolCall | None) -> None:
-        """Point an item at the other half of its pair, or keep it until that comes."""
-        if call is None:
-            if item.type == "result":
-                self._keep(item)
-        elif item.type != "call":
-            item.call = self._call_item(call)
-        else:
-            self._keep(item)
-            if call.result_seq is not None:
-                result = self._earlier("result", CallKey(call.result_seq, call.id, 0))
-                item.result = result and replace(result, name=call.name)
-        if call is not None and call.state == "returned" and call.seq != item.seq:
-            self._waiting.get(call.seq, {}).pop(("call", call.key), None)
-
-    def _keep(self, item: Item) -> None:
-        self._waiting.setdefault(item.seq, {}).setdefault((item.type, item.key), item)
-        if len(self._waiting) > _WAITING_MAX:
-            del self._waiting[next(iter(self._waiting))]
-
-    def _call_item(self, call: ToolCall) -> Item | None:
-        item = self._earlier("call", call.key)
-        return item and replace(item, state=call.state, result_seq=call.result_seq)
-
-    def _earlier(self, kind: ItemType, key: CallKey) -> Item | None:
-        if (kind, key) not in self._waiting.get(key.seq, ()):
-            for frame in self.tape.replay(key.seq, key.seq + 1, internal=True, on_damage=skip_damage):
-                for item in describe(self.tape, frame):
-                    self._keep(item)
-        return self._waiting.get(key.seq, {}).get((kind, key))
-
-
-def _message_items(seq: int, time: float, event: Message, table: CallTable) -> Iterator[tuple[Item, ToolCall | None]]:
+def message_items(seq: int, time: float, event: Message, table: CallTable) -> Iterator[tuple[Item, ToolCall | None]]:
     """A message's items, each with the call that it is or belongs to."""
     if (found := parse(event.dialect, event.message)) is None:
         return
@@ -308,6 +122,6 @@ def _message_items(seq: int, time: float, event: Message, table: CallTable) -> I
     detach(calls, results)
 
 
-def _text(dialect: str, messages: Sequence[Json]) -> str:
-    items = (item for message in messages for item in describe_message(dialect, message))
+def text_of_messages(dialect: str, messages: Sequence[Json]) -> str:
+    items = (item for message in messages for item, _ in message_items(0, 0.0, Message(dialect, message), CallTable()))
     return "\n".join(item.text for item in items if item.text)

@@ -116,7 +116,7 @@ class Listener:
         self._closed = False
         if not self._reader.holds(self._bookmark):
             self._reader.close()
-            raise SessionError("another tape has taken its place. Open the session again.", audience.tape.path)
+            raise SessionError("another tape has taken its place.", audience.tape.path, hint="Open the session again.")
 
     def _wake(self) -> None:
         if not self._signal.is_set():

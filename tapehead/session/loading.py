@@ -106,7 +106,9 @@ def _search_setup(tape: Reader, stop: int, on_damage: OnDamage | None) -> list[t
 def move_bookmark(tape: Reader, bookmark: Bookmark | None) -> Bookmark:
     """A bookmark at the tape's end. Raises if what was read up to the given one is no longer on the tape."""
     if bookmark is not None and not tape.holds(bookmark):
-        raise TapeRewoundError("the tape no longer has the frames that were read. Open the session again.", tape.path)
+        raise TapeRewoundError(
+            "the tape no longer has the frames that were read.", tape.path, hint="Open the session again."
+        )
     return bookmark if bookmark is not None and bookmark.frames == len(tape) else tape.bookmark()
 
 

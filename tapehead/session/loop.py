@@ -101,7 +101,7 @@ def _in_thread(step: Callable[[], Any]) -> Any:
 
 def _steps(s: Session, model: Model, tools: Tools, approve: Approve, max_steps: int | None) -> _Steps:
     if s.readonly:
-        raise SessionError("the session is read-only. Open it without readonly=True to write.", s.tape.path)
+        raise SessionError("the session is read-only.", s.tape.path, hint="Open it without readonly=True to write.")
     asked = 0
     while True:
         turn = s.last_calls()

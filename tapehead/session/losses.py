@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tapehead.format import name_frames, plural
 from tapehead.messages import Lost
 
 _PARTS_NAMED = 8
@@ -21,8 +22,7 @@ def describe(losses: Sequence[Lost]) -> str:
 
 
 def _name(lost: Lost) -> str:
-    first, last = lost.frames.start, lost.frames.stop - 1
     if lost.frames:
-        return f"frame {first}" if first == last else f"frames {first}-{last}"
-    count = f"{lost.voided:,} whole frame{'s' * (lost.voided != 1)}" if lost.voided else "any frames"
-    return f"{count} torn off at frame {first}"
+        return name_frames(lost.frames)
+    count = plural(lost.voided, "whole frame") if lost.voided else "any frames"
+    return f"{count} torn off at frame {lost.frames.start}"

@@ -68,7 +68,7 @@ class Recorder:
 
     def _refresh(self) -> int:
         if self.tape.closed:
-            raise self.error("the session is closed. Open it again.")
+            raise self.error("the session is closed.", "Open it again.")
         if not self._readonly:
             return len(self.tape)  # a Writer holds the lock, and fails if anything else changes its file
         self.tape.refresh()
@@ -107,12 +107,12 @@ class Recorder:
         count = self.count()
         if type(seq) is not int or not 0 <= seq < count:
             has = f"Its frames are 0 to {count - 1}." if count else "It is empty."
-            raise self.error(f"there is no frame {seq!r}. {has}")
+            raise self.error(f"there is no frame {seq!r}.", has)
         return seq
 
     def writable(self) -> tuple[Conversation, Dialect]:
         if self._readonly:
-            raise self.error("the session is read-only. Open it without readonly=True to write.")
+            raise self.error("the session is read-only.", "Open it without readonly=True to write.")
         state = self.current()
         return state, DIALECTS[self.dialect or ""]
 
@@ -128,7 +128,7 @@ class Recorder:
             call = next(calls.with_arguments(self.tape, [older], self.on_damage)) if older else call
         if call is None:
             name = which.id if isinstance(which, Call) else which
-            raise UnknownCallError(f"no call has the id {name!r}. calls() lists them.", self.tape.path)
+            raise UnknownCallError(f"no call has the id {name!r}.", self.tape.path, hint="calls() lists them.")
         return call
 
     def idle(self, which: str | Call, verb: str) -> ToolCall:
@@ -137,7 +137,7 @@ class Recorder:
         if call.state not in RUNNABLE:
             advice = "Use its result." if call.state == "returned" else "Record what came of it with result()."
             problem = f"call {call.id!r} is {call.state}: it may have run, so it cannot be {verb}."
-            raise CallStateError(f"{problem} {advice}", self.tape.path)
+            raise CallStateError(problem, self.tape.path, hint=advice)
         return call
 
     def change(self, kind: str, states: dict[CallKey, CallState]) -> int:
@@ -188,5 +188,5 @@ class Recorder:
         if self.audience.listeners:
             self.audience.wake()
 
-    def error(self, problem: str) -> SessionError:
-        return SessionError(problem, self.tape.path)
+    def error(self, problem: str, hint: str = "") -> SessionError:
+        return SessionError(problem, self.tape.path, hint=hint)

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import tapehead
 from tapehead import Reader, TapeError, TapeWarning
-from tapehead.engine import OnDamage
+from tapehead.engine import OnDamage, disk
 from tapehead.messages import (
     DIALECTS,
     Call,
@@ -50,8 +50,10 @@ class Session:
         **writer_options: Any,
     ) -> None:
         if dialect is not None and dialect not in DIALECTS:
-            raise SessionError(f"{dialect!r} is not a dialect. Choose from {_DIALECT_CHOICE}.", os.fspath(path))
-        if dialect is None and not readonly and not os.path.exists(path):
+            raise SessionError(
+                f"{dialect!r} is not a dialect.", os.fspath(path), hint=f"Choose from {_DIALECT_CHOICE}."
+            )
+        if dialect is None and not readonly and not disk.exists(os.fspath(path)):
             raise SessionError(f"a new session needs dialect=, one of {_DIALECT_CHOICE}.", os.fspath(path))
         self.readonly = readonly
         self.tape: Reader = tapehead.open(path, "r" if readonly else "a", **writer_options)
@@ -67,9 +69,9 @@ class Session:
         recorder = self._recorder
         found = recorder.check()
         if found is not None and found not in DIALECTS:
-            raise recorder.error(f"this version does not know its dialect, {found!r}. Upgrade tapehead.")
+            raise recorder.error(f"this version does not know its dialect, {found!r}.", "Upgrade tapehead.")
         if found is not None and dialect not in (None, found):
-            raise recorder.error(f"its dialect is {found!r}, not {dialect!r}. Leave dialect= out.")
+            raise recorder.error(f"its dialect is {found!r}, not {dialect!r}.", "Leave dialect= out.")
         if self.readonly:
             return
         if found is None:
@@ -168,7 +170,7 @@ class Session:
         try:
             yield
         except MemoryError:
-            raise self._recorder.error(f"{what} does not fit in memory. Raise the memory limit.") from None
+            raise self._recorder.error(f"{what} does not fit in memory.", "Raise the memory limit.") from None
 
     # Writing
 
@@ -199,7 +201,7 @@ class Session:
             call = recorder.call(call_id)
             if call.state == "returned":
                 problem = f"call {call.id!r} already has its result, in frame {call.result_seq}."
-                raise CallStateError(f"{problem} replace() changes what the model sees.", self.tape.path)
+                raise CallStateError(problem, self.tape.path, hint="replace() changes what the model sees.")
             return recorder.write_result(call, output, error=bool(error), refused=False)
 
     def refuse(self, call_id: str | Call, reason: str) -> int:
@@ -242,8 +244,9 @@ class Session:
                 raise Malformed("a summary cannot hold a call or a result")
             if type(keep_from) is not int or keep_from not in state.cuts():
                 raise recorder.error(
-                    f"the context cannot start at frame {keep_from!r}. Choose from cuts(), which keeps each "
-                    "call with its result and its reasoning, and keeps pending calls."
+                    f"the context cannot start at frame {keep_from!r}.",
+                    "Choose from cuts(), which keeps each call with its result and its reasoning, "
+                    "and keeps pending calls.",
                 )
             payload = {
                 "dialect": dialect.name,
@@ -259,7 +262,7 @@ class Session:
         with self._lock, self._recorder as recorder:
             state, dialect = recorder.writable()
             if not (originals := state.at(recorder.frame_number(seq))):
-                raise recorder.error(f"frame {seq} is not a message of the context. Choose from context().seqs.")
+                raise recorder.error(f"frame {seq} is not a message of the context.", "Choose from context().seqs.")
             if message is not None:
                 message = incoming.one(dialect, message).event.message
                 if substitute(dialect.name, originals, message, {}) is None:

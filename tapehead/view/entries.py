@@ -9,7 +9,7 @@ import msgspec
 
 from tapehead import DamagedTapeError, Frame, Reader, TapeError
 from tapehead.engine import OnDamage
-from tapehead.format import kinds, name_voided
+from tapehead.format import kinds, name_voided, plural
 from tapehead.messages import CallKey, json_text
 from tapehead.session import Item, every_call, history
 from tapehead.transcripts import skip_damage
@@ -63,7 +63,7 @@ def collect(tape: Reader, numbers: range, raw: bool, on_damage: OnDamage | None)
     if frames.in_session and not page.frames_used and not raw:
         return collect(tape, numbers, True, None)
     if numbers.stop == len(tape) and (torn := tape.torn):
-        whole = f"{torn.frames:,} whole frame{'s' * (torn.frames != 1)}"
+        whole = plural(torn.frames, "whole frame")
         text = f'Bytes {torn.offset:,} to {torn.end:,}, with {whole}, are unfinished. "tapehead recover" closes them.'
         page.add(Entry(len(tape), "torn", text=text))
     return page.finish(), frames.in_session - page.frames_used
@@ -110,10 +110,9 @@ def _is_of_session(kind: str) -> bool:
 def _frame_entry(frame: Frame) -> Entry:
     if frame.kind == kinds.LOST:
         return Entry(frame.seq, "lost", text="This frame was damaged on the tape that this one was salvaged from.")
-    if frame.kind == kinds.REPAIR:
-        void = frame.json()
-        size, whole = void["end"] - void["offset"], void["frames"]
-        text = f"A torn tail was closed here: {size:,} bytes, with {whole:,} whole frame{'s' * (whole != 1)}."
+    if frame.kind == kinds.REPAIR and (void := kinds.read_repair(frame.data)):
+        size, whole = void.end - void.offset, void.frames
+        text = f"A torn tail was closed here: {size:,} bytes, with {plural(whole, 'whole frame')}."
         text += ' "tapehead salvage --voids" copies them out.' * bool(whole)
         return Entry(frame.seq, "repair", frame.time, text=text)
     try:
@@ -147,10 +146,8 @@ class _Page:
                 self._entries.append(entry)
         self._size += _ENTRY_OVERHEAD + len(entry.text) + sum(len(text) for _, text in entry.arguments)
         if self._size > PAGE_SIZE_MAX:
-            raise PageTooLargeError(
-                f"too much for one page, which is full at frame {found.seq}. Show a part with --start and --stop.",
-                self._tape.path,
-            )
+            problem = f"too much for one page, which is full at frame {found.seq}."
+            raise PageTooLargeError(problem, self._tape.path, hint="Show a part with --start and --stop.")
 
     def _absorb(self, item: Item, entry: Entry) -> bool:
         """Make the entry a part of an earlier one, if it belongs there."""

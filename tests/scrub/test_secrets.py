@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tapehead.messages.values import SCRUB_MARKER
+from tapehead.format import SCRUB_MARKER
 from tapehead.scrub.secrets import MARKER, mask
 from tests.scrub import fakes
 from tests.scrub.fakes import letters

@@ -3,7 +3,7 @@
 import pytest
 
 import tapehead
-from tapehead.session import History, Session, history, items
+from tapehead.session import History, Session, history, reading
 from tapehead.transcripts import import_file
 from tests.session.speak import assistant, user
 from tests.transcripts import samples
@@ -11,9 +11,9 @@ from tests.transcripts import samples
 
 def open_calls(path):
     with tapehead.open(path) as tape:
-        reading = History(tape)
-        list(reading.read())
-        found = [(call.call_id, call.state, call.arguments) for call in reading.open_calls()][::-1]
+        reader = History(tape)
+        list(reader.read())
+        found = [(call.call_id, call.state, call.arguments) for call in reader.open_calls()][::-1]
     with Session(path, readonly=True) as s:
         assert found == [(call.id, call.state, call.arguments) for call in s.calls(open=True)]
     return {call_id: state for call_id, state, _ in found}
@@ -41,17 +41,17 @@ def test_a_rewind_brings_back_the_state_of_that_time(path):
 def test_reading_goes_on_where_it_stopped(path):
     with Session(path, dialect="openai") as s:
         asked = s.add(assistant("openai", None, ["a"]))
-        reading = History(s.tape)
-        [call] = reading.read()
+        reader = History(s.tape)
+        [call] = reader.read()
         answered = s.result("a", "ok")
-        [result] = reading.read()
+        [result] = reader.read()
     assert (call.state, result.call.state, result.call.result_seq) == ("requested", "returned", answered)
     assert (result.call.seq, result.call.arguments) == (asked, call.arguments)
 
 
 @pytest.mark.parametrize("limit", ["_WAITING_MAX", "_FRAMES_REMEMBERED"])
 def test_a_result_finds_its_call_however_far_back(path, monkeypatch, limit):
-    monkeypatch.setattr(items, limit, 2)
+    monkeypatch.setattr(reading, limit, 2)
     ids = [f"c{n}" for n in range(9)]
     with Session(path, dialect="openai") as s:
         asked = [s.add(assistant("openai", None, [call_id])) for call_id in ids]

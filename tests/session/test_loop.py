@@ -1,11 +1,13 @@
 """run and arun, with a model that is a function."""
 
 import asyncio
+import subprocess
+import sys
 
 import pytest
 
 from tapehead.messages.dialects.base import MAY_HAVE_RUN, NOT_RUN
-from tapehead.session import arun, run
+from tapehead.session import CallStateError, Session, SessionError, arun, run
 from tapehead.session.loop import REFUSED
 from tests.messages import rules
 from tests.session.speak import assistant, outline, results, states, user
@@ -117,3 +119,27 @@ def test_run_refuses_an_async_tool_before_it_starts(s):
     s.add(user("go"))
     with pytest.raises(TypeError, match="arun"):
         run(s, never, {"work": work})
+
+
+def test_only_a_call_that_has_not_started_can_be_refused(s):
+    asked = s.add(assistant(s.dialect, None, ["a", "b"]))
+    s.dispatch("b")
+    with pytest.raises(CallStateError):
+        s.refuse("b", "No.")
+    assert s.abandon("a") is None
+    s.abandon("b")
+    s.refuse("a", "No.")
+    assert [(call.state, call.error) for call in s.last_calls()] == [("returned", True), ("unknown", False)]
+    s.rewind(asked)
+    assert states(s) == ["requested", "unknown"]
+
+
+def test_a_read_only_session_is_refused_before_anyone_is_asked(s):
+    s.add(assistant(s.dialect, None, ["a"]))
+    with Session(s.tape.path, readonly=True) as reader, pytest.raises(SessionError, match="read-only"):
+        run(reader, pytest.fail, {}, approve=pytest.fail)
+
+
+def test_importing_the_package_does_not_import_asyncio():
+    code = "import sys, tapehead.session; print('asyncio' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

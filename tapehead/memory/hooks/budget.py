@@ -61,16 +61,13 @@ def _injected(pieces: list[Piece], *names: str) -> list[Component]:
 def _context(path: str) -> list[Component]:
     """The text of a session's next request. Images and ciphertext are not counted."""
     from tapehead.messages import text_of
-    from tapehead.session import Session, describe_message
+    from tapehead.session import Session, describe_context
 
     with Session(path, readonly=True) as session:
-        if (dialect := session.dialect) is None:
+        if session.dialect is None:
             raise RefusedError("holds no session.", path, hint="Name an imported transcript or a Session's tape.")
         request = session.context()
-    messages = (
-        "".join(item.text or _json(item.arguments) for item in describe_message(dialect, message))
-        for message in request.messages
-    )
+    messages = ("".join(item.text or _json(item.arguments) for item in items) for _, items in describe_context(request))
     return [
         _component("system", [text_of(request.system)] if request.system else []),
         _component("tools", map(_json, request.tools)),

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Sequence
 
+from tapehead.format import SCRUB_MARKER
 from tapehead.messages.calls import ToolCall, ToolResult
 from tapehead.messages.dialects import base
 from tapehead.messages.dialects.base import ContextMessage, Draft, without
 from tapehead.messages.events import Json
-from tapehead.messages.values import SCRUB_MARKER, is_blank
+from tapehead.messages.values import is_blank
 
 CACHE_MARKS_MAX = 4
 THINKING = ("thinking", "redacted_thinking")
