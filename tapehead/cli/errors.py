@@ -55,7 +55,7 @@ def describe(error: BaseException, path: str | None = None) -> str:
         return error.format_message()
     if isinstance(error, MemoryError | RecursionError):
         return (f"{path}: " if path else "") + (_NO_MEMORY if isinstance(error, MemoryError) else _TOO_DEEP)
-    if isinstance(error, tapehead.TapeLockedError):
+    if isinstance(error, tapehead.TapeLockedError) and "lock_timeout" in error.hint:
         return f"{error.path}: {error.problem}. Wait for it to finish, or pass --wait SECONDS to queue."
     if isinstance(error, tapehead.TapeError) or not isinstance(error, OSError):
         return str(error)

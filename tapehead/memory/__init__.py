@@ -1,24 +1,31 @@
 """Work that outlasts a context window: memories, search and handovers, answered from tapes."""
 
-from typing import TYPE_CHECKING, Any
-
 from tapehead.engine import purge
-from tapehead.memory.front import Memory
+from tapehead.memory.front import Memory, serve_hook
 from tapehead.memory.handover import Handover
-from tapehead.memory.item import Item, RefusedError, Source
-from tapehead.memory.worker import job
+from tapehead.memory.hooks import Cost, Scope, install, uninstall
+from tapehead.memory.index import query_terms
+from tapehead.memory.item import KINDS, Item, RefusedError, Source
+from tapehead.memory.memories import TEXT_SIZE_MAX
+from tapehead.memory.text import excerpt
+from tapehead.memory.worker import Round, job
 
-if TYPE_CHECKING:
-    from tapehead.memory.hooks.settings import install, uninstall
-
-__all__ = ["Handover", "Item", "Memory", "RefusedError", "Source", "install", "job", "purge", "uninstall"]
-
-_LATER = {"install": "hooks.settings", "uninstall": "hooks.settings"}  # kept off the prompt's path
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _LATER:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from importlib import import_module
-
-    return getattr(import_module(f"{__name__}.{_LATER[name]}"), name)
+__all__ = [
+    "KINDS",
+    "TEXT_SIZE_MAX",
+    "Cost",
+    "Handover",
+    "Item",
+    "Memory",
+    "RefusedError",
+    "Round",
+    "Scope",
+    "Source",
+    "excerpt",
+    "install",
+    "job",
+    "purge",
+    "query_terms",
+    "serve_hook",
+    "uninstall",
+]

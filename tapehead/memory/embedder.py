@@ -7,6 +7,7 @@ from typing import Any
 import xxhash
 
 from tapehead import TapeError
+from tapehead.engine import disk
 from tapehead.extras import require
 from tapehead.format import jsontext
 
@@ -32,9 +33,10 @@ class Embedder:
         vocabulary = graph and _fetch(model, "tokenizer.json", download)
         if not graph or not vocabulary:
             raise ModelError(
-                'has no onnx/model.onnx and tokenizer.json on this machine. "tapehead worker --once --model NAME" '
-                "takes a folder, or fetches a model from the Hugging Face hub.",
+                "has no onnx/model.onnx and tokenizer.json on this machine.",
                 model,
+                hint='"tapehead worker --once --model NAME" takes a folder, '
+                "or fetches a model from the Hugging Face hub.",
             )
         options = runtime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1  # it runs beside the user's own work
@@ -75,19 +77,19 @@ def check_extra() -> None:
 
 
 @lru_cache(maxsize=2)
-def _loaded(model: str, download: bool, stamps: object) -> Embedder:
+def _loaded(model: str, download: bool, file_times: object) -> Embedder:
     return Embedder(model, download)
 
 
 def load(model: str, *, download: bool = False) -> Embedder:
     """The model in a folder or of a name on the hub. It is kept, until the folder's files change."""
     paths = (os.path.join(model, name) for name in (*_GRAPHS, "tokenizer.json"))
-    return _loaded(model, download, tuple(os.stat(path).st_mtime_ns for path in paths if os.path.isfile(path)))
+    return _loaded(model, download, tuple(disk.status_of(path).st_mtime_ns for path in paths if disk.is_file(path)))
 
 
 def _fetch(model: str, name: str, download: bool) -> str | None:
     if os.path.isabs(model):
-        return path if os.path.isfile(path := os.path.join(model, name)) else None
+        return path if disk.is_file(path := os.path.join(model, name)) else None
     hub, hub_utils = require("huggingface_hub", "semantic"), require("huggingface_hub.utils", "semantic")
     try:
         if isinstance(cached := hub.try_to_load_from_cache(model, name), str):
@@ -104,8 +106,7 @@ def _fetch(model: str, name: str, download: bool) -> str | None:
 
 def _tokenizer(tokenizers: Any, path: str) -> Any:
     """Padding and truncation are set in the JSON, since the calls for them changed with tokenizers 1.0."""
-    with open(path, "rb") as file:
-        config = jsontext.loads(file.read())
+    config = jsontext.loads(disk.read_file(path))
     config["padding"] = None
     config["truncation"] = {"direction": "Right", "max_length": _TOKENS_MAX, "strategy": "LongestFirst", "stride": 0}
     tokenizer = tokenizers.Tokenizer.from_str(jsontext.dumps(config).decode())
@@ -113,16 +114,13 @@ def _tokenizer(tokenizers: Any, path: str) -> Any:
 
 
 def _pools_first_token(config: str | None) -> bool:
-    if config is None:
-        return False
-    with open(config, "rb") as file:
-        return jsontext.loads(file.read()).get("pooling_mode_cls_token") is True
+    return config is not None and jsontext.loads(disk.read_file(config)).get("pooling_mode_cls_token") is True
 
 
 def _fingerprint(*paths: str) -> str:
     state = xxhash.xxh3_64()
     for path in paths:
-        with open(path, "rb") as file:
+        with disk.open_file(path) as file:
             while block := file.read(1 << 20):
                 state.update(block)
     return state.hexdigest()

@@ -1,6 +1,8 @@
 """The frames of the memory tape. spec/memory.md fixes the bytes."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, Literal, TypeAlias
 
 import msgspec
@@ -8,9 +10,8 @@ import msgspec
 import tapehead
 from tapehead import Frame, Writer
 from tapehead.engine import prepare_store
-from tapehead.format import jsontext
+from tapehead.format import encodable, jsontext
 from tapehead.memory.home import MEMORIES
-from tapehead.memory.item import storable
 
 LOCK_SECONDS = 60.0
 
@@ -64,7 +65,7 @@ def decode(frame: Frame) -> Record | None:
         return None
     fields = frame.json()
     if isinstance(fields, dict):
-        fields = {key: storable(value) if isinstance(value, str) else value for key, value in fields.items()}
+        fields = {key: encodable(value) if isinstance(value, str) else value for key, value in fields.items()}
     try:
         record: Record = msgspec.convert(fields, TYPES[frame.kind])
     except msgspec.ValidationError as error:
@@ -72,6 +73,18 @@ def decode(frame: Frame) -> Record | None:
     return record
 
 
+@contextmanager
+def without_lock_options() -> Iterator[None]:
+    """The engine's error for a locked tape suggests a timeout, which no call of this package takes."""
+    try:
+        yield
+    except tapehead.TapeLockedError as error:
+        raise tapehead.TapeLockedError(
+            error.problem, error.path, hint="Wait for it to finish, and try again."
+        ) from None
+
+
+@without_lock_options()
 def writing(home: str) -> Writer:
     """The memory tape, under its lock. Closing it syncs."""
     prepare_store(home)

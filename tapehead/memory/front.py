@@ -9,6 +9,7 @@ from typing import Any
 
 from tapehead import TapeWarning
 from tapehead.engine import StrPath
+from tapehead.format import jsontext
 from tapehead.memory import hooks, index, memories, worker
 from tapehead.memory.handover import Handover, hand_over
 from tapehead.memory.home import Home, Progress, find_home, no_progress
@@ -100,3 +101,11 @@ class Memory:
     def watch(self, *, stop: threading.Event | None = None, poll: float = 2.0) -> Iterator[worker.Round]:
         """Run the jobs now and whenever the store changes, until `stop` is set."""
         return worker.rounds(self.root, self.work, stop, poll)
+
+
+def serve_hook(data: bytes, on_warning: Callable[[str], object]) -> bytes:
+    """From a hook's standard input to its standard output. The store is that of the folder which the event names."""
+    event = hooks.read_event(data)
+    root = find_home(cwd if isinstance(cwd := event.get("cwd"), str) else None)
+    reply = Memory(root, on_warning=on_warning).hook(event)
+    return jsontext.dumps(reply) + b"\n" if reply else b""

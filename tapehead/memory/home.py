@@ -9,10 +9,9 @@ from typing import TypeAlias
 
 import msgspec
 
-from tapehead.engine import PROJECT_STORE
+from tapehead.engine import INDEX_FOLDER, PROJECT_STORE, disk
 
 MEMORIES = "memory/memories.tape"  # in a folder, where no key of a Store can name it
-INDEX = "index"
 
 
 def session_variables() -> Iterator[str]:
@@ -41,8 +40,8 @@ def find_home(cwd: str | None = None) -> str:
 
 
 def find_worktree(folder: str) -> str | None:
-    folder = os.path.realpath(folder)
-    while not os.path.exists(os.path.join(folder, ".git")):
+    folder = disk.real_path(folder)
+    while not disk.exists(os.path.join(folder, ".git")):
         if folder == (folder := os.path.dirname(folder)):
             return None
     return folder
@@ -52,23 +51,23 @@ def _main_worktree(worktree: str) -> str:
     """Follows git's own files, since starting git would cost the prompt hook more than its search."""
     try:
         private = os.path.join(worktree, _read_line(worktree, ".git").removeprefix("gitdir: "))
-        common = os.path.realpath(os.path.join(private, _read_line(private, "commondir")))
+        common = disk.real_path(os.path.join(private, _read_line(private, "commondir")))
     except (OSError, ValueError):  # .git is a folder, or this is a submodule
         return worktree
     return os.path.dirname(common) if os.path.basename(common) == ".git" else common
 
 
 def _read_line(folder: str, name: str) -> str:
-    with open(os.path.join(folder, name), "rb") as file:
+    with disk.open_file(os.path.join(folder, name)) as file:
         return os.fsdecode(file.readline(8192).rstrip(b"\r\n"))
 
 
-def tapes(home: str, prefix: str = "") -> Iterator[tuple[str, os.stat_result]]:
+def tapes(home: str, prefix: str = "") -> Iterator[tuple[str, disk.Status]]:
     """Every tape in the store, by its path from there."""
-    with suppress(FileNotFoundError), os.scandir(os.path.join(home, prefix)) as entries:
+    with suppress(FileNotFoundError), disk.list_folder(os.path.join(home, prefix)) as entries:
         for entry in entries:
             name = prefix + entry.name
-            if entry.name.startswith(".") or name == INDEX:
+            if entry.name.startswith(".") or name == INDEX_FOLDER:
                 continue
             if entry.is_dir(follow_symlinks=False):
                 with suppress(PermissionError):  # such as lost+found
@@ -94,4 +93,4 @@ class Home(msgspec.Struct):
     progress: Progress
 
     def exists(self) -> bool:
-        return os.path.exists(self.root)
+        return disk.exists(disk.real_path(self.root))

@@ -56,8 +56,3 @@ def utc(seconds: float) -> str:
         return time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(seconds))
     except (OverflowError, OSError, ValueError):
         return f"{seconds:.0f}"
-
-
-def storable(text: str) -> str:
-    """The text with U+FFFD for each lone surrogate, which SQLite refuses."""
-    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -5,11 +5,13 @@ import time
 from contextlib import suppress
 
 from tapehead import Frame
+from tapehead.engine import disk
 from tapehead.extras import MissingExtraError
+from tapehead.format import encodable
 from tapehead.memory import embedder, frames, index
 from tapehead.memory.home import MEMORIES, Home, session_id
 from tapehead.memory.index import Index
-from tapehead.memory.item import KINDS, Item, RefusedError, Source, frame_of, memory_id, storable
+from tapehead.memory.item import KINDS, Item, RefusedError, Source, frame_of, memory_id
 
 TEXT_SIZE_MAX = 1 << 20  # characters in a memory
 _INDEXING_SECONDS = 0.25  # after a write; what is left waits for the next hook, recall or worker
@@ -25,7 +27,7 @@ def remember(home: Home, text: str, kind: str, supersedes: str | None, session: 
         raise RefusedError(f"a memory holds at most {TEXT_SIZE_MAX:,} characters.", hint="Remember where the text is.")
     older = None if supersedes is None else _find(home, supersedes).source.frame
     session = session_id(session)
-    new = frames.Remember(kind, storable(text), session and storable(session), older)  # type: ignore[arg-type]
+    new = frames.Remember(kind, encodable(text), session and encodable(session), older)  # type: ignore[arg-type]
     frame = record(home, new)
     source = Source(os.path.join(home.root, MEMORIES), frame.seq)
     return Item(memory_id(frame.seq), kind, new.text, new.session, frame.time, source)
@@ -53,7 +55,7 @@ def recall(home: Home, query: str, limit: int, semantic: bool) -> list[Item]:
 
     def search(found: Index) -> list[Item]:
         model = _ready_model(found) if semantic and query.strip() else None
-        return found.search(storable(query), min(limit, 1 << 31), model)
+        return found.search(encodable(query), min(limit, 1 << 31), model)
 
     return index.read(home, search)
 
@@ -76,7 +78,7 @@ def _ready_model(found: Index) -> embedder.Embedder | None:
 
 def set_model(home: Home, model: str | None) -> None:
     if model is not None:
-        model = os.path.abspath(model) if os.path.isdir(model) else model
+        model = os.path.abspath(model) if disk.is_folder(model) else model
         embedder.load(model, download=True)
     if index.read(home, Index.model, only_memories=True, quiet=True) != (model or ""):
         record(home, frames.Model(model))

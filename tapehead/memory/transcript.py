@@ -2,46 +2,36 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import unquote
 
+import msgspec
+
 from tapehead import Frame, Reader
-from tapehead.memory.item import storable
-from tapehead.messages import Message, Shell
+from tapehead.format import encodable
 from tapehead.scrub import secrets
 from tapehead.session import Item, describe
-from tapehead.transcripts import KINDS, as_text, format_at, read, session_of, skip_damage
+from tapehead.transcripts import as_text, format_named, session_of, skip_damage
 
 _VALUES_MAX = 256  # each costs a pass over all of the tape's text
 
 
-class Identity(NamedTuple):
+class Identity(msgspec.Struct):
     key: str  # the tape's, in the store
     session: str
-    child: bool  # a subagent's, which carries its parent's session id
+    is_subagent: bool  # then `session` is its parent's
 
 
 def identify(tape: Reader) -> Identity:
     meta = tape.label.meta
-    key = storable(as_text(meta.get("tape.key")) or unquote(os.path.basename(tape.path).removesuffix(".tape")))
+    key = encodable(as_text(meta.get("tape.key")) or unquote(os.path.basename(tape.path).removesuffix(".tape")))
     info = session_of(tape, key)
-    return Identity(key, info.id or storable(as_text(meta.get("session"))) or key, bool(info.id) and info.subagent)
+    return Identity(key, info.id or encodable(as_text(meta.get("session"))) or key, bool(info.id) and info.subagent)
 
 
-def said(tape: Reader, item: Item, frame: Frame) -> str:
+def said(item: Item) -> str:
     """The words of a message, not yet masked; none if the harness wrote it in the user's name."""
-    if item.role != "user":
-        return item.text.strip() if item.role == "assistant" else ""
-    return "" if any(event.notice for event in _messages(tape, frame)) else format_at(tape, frame).typed(item.text)
-
-
-def shell(tape: Reader, frame: Frame) -> Shell | None:
-    """The command that the user ran, or its output, if the frame tells of one."""
-    return next((event.shell for event in _messages(tape, frame) if event.shell), None)
-
-
-def _messages(tape: Reader, frame: Frame) -> list[Message]:
-    return [event for event in read(tape, frame) if isinstance(event, Message)] if frame.kind in KINDS else []
+    return item.text.strip() if item.role == "assistant" else item.typed
 
 
 def spelled(arguments: Any) -> str:
@@ -56,7 +46,7 @@ def spelled(arguments: Any) -> str:
         elif value is not None:
             text = " ".join(value) if isinstance(value, list) else str(value)
             lines.append(f"{key}: {text}" if key else text)
-    return storable("\n".join(lines))
+    return encodable("\n".join(lines))
 
 
 def texts(tape: Reader, frame: Frame) -> Iterator[tuple[str, str]]:
@@ -64,12 +54,12 @@ def texts(tape: Reader, frame: Frame) -> Iterator[tuple[str, str]]:
     for item in describe(tape, frame):
         match item.type:
             case "message":
-                if text := said(tape, item, frame):
+                if text := said(item):
                     yield str(item.role), text
             case "call":
-                yield "call", f"{storable(str(item.name))} {spelled(item.arguments)}"
+                yield "call", f"{encodable(str(item.name))} {spelled(item.arguments)}"
             case "result" | "thinking":
-                yield item.type, format_at(tape, frame).without_notices(item.text)
+                yield item.type, format_named(item.format).without_notices(item.text)
             case "compaction":
                 yield "summary", item.text
 

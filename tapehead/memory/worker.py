@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from tapehead.engine import disk
 from tapehead.extras import MissingExtraError
+from tapehead.format import plural
 from tapehead.memory import embedder, index, memories
 from tapehead.memory.home import Home, tapes
 from tapehead.memory.index import Index
@@ -97,9 +98,7 @@ def _search_index(home: Home) -> str:
         found.update()
         if (count := found.item_count()) != before:
             found.optimize()
-        held = " from ".join(
-            f"{n:,} {noun}{'s' * (n != 1)}" for n, noun in ((count, "item"), (found.tape_count(), "tape"))
-        )
+        held = f"{plural(count, 'item')} from {plural(found.tape_count(), 'tape')}"
         return "; ".join([f"{held}, {max(0, count - before):,} new", *found.problems().values()])
 
     return index.use(home, work) if home.exists() else "the store is empty"

@@ -201,3 +201,30 @@ def test_every_real_transcript_gives_its_last_answer(memory, store, transcripts)
         found = memory.handover(session=path.stem).fit(2000)
         assert tokens(found.text()) <= 2000
         assert not said or (tape, said[-1].seq) in [item.source for item in found.rest], path
+
+
+@pytest.mark.parametrize(
+    ("steps", "told"),
+    [
+        ([], "it has not started"),
+        (["defer"], "deferred; it has not run"),
+        (["mend"], "it did not run"),
+        (["dispatch"], "no result; it may have run"),
+        (["defer", "dispatch"], "no result; it may have run"),
+        (["dispatch", "mend"], "no result; it may have run"),
+    ],
+)
+def test_an_open_call_is_given_in_its_own_state(memory, store, steps, told):
+    store.mkdir()
+    with Session(store / "s1.tape", dialect="anthropic") as session:
+        session.add({"role": "user", "content": "ship it"})
+        session.add({"role": "assistant", "content": [{"type": "tool_use", "id": "c1", "name": "deploy", "input": {}}]})
+        for step in steps:
+            session.mend() if step == "mend" else getattr(session, step)("c1")
+    assert [text for kind, text, _ in rest(memory) if kind == "open_call"] == [f"deploy ({told})"]
+
+
+def test_a_call_that_a_rewritten_transcript_repeats_and_answers_is_not_open(memory):
+    memory.keep(claude("s1", user("go"), assistant("old"), call("c1", "Bash", command="make")))
+    memory.keep(claude("s1", user("go"), assistant("new"), call("c1", "Bash", command="make"), result("c1", "made")))
+    assert "may have run" not in memory.handover(session="s1").text()

@@ -67,7 +67,7 @@ def test_the_prompt_hook_loads_little_and_no_model(memory, store):
     memory.keep(claude("s1", user("feed the walrus")))
     with frames.writing(str(store)) as tape:
         frames.append(tape, frames.Model("some/model"))
-    event = {"hook_event_name": "UserPromptSubmit", "prompt": "walrus"}
+    event = {"hook_event_name": "UserPromptSubmit", "session_id": "new", "prompt": "walrus"}
     done = spawn_hook(event, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     loaded = {line.split("|")[-1].strip() for line in done.err.splitlines()}
     assert "feed the walrus" in done.out and "sqlite3" in loaded
@@ -195,3 +195,13 @@ def test_a_prompt_finds_what_was_imported_a_moment_ago(cli, memory, store):
     memory.remember("anything")
     cli("import", claude("s1", *(user(f"step {n}") for n in range(50)), user("feed the walrus")), "--into", store)
     assert "feed the walrus" in spawn_hook({"hook_event_name": "UserPromptSubmit", "prompt": "walrus"}).out
+
+
+def test_after_a_lock_wait_no_option_is_suggested(cli, memory, store, warnings, monkeypatch):
+    monkeypatch.setattr(frames, "LOCK_SECONDS", 0)
+    with frames.writing(str(store)), tapehead.open(memory.keep(claude("s1", user("one"))), "a"):
+        done = cli("remember", "walrus")
+        injected(memory, "Stop", transcript_path=str(claude("s1", user("one"), user("two"))))
+    for told in (done.err.rstrip(), *warnings):
+        assert told.endswith("locked by another writer. Wait for it to finish, and try again.")
+    assert (done.status, len(warnings)) == (1, 1)

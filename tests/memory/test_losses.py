@@ -1,6 +1,7 @@
 """A handover says which frames it lacks."""
 
 import os
+import re
 import warnings as python_warnings
 
 import pytest
@@ -148,3 +149,23 @@ def test_another_sessions_loss_and_a_void_with_no_frames_go_unmentioned(store, s
     with python_warnings.catch_warnings(action="error"):
         text = Memory().handover(session="s1").text()
     assert "number 8." in text and "lacks" not in text
+
+
+@pytest.mark.parametrize("closed", [False, True])
+def test_a_zeroed_void_is_named_as_a_context_names_it(memory, store, session_tape, closed):
+    store.mkdir()
+    data = unclosed_copy(session_tape, path := store / "s1.tape")
+    path.write_bytes(data[: data.index(b"number 5.")].ljust(len(data), b"\0"))
+    if closed:
+        tapehead.recover(path)
+    with pytest.warns(tapehead.TapeWarning) as caught, Session(path, readonly=True) as session:
+        session.context()
+    named = re.search(r"any frames torn off at frame \d+", str(caught[-1].message))[0]
+    assert named in memory.handover(session="s1").text()
+
+
+def test_a_remember_that_voids_frames_says_so_once(cli, store, session_tape):
+    harmed(session_tape, store / MEMORIES, tear)
+    with python_warnings.catch_warnings(action="always"):
+        done = cli("remember", "walrus")
+    assert (done.status, done.err.count("\n"), "whole frames" in done.err) == (0, 1, True)

@@ -2,8 +2,7 @@ import click
 
 from tapehead.cli import options, output
 from tapehead.cli.memories import open_memory, session_id
-from tapehead.memory.hooks import Cost
-from tapehead.memory.text import excerpt
+from tapehead.memory import Cost, excerpt
 
 
 @click.command("budget")

@@ -2,8 +2,7 @@ import click
 
 from tapehead.cli import options, output
 from tapehead.cli.memories import open_memory
-from tapehead.memory import Item
-from tapehead.memory.text import excerpt
+from tapehead.memory import Item, excerpt
 
 
 @click.command("compact")

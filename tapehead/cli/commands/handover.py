@@ -26,7 +26,7 @@ def command(
         raise click.UsageError("Give either --session, for one run, or --since TIME, for every run in a window.")
     memory = open_memory()
     found = memory.handover(session=session_id) if of_session else memory.handover(since=since)
-    if not (found.decisions or found.fixes or found.rest):
+    if not found.items():
         output.note(f"{found.title}: nothing to hand over in {memory.root}.")
     if max_tokens is not None:
         found = found.fit(max_tokens, _json_text if as_json else None)

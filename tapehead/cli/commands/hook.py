@@ -3,7 +3,6 @@
 import os
 import select
 import sys
-from collections.abc import Callable
 from contextlib import suppress
 
 from tapehead.cli import warning_lines
@@ -32,9 +31,11 @@ def main(argv: list[str]) -> int:
         if argv or sys.stdin.isatty():
             _warn(f"hook takes its event as JSON on standard input.\n\n{_help()}")
         else:
+            from tapehead.memory import serve_hook  # here, so that not even a failed import blocks a prompt
+
             warn = warning_lines.once_each(_warn)
             with warning_lines.told_to(warn):
-                _serve(sys.stdin.buffer.read(), warn)
+                _print(serve_hook(sys.stdin.buffer.read(), warn))
     except (Exception, KeyboardInterrupt) as error:
         _warn(f"hook: {str(error) or type(error).__name__}")
     return 0
@@ -53,23 +54,6 @@ def _show_help() -> int:
     from tapehead.cli import group, output
 
     return group.run([], click.Command("hook", callback=lambda: output.line(_help())))
-
-
-def _serve(data: bytes, warn: Callable[[str], None]) -> None:
-    from tapehead.format import jsontext
-    from tapehead.memory import Memory
-    from tapehead.memory.home import find_home
-
-    try:
-        event = jsontext.loads(data.decode("utf-8-sig", "replace"))
-    except ValueError as error:
-        raise ValueError(f"standard input is not JSON ({error}).") from None
-    if not isinstance(event, dict):
-        raise ValueError("standard input is not a JSON object.")
-    cwd = event.get("cwd")
-    memory = Memory(find_home(cwd if isinstance(cwd, str) else None), on_warning=warn)
-    if reply := memory.hook(event):
-        _print(jsontext.dumps(reply) + b"\n")
 
 
 def _print(data: bytes) -> None:

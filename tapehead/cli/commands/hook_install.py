@@ -3,7 +3,7 @@
 import click
 
 from tapehead.cli import group, options, output
-from tapehead.memory.hooks import settings
+from tapehead.memory import Scope, install, uninstall
 from tapehead.transcripts import harnesses
 
 _NAMES = list(harnesses())
@@ -22,9 +22,9 @@ Example:
 @click.option("--user", "scope", flag_value="user", help="The user's settings, for every project.")
 @options.as_json
 @click.pass_context
-def command(context: click.Context, harness: str, scope: settings.Scope | None, as_json: bool) -> None:
+def command(context: click.Context, harness: str, scope: Scope | None, as_json: bool) -> None:
     adding = context.info_name == "tapehead hook install"
-    done = (settings.install if adding else settings.uninstall)(harness, scope=scope or None)
+    done = (install if adding else uninstall)(harness, scope=scope or None)
     if as_json:
         output.json_line(done._asdict())
     elif not done.changed:

@@ -2,8 +2,7 @@ import click
 
 from tapehead.cli import options, output
 from tapehead.cli.memories import TextCommand, open_memory
-from tapehead.memory.index.search import query_terms
-from tapehead.memory.text import excerpt
+from tapehead.memory import excerpt, query_terms
 
 _SHOWN_SIZE = 400
 

@@ -4,8 +4,8 @@ import click
 
 from tapehead.cli import options, output
 from tapehead.cli.memories import TextCommand, open_memory, session_id
-from tapehead.memory.item import KINDS
-from tapehead.memory.memories import TEXT_SIZE_MAX
+from tapehead.format import decode_text
+from tapehead.memory import KINDS, TEXT_SIZE_MAX
 
 
 @click.command("remember", cls=TextCommand)
@@ -22,9 +22,7 @@ def command(text: str, kind: str, supersedes: str | None, session_id: str | None
       tapehead remember "Sessions are kept in Redis, not in cookies" --kind decision
     """
     if text == "-":
-        data = sys.stdin.buffer.read(4 * TEXT_SIZE_MAX + 8)
-        encoding = "utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
-        text = data.decode(encoding, "replace").rstrip("\r\n")
+        text = decode_text(sys.stdin.buffer.read(4 * TEXT_SIZE_MAX + 8), "replace").rstrip("\r\n")
     item = open_memory().remember(text, kind=kind, supersedes=supersedes, session=session_id)
     if as_json:
         output.json_line(item.to_json())

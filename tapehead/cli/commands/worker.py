@@ -6,7 +6,7 @@ import click
 
 from tapehead.cli import errors, options, output
 from tapehead.cli.memories import open_memory
-from tapehead.memory.worker import Round
+from tapehead.memory import Round
 
 
 @click.command("worker")

@@ -120,14 +120,14 @@ def sync_name(path: str) -> None:
         os.close(folder)
 
 
-def make_folder(path: str) -> None:
-    """Make a private folder and its parents, durably."""
+def make_folder(path: str, *, private: bool = True) -> None:
+    """Make a folder and its parents, durably."""
     if os.path.isdir(path):
         return
     if (parent := os.path.dirname(path)) and not exists(parent):
-        make_folder(parent)
+        make_folder(parent, private=private)
     try:
-        os.mkdir(path, 0o700)
+        os.mkdir(path, 0o700 if private else 0o777)
     except FileExistsError:
         if not os.path.isdir(path):
             raise os_error(errno.ENOTDIR, path) from None

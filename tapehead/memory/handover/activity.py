@@ -2,24 +2,31 @@
 
 import re
 from collections import Counter, deque
-from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple, TypeVar
 
-from tapehead import DamagedTapeError, Frame, Reader
+import msgspec
+
+from tapehead import Reader
+from tapehead.format import encodable
 from tapehead.memory import transcript
 from tapehead.memory.handover import tools
-from tapehead.memory.item import storable
 from tapehead.memory.text import clip, one_line
 from tapehead.messages import Shell
-from tapehead.session import REWIND, describe
+from tapehead.session import History
 from tapehead.session import Item as Event
-from tapehead.transcripts import Action, Format, Outcome, format_at, session_of
+from tapehead.transcripts import Outcome, session_of
 
-K = TypeVar("K")
 V = TypeVar("V")
 
 _KEPT_MAX = 40  # of exchanges, failures and open calls
 _BRIEF_SIZE = 160
+# The states in which a call is known not to have run.
+_NOT_RUN: dict[str | None, str] = {
+    "requested": "it has not started",
+    "deferred": "deferred; it has not run",
+    "not_run": "it did not run",
+}
 
 
 class Fact(NamedTuple):
@@ -28,41 +35,43 @@ class Fact(NamedTuple):
     text: str
 
 
-@dataclass(slots=True)
-class Exchange:
+class Exchange(msgspec.Struct):
     request: Fact | None
     ran: Fact | None = None  # the user's own command just before it, as in "please fix these"
-    answers: deque[Fact] = field(default_factory=lambda: deque(maxlen=3))
+    answers: deque[Fact] = msgspec.field(default_factory=lambda: deque(maxlen=3))
 
     @property
     def answer(self) -> Fact | None:
         return self.answers[-1] if self.answers else None
 
 
-class Trail:
-    """Its size follows the number of files changed, and not the length of the tape."""
+class Activity:
+    """What a session asked, answered and did. It keeps only the newest of each, but for the files that changed."""
 
-    def __init__(self, tape: Reader, masker: transcript.Masker) -> None:
-        self.tape, self.mask = tape, masker.mask
+    def __init__(self, tape: Reader, secret_frames: list[int]) -> None:
+        self.tape, self.mask = tape, transcript.Masker(tape, secret_frames).mask
         info = session_of(tape, "")
         self.folder, self.branch = info.folder, info.branch
-        self._format = Format()  # of the last frame that had a call
         self.earlier_runs = 0
         self.first: Fact | None = None
         self.skipped_to = 0
         self.damaged: list[range] = []
-        self._reset()
+        self._history = History(tape, repeats=True)
+        # Once an imported file has been rewritten, a call may come again. Only its last copy counts.
+        self._is_cut = False
+        self._called_since_cut: dict[str | None, int] = {}
+        self._reset(0)
 
     def skip(self, seq: int) -> None:
         """Forget all but the first request, since the next read starts after a gap."""
         self.skipped_to = seq
-        self._reset()
+        self._reset(seq)
 
-    def _reset(self) -> None:
+    def _reset(self, seq: int) -> None:
+        self._run_start = seq
         self.exchanges: deque[Exchange] = deque(maxlen=_KEPT_MAX)
         self.exchange_count = 0
         self.steps: deque[Fact] = deque(maxlen=5)  # since the last message
-        self.calls: dict[str | None, Event] = {}  # those without a result
         self.files: dict[str, Fact] = {}
         self.edits = Counter[str]()
         self.failures: dict[str, Fact] = {}
@@ -71,25 +80,29 @@ class Trail:
         self.commits: deque[Fact] = deque(maxlen=8)
         self.tasks: dict[str, tuple[str, str]] = {}
         self.latest: dict[str, Fact] = {}
-        self._early: dict[str | None, Event] = {}  # results that came before their calls
         self._ran: Fact | None = None
         self._processes: dict[str, str] = {}
 
     def read(self, start: int = 0, stop: int | None = None, since: float | None = None) -> None:
-        for frame in self.tape.replay(start, stop, since=since, on_damage=self._note_damage):
-            for event in describe(self.tape, frame):
-                self._add(event, frame)
+        for event in self._history.read(start, stop, lambda error: self.damaged.append(error.lost), since=since):
+            self._add(event)
 
-    def _note_damage(self, error: DamagedTapeError) -> None:
-        self.damaged.append(error.lost)
+    def open_calls(self) -> list[Fact]:
+        """This run's calls that have no result, newest first, each with what is known of it."""
+        calls = (
+            call
+            for call in self._history.open_calls()
+            if call.seq >= self._run_start and self._called_since_cut.get(call.call_id, -1) <= call.seq
+        )
+        return [
+            _fact(call, f"{self.brief(call)} ({_NOT_RUN.get(call.state, 'no result; it may have run')})")
+            for call in islice(calls, _KEPT_MAX)
+        ]
 
     def brief(self, call: Event) -> str:
-        action = self._action(call)
+        action = call.action
         what = action.command or ", ".join(action.files) or transcript.spelled(call.arguments)
-        return f"{storable(str(call.name))} {self._short(what)}".rstrip()
-
-    def _action(self, call: Event) -> Action:
-        return self._format.action(call.name or "", call.arguments)
+        return f"{encodable(str(call.name))} {self._short(what)}".rstrip()
 
     def _short(self, text: str) -> str:
         return clip(one_line(self._relative(self.mask(text))), _BRIEF_SIZE)
@@ -99,30 +112,27 @@ class Trail:
             return text.removeprefix(f"cd {folder} && ").replace(f"{folder}/", "")
         return text
 
-    def _add(self, event: Event, frame: Frame) -> None:
+    def _add(self, event: Event) -> None:
+        self._is_cut |= event.cut
         match event.type:
-            case "message":
-                if event.role == "user" and (shell := transcript.shell(self.tape, frame)):
-                    self._shell(event, shell)
-                elif text := transcript.said(self.tape, event, frame):
-                    (self._request if event.role == "user" else self._answer)(_fact(event, text))
+            case "message" if event.role == "user" and event.shell:
+                self._shell(event, event.shell)
+            case "message" if text := transcript.said(event):
+                (self._request if event.role == "user" else self._answer)(_fact(event, text))
             case "call":
-                self._format = format_at(self.tape, frame)
                 self._call(event)
-            case "result" if event.call_id in self.calls:
-                self._result(self.calls.pop(event.call_id), event)
-            case "result":
-                _put(self._early, event.call_id, event)
+            case "result" if event.call and event.call.seq >= self._run_start:
+                self._result(event.call, event)
             case "compaction" if event.text:
                 self.latest["summary"] = _fact(event, event.text)
             case "aborted":
                 self.steps.append(_fact(event, f"the response broke off: {event.text}"))
-            case "rewind" if frame.kind == REWIND and event.target is not None:
+            case "rewind" if not event.format and event.target is not None:
                 self._rewind(event.target)
             case "restart":
                 self.earlier_runs += self.first is not None
                 self.first = None
-                self._reset()
+                self._reset(event.seq)
 
     def _shell(self, event: Event, shell: Shell) -> None:
         if shell.command is not None:
@@ -163,7 +173,7 @@ class Trail:
             self.first = None
 
     def _call(self, call: Event) -> None:
-        action = self._action(call)
+        action = call.action
         if action.tasks is not None:
             self.tasks = action.tasks
             self.latest["todo"] = _fact(call, "")
@@ -173,13 +183,13 @@ class Trail:
             self.tasks[key] = (task[0], action.task_status[1] or task[1])
         else:
             self.steps.append(_fact(call, self.brief(call)))
-        if result := self._early.pop(call.call_id, None):
-            self._result(call, result)
-        else:
-            _put(self.calls, call.call_id, call)
+        if self._is_cut:
+            self._called_since_cut[call.call_id] = call.seq
+        if call.result:
+            self._result(call, call.result)
 
     def _result(self, call: Event, result: Event) -> None:
-        action, outcome = self._action(call), self._format.outcome(call.name or "", result.text, result.error)
+        action, outcome = call.action, result.outcome
         command = action.command or self._processes.pop(action.process or "", "")
         if outcome.process:
             _put(self._processes, outcome.process, command)
@@ -199,16 +209,16 @@ class Trail:
             return  # a search that found nothing
         what = self._short(command) if command else self.brief(call)
         status = "" if outcome.status is None else f" (exit {outcome.status})"
-        attempt = tools.attempt(call, self._action(call).files, command)
+        attempt = tools.attempt(call, call.action.files, command)
         self.retried.pop(attempt, None)
         _put(self.failures, attempt, _fact(result, f"{what}{status}: {why}"))
 
     def _succeeded(self, call: Event, result: Event, command: str, outcome: Outcome) -> None:
-        attempt = tools.attempt(call, self._action(call).files, command)
+        attempt = tools.attempt(call, call.action.files, command)
         if (failure := self.failures.pop(attempt, None)) and command:
             told = f"{failure.text}\nNo error at frame {result.seq}: {self._short(command)}"
             _put(self.retried, attempt, failure._replace(text=told))
-        for path in map(self._relative, self._action(call).files):
+        for path in map(self._relative, call.action.files):
             self.edits[path] += 1
             self.files.pop(path, None)
             self.files[path] = _fact(call, path)
@@ -223,7 +233,8 @@ def _fact(event: Event, text: str) -> Fact:
     return Fact(event.seq, event.time, text)
 
 
-def _put(newest: dict[K, V], key: K, value: V) -> None:
+def _put(newest: dict[str, V], key: str, value: V) -> None:
+    """Set a key, and keep only the newest keys."""
     newest.pop(key, None)
     newest[key] = value
     if len(newest) > _KEPT_MAX:

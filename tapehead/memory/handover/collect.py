@@ -4,12 +4,14 @@ import os
 from contextlib import suppress
 
 import tapehead
+from tapehead.engine import disk
+from tapehead.format import encodable
 from tapehead.memory import index
 from tapehead.memory.handover import losses
 from tapehead.memory.handover.report import Handover
 from tapehead.memory.home import MEMORIES, Home, session_id, session_variables
 from tapehead.memory.index import Index, Transcript
-from tapehead.memory.item import KINDS, Item, RefusedError, storable, utc
+from tapehead.memory.item import KINDS, Item, RefusedError, utc
 
 # A quick handover is for a hook, and its work is bounded: the newest memories, and the two ends of a few tapes.
 QUICK_COUNT = 400  # memories of each kind; more than any hook can inject
@@ -28,7 +30,7 @@ def hand_over(home: Home, session: str | None, since: float | None) -> Handover:
         )
 
     def work(found: Index) -> Handover:
-        whole = _of_session(found, storable(session or "")) if since is None else _of_window(found, since)
+        whole = _of_session(found, encodable(session or "")) if since is None else _of_window(found, since)
         return _with_lost_memories(found, whole)
 
     return index.read(home, work, warnings_of=Handover.warnings)
@@ -57,7 +59,7 @@ def _of_window(found: Index, since: float) -> Handover:
             continue
         # All that the tape had in the window may be lost. Only the file's own time is then left to tell.
         with suppress(FileNotFoundError):
-            if os.path.getmtime(tape.path) >= since:
+            if disk.status_of(tape.path).st_mtime >= since:
                 lost += _losses(found, tape.path, tape.session)
     handover = _collect(found, f"All sessions since {utc(since)}", active, since=since)
     return handover._replace(rest=lost + handover.rest)
@@ -94,25 +96,23 @@ def _collect(
     lost, states, histories = list[Item](), list[Item](), list[Item]()
     for tape in tapes[: _QUICK_TAPES if quick else None]:
         # These are slow to import, and many sessions have only memories.
-        from tapehead.memory.handover.activity import Trail
-        from tapehead.memory.handover.outline import Digest
+        from tapehead.memory.handover.activity import Activity
+        from tapehead.memory.handover.outline import Outline
 
         # The index warns of a tape that cannot be read, now or next time.
         with suppress(tapehead.TapeError, OSError), tapehead.open(tape.path) as reader:
-            from tapehead.memory.transcript import Masker
-
-            trail = Trail(reader, Masker(reader, found.secret_frames(tape.path)))
+            activity = Activity(reader, found.secret_frames(tape.path))
             start = 0
             if quick and reader.size > _QUICK_SIZE:
                 start = next((part.first for part in reader.segments() if part.end >= reader.size - _QUICK_SIZE), 0)
-                trail.read(stop=min(start, _QUICK_HEAD_FRAMES))
-                trail.skip(start)
-            trail.read(start, since=since)
-            lost += losses.of_tape(reader, found.damaged_frames(tape.path) + trail.damaged, tape.session)
-            digest = Digest(trail, tape.session)
+                activity.read(stop=min(start, _QUICK_HEAD_FRAMES))
+                activity.skip(start)
+            activity.read(start, since=since)
+            lost += losses.of_tape(reader, found.damaged_frames(tape.path) + activity.damaged, tape.session)
+            outline = Outline(activity, tape.session)
             if tape.is_subagent and tape.session in parents:
-                histories += digest.of_subagent()
+                histories += outline.of_subagent()
             else:
-                states += digest.state()
-                histories += digest.history()
+                states += outline.state()
+                histories += outline.history()
     return Handover(title, decisions, fixes, lost + states + notes + histories, left_out)

@@ -12,20 +12,22 @@ def of_tape(tape: Reader, damaged: list[range], session: str | None) -> list[Ite
     for frame in tape.replay(kinds=(kinds.LOST, kinds.REPAIR), on_damage=lambda error: damaged.append(error.lost)):
         if frame.kind == kinds.LOST:
             lost.append(range(frame.seq, frame.seq + 1))
-        elif (repair := kinds.read_repair(frame.data)) and repair.frames:
+        elif (repair := kinds.read_repair(frame.data)) and (repair.frames or tape.may_have_lost(frame)):
             voided.append((frame.seq, repair.frames))
-    if (torn := tape.torn) and torn.frames:
+    if (torn := tape.torn) and (torn.frames or tape.may_have_lost()):
         voided.append((len(tape), torn.frames))
     if not (damaged or lost or voided):
         return []
     parts = [
         f"{name_frames(*ranges)} ({why})" for ranges, why in ((damaged, "damaged"), (lost, "lost to damage")) if ranges
     ]
-    if voided:
-        count = sum(count for _, count in voided)
-        places = name_frames(*[range(seq, seq + 1) for seq, _ in voided])
-        parts.append(f"{plural(count, 'whole frame')} (voided or torn off at {places})")
-    hint = ' "tapehead salvage --voids" copies what can still be read.' if damaged or voided else ""
+    if counted := [range(seq, seq + 1) for seq, count in voided if count]:
+        whole = plural(sum(count for _, count in voided), "whole frame")
+        parts.append(f"{whole} (voided or torn off at {name_frames(*counted)})")
+    # Bytes that were zeroed or overwritten show no whole frame, but may have held some.
+    if uncounted := [range(seq, seq + 1) for seq, count in voided if not count]:
+        parts.append(f"any frames torn off at {name_frames(*uncounted)}")
+    hint = ' "tapehead salvage --voids" copies what can still be read.' if damaged or counted else ""
     source = Source(tape.path, min([*(part.start for part in damaged + lost), *(seq for seq, _ in voided)]))
     text = f"this handover lacks {' and '.join(parts)}.{hint}"
     return [Item(f"{transcript_id(source)}.{LOST}", LOST, text, session, tape.label.created, source)]

@@ -1,10 +1,10 @@
-"""A trail as the items of a handover, in the order in which a stranger needs them. No model is asked."""
+"""A session's activity as the items of a handover, in the order in which a stranger needs them. No model is asked."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from tapehead.memory.handover.activity import Fact, Trail
+from tapehead.memory.handover.activity import Activity, Fact
 from tapehead.memory.item import Item, Source, transcript_id
 from tapehead.memory.text import clip
 from tapehead.transcripts import skip_damage
@@ -44,12 +44,13 @@ _TERSE_SIZE = 300
 Facts = Iterator[tuple[str, Fact | None]]
 
 
-class Digest:
-    def __init__(self, trail: Trail, session: str) -> None:
-        self._trail, self._session = trail, session
+class Outline:
+    def __init__(self, activity: Activity, session: str) -> None:
+        self._activity, self._session = activity, session
+        self._open = activity.open_calls()
         self._given: set[Fact] = set()
         self._numbers = Counter[int]()
-        starts = [exchange.request.seq for exchange in trail.exchanges if exchange.request]
+        starts = [exchange.request.seq for exchange in activity.exchanges if exchange.request]
         self._last_start = starts[-1] if starts else 0
         self._recent_start = starts[-2] if len(starts) > 2 else 0
 
@@ -62,19 +63,19 @@ class Digest:
         return self._items(chain(self._work(), self._earlier()))
 
     def of_subagent(self) -> list[Item]:
-        trail = self._trail
-        if not trail.files and not trail.first:
+        activity = self._activity
+        if not activity.files and not activity.first:
             return []
-        answer = trail.exchanges[-1].answer if trail.exchanges else None
-        return self._items([("subagent_request", trail.first), ("subagent_answer", answer), *self._files()])
+        answer = activity.exchanges[-1].answer if activity.exchanges else None
+        return self._items([("subagent_request", activity.first), ("subagent_answer", answer), *self._files()])
 
     def _items(self, facts: Iterable[tuple[str, Fact | None]]) -> list[Item]:
         items = []
         for kind, fact in facts:
             if fact is not None and fact not in self._given:
                 self._given.add(fact)
-                source = Source(self._trail.tape.path, fact.seq)
-                text = clip(self._trail.mask(fact.text), SIZES[kind])
+                source = Source(self._activity.tape.path, fact.seq)
+                text = clip(self._activity.mask(fact.text), SIZES[kind])
                 items.append(
                     Item(transcript_id(source, self._numbers[fact.seq]), kind, text, self._session, fact.time, source)
                 )
@@ -82,17 +83,17 @@ class Digest:
         return items
 
     def _conversation(self) -> Facts:
-        trail = self._trail
-        if not trail.exchanges:
+        activity = self._activity
+        if not activity.exchanges:
             return
-        *earlier, last = trail.exchanges
-        if trail.folder:
-            opening = next(trail.tape.replay(on_damage=skip_damage))
-            branch = f", on branch {trail.branch}" if trail.branch else ""
-            yield "folder", Fact(opening.seq, opening.time, trail.folder + branch)
-        if trail.first and trail.first != last.request:
-            yield "first_request", trail.first
-            if len(earlier) > 1 and earlier[0].request == trail.first and len(trail.first.text) < 40:
+        *earlier, last = activity.exchanges
+        if activity.folder:
+            opening = next(activity.tape.replay(on_damage=skip_damage))
+            branch = f", on branch {activity.branch}" if activity.branch else ""
+            yield "folder", Fact(opening.seq, opening.time, activity.folder + branch)
+        if activity.first and activity.first != last.request:
+            yield "first_request", activity.first
+            if len(earlier) > 1 and earlier[0].request == activity.first and len(activity.first.text) < 40:
                 yield "second_request", earlier[1].request
         # "Yes, do that" means nothing without what it replies to.
         if last.request and (not last.answer or len(last.request.text) < _TERSE_SIZE):
@@ -105,52 +106,48 @@ class Digest:
         yield "last_answer", last.answer
 
     def _unfinished(self) -> Facts:
-        trail = self._trail
-        waiting = {call.seq for call in trail.calls.values()}
-        yield from (("then", step) for step in trail.steps if step.seq not in waiting)
-        yield from (("open_call", call) for call in self._open() if call.seq >= self._last_start)
-        left = [f"[{status}] {text}" for text, status in trail.tasks.values() if status not in ("completed", "deleted")]
-        if left:
-            yield "todo", trail.latest["todo"]._replace(text="\n".join(left))
-
-    def _open(self) -> list[Fact]:
-        return [
-            Fact(call.seq, call.time, f"{self._trail.brief(call)} (no result; it may have run)")
-            for call in reversed(self._trail.calls.values())
+        activity = self._activity
+        waiting = {call.seq for call in self._open}
+        yield from (("then", step) for step in activity.steps if step.seq not in waiting)
+        yield from (("open_call", call) for call in self._open if call.seq >= self._last_start)
+        left = [
+            f"[{status}] {text}" for text, status in activity.tasks.values() if status not in ("completed", "deleted")
         ]
+        if left:
+            yield "todo", activity.latest["todo"]._replace(text="\n".join(left))
 
     def _files(self) -> list[tuple[str, Fact]]:
-        edits = self._trail.edits
+        edits = self._activity.edits
         return [
             ("file_changed", fact._replace(text=f"{path} ({edits[path]} edits)") if edits[path] > 1 else fact)
-            for path, fact in reversed(self._trail.files.items())
+            for path, fact in reversed(self._activity.files.items())
         ]
 
     def _work(self) -> Facts:
-        if (first := self._trail.first) and (start := self._trail.skipped_to):
+        if (first := self._activity.first) and (start := self._activity.skipped_to):
             yield ("not_shown", first._replace(text=f"the work before frame {start}; the whole handover has it"))
         yield from self._files()[:_FILES_FIRST]
-        failures = list(reversed(self._trail.failures.values()))[:5]
+        failures = list(reversed(self._activity.failures.values()))[:5]
         yield from (("failed", fact) for fact in failures if fact.seq >= self._recent_start)
-        yield from (("refused", fact) for fact in reversed(self._trail.refusals))
-        yield from (("commit", fact) for fact in reversed(self._trail.commits))
+        yield from (("refused", fact) for fact in reversed(self._activity.refusals))
+        yield from (("commit", fact) for fact in reversed(self._activity.commits))
 
     def _earlier(self) -> Facts:
-        trail = self._trail
+        activity = self._activity
         exchanges = [
             pair
-            for exchange in list(reversed(trail.exchanges))[1:]
+            for exchange in list(reversed(activity.exchanges))[1:]
             for pair in (("earlier_request", exchange.request), ("earlier_answer", exchange.answer))
         ]
         yield from exchanges[: 2 * _EXCHANGES_FIRST]
-        yield "summary", trail.latest.get("summary")
-        yield "plan", trail.latest.get("plan")
-        failures = sorted([*trail.failures.values(), *trail.retried.values()], reverse=True)
+        yield "summary", activity.latest.get("summary")
+        yield "plan", activity.latest.get("plan")
+        failures = sorted([*activity.failures.values(), *activity.retried.values()], reverse=True)
         yield from [("earlier_failure", fact) for fact in failures if fact not in self._given][:3]
         yield from exchanges[2 * _EXCHANGES_FIRST :]
-        yield from (("earlier_open_call", call) for call in self._open())
+        yield from (("earlier_open_call", call) for call in self._open)
         yield from self._files()
-        if trail.first and (unseen := trail.exchange_count - len(trail.exchanges) - 1) > 0:
-            yield ("not_shown", trail.first._replace(text=f"{unseen:,} exchanges that follow the first request"))
-        if trail.first and trail.earlier_runs:
-            yield "not_shown", trail.first._replace(text=f"{trail.earlier_runs:,} earlier runs on this tape")
+        if activity.first and (unseen := activity.exchange_count - len(activity.exchanges) - 1) > 0:
+            yield ("not_shown", activity.first._replace(text=f"{unseen:,} exchanges that follow the first request"))
+        if activity.first and activity.earlier_runs:
+            yield "not_shown", activity.first._replace(text=f"{activity.earlier_runs:,} earlier runs on this tape")

@@ -19,8 +19,8 @@ def attempt(call: Item, files: list[str], command: str) -> str:
 def trouble(output: str) -> str:
     """The lines of a failure's output that most likely say why."""
     lines = [line for raw in _COLOUR.sub("", output).splitlines() if (line := " ".join(raw.strip("=-_━ ").split()))]
-    telling = list(dict.fromkeys(line for line in lines if _TROUBLE.search(line) and " PASSED" not in line))
-    chosen = telling if len(telling) <= 4 else telling[:2] + telling[-2:]
+    suspects = list(dict.fromkeys(line for line in lines if _TROUBLE.search(line) and " PASSED" not in line))
+    chosen = suspects if len(suspects) <= 4 else suspects[:2] + suspects[-2:]
     if len(chosen) < 2:
         chosen = list(dict.fromkeys([*chosen, *lines[-3:]]))
     return " | ".join(line[:160] for line in chosen)

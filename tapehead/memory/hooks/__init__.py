@@ -2,5 +2,6 @@
 
 from tapehead.memory.hooks.budget import Budget, Cost, measure
 from tapehead.memory.hooks.events import keep, read_event, serve
+from tapehead.memory.hooks.settings import Scope, install, uninstall
 
-__all__ = ["Budget", "Cost", "keep", "measure", "read_event", "serve"]
+__all__ = ["Budget", "Cost", "Scope", "install", "keep", "measure", "read_event", "serve", "uninstall"]

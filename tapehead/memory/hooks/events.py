@@ -4,18 +4,17 @@ import os
 from typing import Any
 
 import tapehead
-from tapehead.engine import prepare_store
-from tapehead.format import jsontext
+from tapehead.engine import disk, prepare_store
+from tapehead.format import decode_text, encodable, jsontext
 from tapehead.memory import frames, index, memories
 from tapehead.memory.home import Home, session_id
 from tapehead.memory.hooks import injection
-from tapehead.memory.item import storable
 
 
 def read_event(data: bytes) -> dict[str, Any]:
     """The event that a harness has written to the hook's standard input."""
     try:
-        event = jsontext.loads(data.decode("utf-8-sig", "replace"))
+        event = jsontext.loads(decode_text(data, "replace"))
     except ValueError as error:
         raise ValueError(f"standard input is not JSON ({error}).") from None
     if not isinstance(event, dict):
@@ -37,7 +36,7 @@ def serve(home: Home, event: dict[str, Any]) -> dict[str, Any] | None:
         except (tapehead.TapeError, OSError) as error:
             home.warn(str(error))
     if name == "SessionStart":
-        pieces = injection.session_start(home, storable(session) if resumed and session else None)
+        pieces = injection.session_start(home, encodable(session) if resumed and session else None)
     elif name == "UserPromptSubmit":
         pieces = injection.prompt(home, prompt, session)
     if not pieces:
@@ -45,22 +44,27 @@ def serve(home: Home, event: dict[str, Any]) -> dict[str, Any] | None:
     return {"hookSpecificOutput": {"hookEventName": name, "additionalContext": injection.joined(pieces)}}
 
 
+@frames.without_lock_options()
 def keep(home: Home, transcript: str, session: str | None) -> str:
     """Import what is new in a transcript and in those of its subagents, and index it."""
     from tapehead.memory.transcript import identify  # slow to import, and the prompt hook needs neither
     from tapehead.transcripts import format_named, import_into
 
-    os.stat(transcript)  # fail before a store is made for nothing
+    disk.status_of(transcript)  # fail before a store is made for nothing
     prepare_store(home.root)
     store = tapehead.Store(home.root)
     imported = import_into(transcript, store, lock_timeout=frames.LOCK_SECONDS)
     path = imported.tape
     for child in format_named(imported.format).subagents(transcript):
-        if child.stem not in store or child.stat().st_mtime + 2 > store.path(child.stem).stat().st_mtime:
+        # Some file systems keep times to two seconds only.
+        if (
+            child.stem not in store
+            or disk.status_of(child).st_mtime + 2 > disk.status_of(store.path(child.stem)).st_mtime
+        ):
             import_into(child, store, lock_timeout=frames.LOCK_SECONDS)
     with tapehead.open(path) as tape:
         own = identify(tape).session
     linked = index.read(home, lambda found: found.linked_session(path), injection.HOOK_SECONDS, quiet=True)
-    if session and storable(session) != (linked or own):
-        memories.record(home, frames.Link(os.path.basename(path), storable(session)))
+    if session and encodable(session) != (linked or own):
+        memories.record(home, frames.Link(os.path.basename(path), encodable(session)))
     return path

@@ -6,11 +6,13 @@ import time
 
 import msgspec
 
+from tapehead.engine import disk
+from tapehead.format import encodable
 from tapehead.memory import index
 from tapehead.memory.handover import QUICK_COUNT, Handover, for_session_start, item_line
 from tapehead.memory.home import Home
 from tapehead.memory.index import Index
-from tapehead.memory.item import KINDS, Item, storable, utc
+from tapehead.memory.item import KINDS, Item, utc
 from tapehead.memory.text import PER_TOKEN, TAG, excerpt, tokens, weight
 
 # Under what the harnesses let a hook inject: 2,500 tokens, or 10,000 characters at four to a token.
@@ -40,7 +42,7 @@ def joined(pieces: list[Piece]) -> str:
 def program() -> list[str]:
     """How to run this installation of tapehead, whatever is on the PATH."""
     script = os.path.join(os.path.dirname(sys.executable), "tapehead")
-    return [script] if os.access(script, os.X_OK) else [sys.executable, "-P", "-m", "tapehead"]
+    return [script] if disk.can_run(script) else [sys.executable, "-P", "-m", "tapehead"]
 
 
 def _framed(pieces: list[Piece]) -> list[Piece]:
@@ -88,7 +90,7 @@ def session_start(home: Home, resumed: str | None) -> list[Piece]:
 
 def prompt(home: Home, text: str, session: str | None) -> list[Piece]:
     """What the store has on a prompt. The user is waiting, so an index that is not ready gives nothing."""
-    text = storable(text)
+    text = encodable(text)
     words = index.key_terms(text[: index.QUERY_SIZE_MAX])
 
     def best(found: Index) -> list[Item]:

@@ -1,18 +1,21 @@
 """Put the hook into a harness's settings, and take it out. All else in the file stays."""
 
+from __future__ import annotations
+
 import os
 import re
 import shlex
 from collections.abc import Callable
-from contextlib import suppress
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from tapehead.engine import replacing
-from tapehead.format import jsontext
+from tapehead.engine import disk, replacing
+from tapehead.format import BOM, jsontext
 from tapehead.memory.home import find_worktree
 from tapehead.memory.hooks.injection import program
 from tapehead.memory.item import RefusedError
-from tapehead.transcripts import Hooks, format_named, harnesses
+
+if TYPE_CHECKING:
+    from tapehead.transcripts import Hooks
 
 Scope = Literal["project", "user"]
 
@@ -37,7 +40,7 @@ def install(harness: str, *, scope: Scope | None = None) -> Installed:
                 limit = {"timeout": hooks.timeouts[event]} if event in hooks.timeouts else {}
                 groups.append({"hooks": [{"type": "command", "command": command, **limit}]})
 
-    return _edit(settings_path(harness, scope), harnesses()[harness], change)
+    return _edit(*_settings_of(harness, scope), change)
 
 
 def uninstall(harness: str, *, scope: Scope | None = None) -> Installed:
@@ -56,18 +59,21 @@ def uninstall(harness: str, *, scope: Scope | None = None) -> Installed:
                     if not events:
                         del settings["hooks"]
 
-    return _edit(settings_path(harness, scope), harnesses()[harness], change)
+    return _edit(*_settings_of(harness, scope), change)
 
 
-def settings_path(harness: str, scope: Scope | None) -> str:
+def _settings_of(harness: str, scope: Scope | None) -> tuple[str, Hooks]:
+    """The file to edit, and the hooks that belong in it."""
+    from tapehead.transcripts import format_named, harnesses  # slow to import, and the prompt hook needs neither
+
     if harness not in harnesses():
         raise RefusedError(f"the harness is {' or '.join(harnesses())}, not {harness!r}.")
-    format, name = format_named(harness), harnesses()[harness].file
+    format, hooks = format_named(harness), harnesses()[harness]
     here, users = os.getcwd(), os.path.expanduser("~")
-    project = here if os.path.isdir(format.folder) and here != os.path.realpath(users) else find_worktree(here)
+    project = here if disk.is_folder(format.folder) and here != disk.real_path(users) else find_worktree(here)
     if scope == "project" or (scope is None and project):
-        return os.path.join(project or here, format.folder, name)
-    return os.path.join(format.home(), name)
+        return os.path.join(project or here, format.folder, hooks.file), hooks
+    return os.path.join(format.home(), hooks.file), hooks
 
 
 def _hooks(group: Any) -> list[Any]:
@@ -88,20 +94,19 @@ def _is_ours(hook: Any) -> bool:
 
 def _runs(command: str) -> bool:
     first = shlex.split(command)[0]
-    return not os.path.isabs(first) or os.access(first, os.X_OK)
+    return not os.path.isabs(first) or disk.can_run(first)
 
 
 def _edit(path: str, hooks: Hooks, change: Callable[[dict[str, Any], Hooks], None]) -> Installed:
     try:
-        with open(path, "rb") as file:
-            data = file.read()
+        data = disk.read_file(path)
     except FileNotFoundError:
         data = b""
     settings = _parse(data, path, hooks)
     change(settings, hooks)
     if settings == _parse(data, path, hooks):
         return Installed(path, False)
-    _replace(os.path.realpath(path), _dump(settings, data))  # through a link, as dotfiles often are
+    _replace(disk.real_path(path), _dump(settings, data))  # through a link, as dotfiles often are
     return Installed(path, True)
 
 
@@ -116,7 +121,7 @@ def _parse(data: bytes, path: str, hooks: Hooks) -> dict[str, Any]:
             raise ValueError('"hooks" is not an object of lists')
     except (ValueError, RecursionError) as error:
         raise RefusedError(
-            f"cannot be parsed as JSON settings ({error}). It is unchanged; correct it and try again.", path
+            f"cannot be parsed as JSON settings ({error}).", path, hint="It is unchanged; correct it and try again."
         ) from None
     return settings
 
@@ -127,25 +132,24 @@ def _dump(settings: dict[str, Any], before: bytes) -> bytes:
     text = jsontext.dumps_indented(settings, indent[1].decode() if indent else "  ") + "\n"
     if b"\r\n" in before:
         text = text.replace("\n", "\r\n")
-    return text.encode("utf-8-sig" if before.startswith(b"\xef\xbb\xbf") else "utf-8", "backslashreplace")
+    return text.encode("utf-8-sig" if before.startswith(BOM) else "utf-8", "backslashreplace")
 
 
 def _replace(path: str, data: bytes) -> None:
     owner = _make_folder(os.path.dirname(path))
-    with replacing(path, owner=owner) as name, open(name, "wb") as file:
+    with replacing(path, owner=owner) as name, disk.open_file(name, "wb") as file:
         file.write(data)
 
 
-def _make_folder(folder: str) -> os.stat_result | None:
+def _make_folder(folder: str) -> disk.Status | None:
     """Make the folder and its parents. For root, return whose they are.
 
     What root makes in another user's folder goes to that user, whose harness could not read it otherwise.
     """
-    if os.path.isdir(folder):
-        return os.stat(folder) if os.geteuid() == 0 else None
+    if disk.is_folder(folder):
+        return disk.status_of(folder) if os.geteuid() == 0 else None
     owner = _make_folder(os.path.dirname(folder))
-    os.makedirs(folder, exist_ok=True)
+    disk.make_folder(folder, private=False)
     if owner is not None:
-        with suppress(OSError):  # not every file system has owners
-            os.chown(folder, owner.st_uid, owner.st_gid, follow_symlinks=False)
+        disk.give(folder, owner)
     return owner

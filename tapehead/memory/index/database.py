@@ -1,4 +1,4 @@
-"""The index's file. It is a cache: whatever is wrong with it, the cure is a new one.
+"""The index's file. It is only a cache, so one that is corrupt is deleted and built again.
 
 Every connection holds a shared lock on the folder, and making or removing the file takes it exclusively,
 so no process pairs an old database with a new one's log.
@@ -15,11 +15,10 @@ from typing import TypeVar
 import xxhash
 
 import tapehead
-from tapehead.engine import INDEX_WAIT, clear_index, disk, index_path, prepare_store, remove_index
+from tapehead.engine import clear_index, disk, index_path, prepare_store, remove_index
 
 T = TypeVar("T")
 
-WAIT_SECONDS = INDEX_WAIT
 MEMORY_TAPE = 0  # its id in `tapes`
 
 _SCHEMA = """
@@ -64,14 +63,14 @@ class UnusableError(tapehead.TapeError):
     """The index is missing or busy, or cannot be written here."""
 
 
-def use(home: str, work: Callable[[sqlite3.Connection], T], *, renew: bool, wait: float = WAIT_SECONDS) -> T:
+def use(home: str, work: Callable[[sqlite3.Connection], T], *, renew: bool, wait: float) -> T:
     """Run `work` on the index. With `renew`, a missing or corrupt one is replaced by an empty one."""
     path = index_path(home)
     folder = os.path.dirname(path)
     try:
         for last in (False, False, True) if renew else (True,):
             try:
-                if renew and not os.path.exists(path):
+                if renew and not disk.is_file(path):
                     _create(home, path, wait)
                 with disk.locked_folder(folder, wait=wait, shared=True), closing(_connect(path, wait)) as db:
                     return work(db)
@@ -93,7 +92,7 @@ def use_temporary(work: Callable[[sqlite3.Connection], T]) -> T:
 
 
 def exists(home: str) -> bool:
-    return os.path.exists(index_path(home))
+    return disk.is_file(index_path(home))
 
 
 @contextmanager
@@ -137,7 +136,7 @@ def digest(data: bytes) -> int:
 
 
 def _connect(path: str, wait: float) -> sqlite3.Connection:
-    os.stat(path)  # SQLite would make an empty one
+    disk.status_of(path)  # raises for a missing file, where SQLite would make an empty one
     db = sqlite3.connect(path, timeout=wait, isolation_level=None)
     try:
         db.execute("PRAGMA synchronous = NORMAL")
@@ -173,13 +172,13 @@ def _take_over(db: sqlite3.Connection) -> None:
 def _create(home: str, path: str, wait: float) -> None:
     folder = os.path.dirname(path)
     prepare_store(home)
-    os.makedirs(folder, mode=0o700, exist_ok=True)
+    disk.make_folder(folder)
     with disk.locked_folder(folder, wait=wait, unless=path):
-        if os.path.exists(path):
+        if disk.is_file(path):
             return
         clear_index(home)
-        os.close(os.open(path + ".new", os.O_CREAT | os.O_WRONLY, 0o600))
+        disk.open_file(path + ".new", "wb").close()  # SQLite would let other users read a file that it made
         with closing(sqlite3.connect(path + ".new", isolation_level=None)) as db:
             db.executescript(f"BEGIN; {_SCHEMA} PRAGMA user_version = {_VERSION}; COMMIT;")
             db.execute("PRAGMA journal_mode = WAL")
-        os.rename(path + ".new", path)
+        disk.replace(path + ".new", path)

@@ -5,14 +5,15 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from tapehead.memory.home import INDEX, Home
+from tapehead.engine import INDEX_WAIT
+from tapehead.memory.home import Home
 from tapehead.memory.index import database
 from tapehead.memory.index.queries import Index
 
 T = TypeVar("T")
 
 
-def use(home: Home, work: Callable[[Index], T], *, renew: bool = True, wait: float = database.WAIT_SECONDS) -> T:
+def use(home: Home, work: Callable[[Index], T], *, renew: bool = True, wait: float = INDEX_WAIT) -> T:
     """Run `work` on the index as it stands, or raise UnusableError. `renew` replaces a missing or corrupt one."""
     return database.use(home.root, lambda db: work(Index(db, home)), renew=renew, wait=wait)
 
@@ -43,7 +44,7 @@ def read(
         result, problems = use(home, updated)
     except database.UnusableError as error:
         result, problems = database.use_temporary(lambda db: updated(Index(db, home)))
-        problems[INDEX] = f"{error} The tapes were read instead."
+        problems[home.root] = f"{error} The tapes were read instead."
     for problem in () if quiet else (problems | warnings_of(result)).values():
         home.warn(problem)
     return result

@@ -12,13 +12,12 @@ from collections.abc import Callable
 import tapehead
 from tapehead import Bookmark, Frame, Reader
 from tapehead.engine import disk
-from tapehead.format import jsontext, merge_ranges
+from tapehead.format import encodable, jsontext, merge_ranges
 from tapehead.memory import frames
 from tapehead.memory.home import MEMORIES, Progress, no_progress, tapes
 from tapehead.memory.index import database
 from tapehead.memory.index.database import MEMORY_TAPE, transaction
 from tapehead.memory.index.terms import terms
-from tapehead.memory.item import storable
 from tapehead.memory.text import split
 
 _STEP_SECONDS = 0.25  # the longest that other writers of the index wait, and the most that a kill undoes
@@ -96,7 +95,7 @@ def is_still_true(db: sqlite3.Connection, home: str, tape: int) -> bool:
     name, stamp, bookmark = db.execute("SELECT name, stamp, bookmark FROM tapes WHERE id = ?", (tape,)).fetchone()
     path = os.path.join(home, os.fsdecode(name))
     try:
-        if _starts(stamp, disk.stamp(os.stat(path))):
+        if _starts(stamp, disk.stamp(disk.status_of(path))):
             return True
         if bookmark is None:  # another version read it
             return False
@@ -145,7 +144,7 @@ class _Step:
 
     def run(self, deadline: float) -> bool:
         try:
-            status = os.stat(self.path)  # before reading, so that a later append is never missed
+            status = disk.status_of(self.path)  # before reading, so that a later append is never missed
         except (FileNotFoundError, NotADirectoryError):
             self._forget()
             self.db.execute("DELETE FROM tapes WHERE id = ?", (self.id,))
@@ -176,9 +175,10 @@ class _Step:
         return stop == len(tape)
 
     def _same_damage(self, tape: Reader, has_changed: bool) -> bool:
-        """A bookmark says which frames a tape has, and not which of them can be read.
+        """Whether the frames that cannot be read are still the same ones, which a bookmark does not tell.
 
-        Damaged ones may have been put right from a backup. In a file that changed without growing, any may differ.
+        Damaged frames may have been restored from a backup, so they are tried again. If the file changed without
+        growing, any frame may differ, so all are tried.
         """
         found: list[range] = []
         for part in [range(self.frames)] if has_changed and tape.size == self.size else self.damaged:
@@ -202,9 +202,13 @@ class _Step:
         self.damaged.append(error.lost)
         self._complain(error)
 
-    def _complain(self, error: Exception) -> None:
-        told = error.strerror if isinstance(error, OSError) else str(error).removeprefix(f"{self.path}: ")
-        self.problem = self.problem or storable(told or str(error))
+    def _complain(self, error: tapehead.TapeError | OSError) -> None:
+        """Keep the first problem, without the tape's path, since the store may move."""
+        if isinstance(error, tapehead.TapeError):
+            told = str(tapehead.TapeError(error.problem, hint=error.hint))
+        else:
+            told = error.strerror or str(error)
+        self.problem = self.problem or encodable(told)
 
     def _set(self, **columns: object) -> None:
         names = ", ".join(f"{name} = ?" for name in columns)
@@ -232,7 +236,8 @@ class _Step:
         """The function says False if the tape must be read again, since earlier text is now known to be secret."""
         from tapehead.memory import transcript  # slow to import, and most searches find nothing new
 
-        self._set(**transcript.identify(tape)._asdict())
+        identity = transcript.identify(tape)
+        self._set(key=identity.key, session=identity.session, child=identity.is_subagent)
         masker = transcript.Masker(tape, secret_frames(self.db, self.name))
 
         def add(frame: Frame) -> bool:
@@ -257,7 +262,7 @@ class _Step:
         try:
             record = frames.decode(frame)
         except ValueError as error:
-            self._complain(ValueError(f"frame {frame.seq} is no valid {frame.kind} and is left out: {error}"))
+            self._complain(tapehead.TapeError(f"frame {frame.seq} is no valid {frame.kind} and is left out: {error}"))
             return True
         match record:
             case frames.Remember():
