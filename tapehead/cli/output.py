@@ -11,7 +11,7 @@ import select
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, redirect_stdout
+from contextlib import contextmanager, nullcontext, redirect_stdout, suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -50,6 +50,9 @@ class _WholeWrites(io.FileIO):
             if isinstance(error, BrokenPipeError):
                 raise
             raise StdoutError(error.errno, error.strerror, "standard output") from None
+        except KeyboardInterrupt:
+            self._failed = True  # the buffer cannot learn how much went out, and would send it again
+            raise
         return len(data)
 
 
@@ -67,6 +70,10 @@ def printing() -> Iterator[None]:
     with redirect_stdout(stream):
         try:
             yield
+        except KeyboardInterrupt:
+            with suppress(OSError):  # Ctrl-C also ends the pipe's reader, and that must not change the status
+                flush()
+            raise
         finally:
             flush()
 

@@ -174,3 +174,37 @@ def test_the_hook_shows_a_warning_as_one_plain_line():
     )
     done = run_after(prelude, "hook", input=b"{}")
     assert (done.returncode, done.stderr) == (0, b"tapehead: gap\n")
+
+
+INTERRUPTED_PRINTING = """
+import sys, click
+from tapehead.cli import group, output
+
+def interrupt_after_a_write(frame, event, function):
+    if event == "c_return" and function.__name__ == "write" and frame.f_code.co_qualname == "_WholeWrites.write":
+        raise KeyboardInterrupt
+
+@click.command()
+def command():
+    output.line("once")
+    if sys.argv[1] == "in a write":
+        sys.setprofile(interrupt_after_a_write)
+        output.flush()
+    raise KeyboardInterrupt
+
+sys.exit(group.run([], command))
+"""
+
+
+def test_ctrl_c_as_a_write_ends_does_not_print_it_again(monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    done = subprocess.run([sys.executable, "-c", INTERRUPTED_PRINTING, "in a write"], capture_output=True)
+    assert (done.returncode, done.stdout) == (130, b"once\n")
+
+
+def test_ctrl_c_keeps_its_status_when_it_also_ended_the_pipe_s_reader(monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb") as pipe:
+        assert subprocess.run([sys.executable, "-c", INTERRUPTED_PRINTING, "later"], stdout=pipe).returncode == 130
