@@ -13,7 +13,6 @@ from tapehead.transcripts.formats import (
     SessionInfo,
     Usage,
     format_named,
-    format_of,
     harnesses,
     register,
 )
@@ -22,22 +21,18 @@ from tapehead.transcripts.importing import Imported, import_file
 from tapehead.transcripts.parts import (
     COMPACTION_KINDS,
     KINDS,
-    PARTS,
-    PLAIN,
     REWIND_KINDS,
     SETUP_KINDS,
     skip_damage,
 )
 from tapehead.transcripts.reading import dialect_of, format_at, read, session_of
-from tapehead.transcripts.records import as_dict, as_text, records
+from tapehead.transcripts.records import as_text
 from tapehead.transcripts.stores import import_all, import_into
 
 __all__ = [
     "COMPACTION_KINDS",
     "FORMATS",
     "KINDS",
-    "PARTS",
-    "PLAIN",
     "REGISTERED",
     "REWIND_KINDS",
     "SETUP_KINDS",
@@ -51,20 +46,17 @@ __all__ = [
     "SourceError",
     "Usage",
     "append_lines",
-    "as_dict",
     "as_text",
     "dialect_of",
     "export",
     "export_file",
     "format_at",
     "format_named",
-    "format_of",
     "harnesses",
     "import_all",
     "import_file",
     "import_into",
     "read",
-    "records",
     "register",
     "session_of",
     "skip_damage",
