@@ -13,6 +13,7 @@ import click
 import tapehead
 from tapehead.cli import output
 from tapehead.extras import MissingExtraError
+from tapehead.format import plural
 
 FINE, ERROR, USAGE, TORN, DAMAGED = range(5)
 INTERRUPTED = 130
@@ -82,8 +83,8 @@ def report(error: BaseException, path: str | None = None) -> int:
 
 def describe_torn(torn: tapehead.Torn) -> str:
     return (
-        f"torn tail of {output.plural(torn.end - torn.offset, 'byte')} from byte {torn.offset}, "
-        f"with {output.plural(torn.frames, 'whole frame')} in it"
+        f"torn tail of {plural(torn.end - torn.offset, 'byte')} from byte {torn.offset}, "
+        f"with {plural(torn.frames, 'whole frame')} in it"
     )
 
 

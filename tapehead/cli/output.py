@@ -201,10 +201,6 @@ def _local_time(seconds: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))
 
 
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "s")
-
-
 @contextmanager
 def progress(title: str, total: float | None, *, prints: bool = False) -> Iterator[Callable[[float], None]]:
     """Give a function that takes the amount done since its last call. Without a total, no call is needed.

@@ -4,7 +4,7 @@ import shlex
 
 from tapehead import Damage, Report
 from tapehead.cli import errors, output
-from tapehead.format import name_frames, name_voided
+from tapehead.format import name_frames, name_voided, plural
 
 STATUS = {"intact": errors.FINE, "torn": errors.TORN, "damaged": errors.DAMAGED}
 _DAMAGE_SHOWN = 5
@@ -22,12 +22,12 @@ def hidden_text(voided: int, other_tapes: list[int]) -> str:
 
 def report_line(path: str, report: Report) -> str:
     state = "being written" if report.writing else "closed" if report.closed else "not closed"
-    facts = [report.status, output.plural(report.frames, "frame"), state]
+    facts = [report.status, plural(report.frames, "frame"), state]
     if report.repairs:
-        facts.append(output.plural(report.repairs, "repair"))
+        facts.append(plural(report.repairs, "repair"))
     parts = [", ".join(facts), *map(_damage_text, report.damage[:_DAMAGE_SHOWN])]
     if len(report.damage) > _DAMAGE_SHOWN:
-        parts.append(f"damage in {output.plural(len(report.damage) - _DAMAGE_SHOWN, 'more place')}")
+        parts.append(f"damage in {plural(len(report.damage) - _DAMAGE_SHOWN, 'more place')}")
     if report.torn and report.status != "intact":
         parts.append(errors.describe_torn(report.torn))
     hidden = hidden_text(report.voided, report.other_tapes)

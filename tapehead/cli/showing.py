@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from tapehead import Frame, Reader
 from tapehead.cli import output
+from tapehead.format import plural
 from tapehead.query import is_conversation, item_text, item_title
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ def frame_line(frame: Frame) -> str:
         text = output.escape(frame.data.decode().lstrip("\ufeff").removesuffix("\r"), keep="\t")
     except UnicodeDecodeError:
         more = "..." if len(frame.data) > _HEX_BYTES_SHOWN else ""
-        text = f"<{output.plural(len(frame.data), 'byte')}: {frame.data[:_HEX_BYTES_SHOWN].hex()}{more}>"
+        text = f"<{plural(len(frame.data), 'byte')}: {frame.data[:_HEX_BYTES_SHOWN].hex()}{more}>"
     return f"{frame.seq:>6}  {output.clock(frame.time)}  {output.escape(frame.kind)}  {text}"
 
 
@@ -82,5 +83,5 @@ def turn(heading: str, text: str, max_lines: int | None) -> str:
     lines = text.split("\n") if text else []
     shown = [f"    {line}" if line else "" for line in lines[:max_lines]]
     if len(shown) < len(lines):
-        shown.append(f"    ... {output.plural(len(lines) - len(shown), 'more line')}")
+        shown.append(f"    ... {plural(len(lines) - len(shown), 'more line')}")
     return "\n".join([output.escape(heading), *shown, ""])

@@ -5,6 +5,7 @@ import click
 import tapehead
 from tapehead.cli import errors, options, output
 from tapehead.cli.showing import Printer
+from tapehead.format import plural
 
 
 @click.command("cat")
@@ -31,6 +32,6 @@ def command(path: str, raw: bool, max_lines: int | None, as_json: bool, **filter
             printer.print(frame)
         output.flush()
         if printer.passed_over and not printer.shown:
-            output.warn(f"{path}: no messages in {output.plural(printer.passed_over, 'frame')}. --raw shows them.")
+            output.warn(f"{path}: no messages in {plural(printer.passed_over, 'frame')}. --raw shows them.")
         outcome.add(errors.report_torn(tape))
     return outcome.status

@@ -1,7 +1,7 @@
 import click
 
 from tapehead.cli import errors, options, output
-from tapehead.format import jsontext
+from tapehead.format import jsontext, plural
 from tapehead.query import Info, info
 
 _STATES = {"writing": "being written", "unclosed": "not closed (its writer stopped without closing it)"}
@@ -38,7 +38,7 @@ def _print(facts: Info) -> None:
     rows = [
         ("path", facts.path),
         ("state", _STATES.get(facts.state, facts.state)),
-        ("frames", f"{facts.frames:,} in {output.plural(facts.segments, 'segment')}"),
+        ("frames", f"{facts.frames:,} in {plural(facts.segments, 'segment')}"),
         ("time", times if facts.time_min is not None else "-"),
         ("size", f"{output.size(size)} on disk, {output.size(raw)} raw{ratio}"),
         ("id", facts.id),

@@ -2,6 +2,7 @@ import click
 
 import tapehead
 from tapehead.cli import errors, options, output, reports
+from tapehead.format import kinds
 
 
 @click.command("recover")
@@ -21,7 +22,7 @@ def command(path: str, wait: float, as_json: bool) -> int:
         report = tapehead.recover(path, lock_timeout=wait)
     if report.repaired:
         with tapehead.open(path) as tape:
-            repair = next(iter(tape.replay(kinds="tape.repair", reverse=True, on_damage=lambda error: None)))
+            repair = next(iter(tape.replay(kinds=kinds.REPAIR, reverse=True, on_damage=lambda error: None)))
         errors.warn_repair(path, repair)
     if report.checked_from:
         checked = output.size(report.size - report.checked_from)

@@ -2,7 +2,7 @@ import click
 
 import tapehead
 from tapehead.cli import errors, options, output, reports
-from tapehead.format import name_frames
+from tapehead.format import name_frames, plural
 
 
 @click.command("salvage")
@@ -32,8 +32,8 @@ def command(path: str, new: str, voids: bool, as_json: bool) -> None:
     missing = [f"lost {', '.join(map(name_frames, result.lost))}"] if result.lost else []
     if result.voided:
         missing.append(f"{result.voided:,} more in voids")
-    output.line(f"{new}: {output.plural(result.frames, 'frame')}, {', '.join(missing) or 'none lost'}")
+    output.line(f"{new}: {plural(result.frames, 'frame')}, {', '.join(missing) or 'none lost'}")
     if result.voids_path is not None:
-        output.line(f"{result.voids_path}: {output.plural(result.void_frames, 'frame')} from voids")
+        output.line(f"{result.voids_path}: {plural(result.void_frames, 'frame')} from voids")
         if result.void_frames < result.voided + (result.torn.frames if result.torn else 0):
             output.line("The other whole frames were compressed together with damaged ones, and cannot be decoded.")

@@ -5,6 +5,7 @@ import click
 
 import tapehead
 from tapehead.cli import errors, options, output
+from tapehead.format import plural
 from tapehead.scrub import Scrubbed, SecretError, read_secrets, scrub
 
 
@@ -48,7 +49,7 @@ def command(paths: tuple[str, ...], file: BinaryIO | None, wait: float, as_json:
             if result.refusal:
                 output.warn(f"{path}: without --dry-run this is refused, because {result.refusal}")
             if result.other_links:
-                links = output.plural(result.other_links, "other hard link")
+                links = plural(result.other_links, "other hard link")
                 output.warn(f"{path}: the old tape is still there under {links}.")
             if as_json:
                 output.json_line(result.to_json() | {"dry_run": flags["dry_run"]})
@@ -67,14 +68,14 @@ def _describe(result: Scrubbed, dry_run: bool) -> None:
     removed, dropped = ("would remove", "would drop") if dry_run else ("removed", "dropped")
     if result.removed:
         rules = ", ".join(f"{rule} {count:,}" for rule, count in result.rules.items())
-        where = f"{result.changed:,} of {output.plural(result.frames, 'frame')}"
-        output.line(f"{result.path}: {removed} {output.plural(result.removed, 'value')} from {where} ({rules})")
+        where = f"{result.changed:,} of {plural(result.frames, 'frame')}"
+        output.line(f"{result.path}: {removed} {plural(result.removed, 'value')} from {where} ({rules})")
     else:
-        output.line(f"{result.path}: nothing to remove in {output.plural(result.frames, 'frame')}")
+        output.line(f"{result.path}: nothing to remove in {plural(result.frames, 'frame')}")
     if result.dropped_bytes:
         size, frames = (
-            output.plural(result.dropped_bytes, "byte"),
-            output.plural(result.dropped_frames, "whole frame"),
+            plural(result.dropped_bytes, "byte"),
+            plural(result.dropped_frames, "whole frame"),
         )
         held = f", with {frames}" if result.dropped_frames else ""
         output.line(f"  {dropped} {size} of voids and torn writes{held}")
