@@ -18,6 +18,7 @@ BLOCK_SIZE = 1 << 18
 ENCODINGS = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 
 _GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
+_GZIP_BLOCK_SIZE = 1 << 16  # gzip allocates this much for each read, and fills little of a larger block
 _ZSTD_SKIPPABLE = b"\x2a\x4d\x18"  # after one byte that varies; parallel zstd starts with such a frame
 # zstandard's reader stops without an error where its input does. So one more frame is put after the file, and
 # the file is whole only if that frame's text comes out unchanged.
@@ -126,7 +127,7 @@ class Stream:
 
         try:
             with gzip.GzipFile(fileobj=source) as file:
-                yield from iter(partial(file.read1, BLOCK_SIZE), b"")
+                yield from iter(partial(file.read1, _GZIP_BLOCK_SIZE), b"")
         except EOFError as error:
             raise self._broken("gzip", "it is cut short") from error
         except (gzip.BadGzipFile, zlib.error) as error:
