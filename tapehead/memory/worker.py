@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
-from tapehead.engine import disk
+from tapehead.engine import disk, index_path
 from tapehead.extras import MissingExtraError
 from tapehead.format import plural
 from tapehead.memory import embedder, index, memories
@@ -84,10 +84,10 @@ def rounds(root: str, run: Callable[[], Round], stop: threading.Event | None, po
     seen, due, backoff = None, 0.0, 0.0
     while not stop.is_set():
         state = {name: disk.stamp(status) for name, status in tapes(root)}
-        if (state, index.exists(root)) != seen or time.monotonic() > due:
+        if (state, disk.is_file(index_path(root))) != seen or time.monotonic() > due:
             done = run()
             backoff = 0.0 if done.ok else min(2 * backoff or 30.0, _RERUN_SECONDS)
-            seen, due = (state, index.exists(root)), time.monotonic() + (backoff or _RERUN_SECONDS)
+            seen, due = (state, disk.is_file(index_path(root))), time.monotonic() + (backoff or _RERUN_SECONDS)
             yield done
         stop.wait(poll)
 

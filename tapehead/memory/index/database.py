@@ -91,10 +91,6 @@ def use_temporary(work: Callable[[sqlite3.Connection], T]) -> T:
         return work(db)
 
 
-def exists(home: str) -> bool:
-    return disk.is_file(index_path(home))
-
-
 @contextmanager
 def transaction(db: sqlite3.Connection, *, write: bool) -> Iterator[None]:
     if write:

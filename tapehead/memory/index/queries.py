@@ -4,6 +4,7 @@ import math
 import os
 import sqlite3
 from contextlib import suppress
+from itertools import islice
 
 import msgspec
 
@@ -12,6 +13,7 @@ from tapehead.memory.home import Home
 from tapehead.memory.index import database, search, update, vectors
 from tapehead.memory.index.database import MEMORY_TAPE, transaction
 from tapehead.memory.item import Item, Source, memory_id, transcript_id
+from tapehead.memory.text import split
 
 _ITEMS = """
 SELECT items.tape, name, frame, kind, time, digest, superseded_by, archived,
@@ -27,6 +29,9 @@ ORDER BY 2 DESC, 1 LIMIT 1
 """
 _NEWEST_TEXT = """items.id = (SELECT id FROM items WHERE (tape = 0 OR kind = 'user') AND archived IS NULL
     ORDER BY time DESC, frame DESC, digest LIMIT 1)"""
+_UNEMBEDDED = f"FROM items LEFT JOIN vectors USING (digest) WHERE {vectors.EMBEDDED} AND model IS NOT ?"
+_STALE_VECTORS = "vectors WHERE digest NOT IN (SELECT digest FROM items)"
+_PIECES_MAX = 16  # embedded of a long memory
 
 
 class Transcript(msgspec.Struct):
@@ -148,17 +153,29 @@ class Index:
 
     def embedding_health(self, embedder: Embedder) -> tuple[int, int, int]:
         """The number of vectors that are missing, that have outlived their text, and that another model made."""
-        return vectors.health(self._db, embedder)
+        sql = f"SELECT count(DISTINCT digest) FILTER (WHERE model IS NULL), count(DISTINCT digest) {_UNEMBEDDED}"
+        missing, lacking = self._db.execute(sql, (embedder.fingerprint,)).fetchone()
+        return missing, self._count(_STALE_VECTORS), lacking - missing
 
     def unembedded(self, embedder: Embedder) -> list[int]:
         """An id for each text that has no vector from this model: memories first, and the newest first."""
-        return vectors.lacking(self._db, embedder)
+        sql = f"SELECT id {_UNEMBEDDED} GROUP BY digest ORDER BY tape != 0, time DESC"
+        return [id for (id,) in self._db.execute(sql, (embedder.fingerprint,))]
 
     def embed(self, embedder: Embedder, ids: list[int]) -> None:
-        vectors.embed(self._db, embedder, ids)
+        made = []
+        for id in ids:
+            for (text,) in self._db.execute("SELECT text FROM search WHERE rowid = ?", (id,)).fetchall():
+                pieces = list(islice(split(text), _PIECES_MAX)) or [text]
+                made.append(
+                    (database.digest(text.encode()), embedder.fingerprint, b"".join(map(embedder.embed, pieces)))
+                )
+        if made:
+            with transaction(self._db, write=True):
+                self._db.executemany("REPLACE INTO vectors VALUES (?, ?, ?)", made)
 
     def drop_stale_vectors(self) -> None:
-        self._db.execute("DELETE FROM vectors WHERE digest NOT IN (SELECT digest FROM items)")
+        self._db.execute(f"DELETE FROM {_STALE_VECTORS}")
 
     def _items(self, where: str, *values: object) -> list[Item]:
         items = []

@@ -56,10 +56,10 @@ def memories(db: sqlite3.Connection, home: str, deadline: float = math.inf) -> b
     return _catch_up(db, home, MEMORIES, deadline)
 
 
-def everything(db: sqlite3.Connection, home: str, deadline: float = math.inf, progress: Progress = no_progress) -> bool:
-    """Take in every tape, and say whether there was time. The deadline is on the monotonic clock."""
+def everything(db: sqlite3.Connection, home: str, deadline: float = math.inf, progress: Progress = no_progress) -> None:
+    """Take in every tape, as far as there is time. The deadline is on the monotonic clock."""
     if not memories(db, home, deadline):
-        return False
+        return
     folder = disk.stamp_of(home) or ""
     rows = db.execute("SELECT name, stamp FROM tapes WHERE id != ?", (MEMORY_TAPE,))
     known = {os.fsdecode(name): stamp for name, stamp in rows}
@@ -73,11 +73,10 @@ def everything(db: sqlite3.Connection, home: str, deadline: float = math.inf, pr
     with progress("Indexing", sum(sizes.values())) as advance:
         for number, (name, size) in enumerate(sizes.items()):
             if (number and time.monotonic() > deadline) or not _catch_up(db, home, name, deadline):
-                return False
+                return
             advance(size)
     if database.setting(db, "folder") != folder:
         database.set_setting(db, "folder", folder)
-    return True
 
 
 def has_new_tapes(db: sqlite3.Connection, home: str) -> bool:

@@ -1,50 +1,22 @@
-"""Embeddings in the index, and fusing them with BM25. A vector is kept under the hash of its text."""
+"""Search by embeddings, fused with BM25. A vector is kept under the hash of its text."""
 
 import sqlite3
 from collections import defaultdict
 from itertools import islice
 
 from tapehead.memory.embedder import Embedder
-from tapehead.memory.index import database, search
+from tapehead.memory.index import search
 from tapehead.memory.index.search import Hit
-from tapehead.memory.text import split
 
 # Tools' input and output are most of the text, and are looked for by their exact words.
-_EMBEDDED = "kind NOT IN ('call', 'result', 'thinking')"
-_LACKING = f"""
-FROM items LEFT JOIN vectors USING (digest) WHERE {_EMBEDDED} AND model IS NOT ?
-"""
+EMBEDDED = "kind NOT IN ('call', 'result', 'thinking')"
 _HITS = f"""
 SELECT -time, -frame, digest, name, tape, items.id, superseded_by IS NULL FROM items CROSS JOIN tapes ON tapes.id = tape
-WHERE digest = ? AND {_EMBEDDED} AND archived IS NULL
+WHERE digest = ? AND {EMBEDDED} AND archived IS NULL
 """
-_PIECES_MAX = 16  # of a long memory
 _DEPTH = 100
 _SIMILARITY_MIN = 0.25  # under it, texts have nothing in common
 _SEMANTIC_SHARE = 0.5
-
-
-def health(db: sqlite3.Connection, embedder: Embedder) -> tuple[int, int, int]:
-    sql = f"SELECT count(DISTINCT digest) FILTER (WHERE model IS NULL), count(DISTINCT digest) {_LACKING}"
-    missing, lacking = db.execute(sql, (embedder.fingerprint,)).fetchone()
-    (stale,) = db.execute("SELECT count(*) FROM vectors WHERE digest NOT IN (SELECT digest FROM items)").fetchone()
-    return missing, stale, lacking - missing
-
-
-def lacking(db: sqlite3.Connection, embedder: Embedder) -> list[int]:
-    sql = f"SELECT id {_LACKING} GROUP BY digest ORDER BY tape != 0, time DESC"
-    return [row for (row,) in db.execute(sql, (embedder.fingerprint,))]
-
-
-def embed(db: sqlite3.Connection, embedder: Embedder, rows: list[int]) -> None:
-    made = []
-    for row in rows:
-        for (text,) in db.execute("SELECT text FROM search WHERE rowid = ?", (row,)).fetchall():
-            pieces = list(islice(split(text), _PIECES_MAX)) or [text]
-            made.append((database.digest(text.encode()), embedder.fingerprint, b"".join(map(embedder.embed, pieces))))
-    if made:
-        with database.transaction(db, write=True):
-            db.executemany("REPLACE INTO vectors VALUES (?, ?, ?)", made)
 
 
 def fused(db: sqlite3.Connection, embedder: Embedder, query: str, limit: int) -> list[Hit]:
