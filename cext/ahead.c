@@ -44,7 +44,7 @@ static int run(const th_ahead *a, job *j, uint64_t offset) {
     size_t runs_max = a->stretch_size / TH_CHUNK_OVERHEAD + 2;
     size_t room = a->stretch_size * 9 / 4; /* the last chunk runs on past the stretch */
     /* Allocated by the thread that fills it, so that it tends to stay with one core. */
-    uint8_t *memory = j->stretch.memory = malloc(runs_max * sizeof(th_run) + CACHE_LINE + room);
+    uint8_t *memory = j->stretch.memory = th_buffer_take(runs_max * sizeof(th_run) + CACHE_LINE + room);
     if (!memory) return UNCLEAN;
     uint8_t *buffer = memory + runs_max * sizeof(th_run);
     buffer += (offset - (uintptr_t)buffer) % CACHE_LINE; /* the kernel copies fastest between like alignments */
@@ -81,7 +81,7 @@ static void work(th_ahead *a, uint64_t number) {
     pthread_mutex_lock(&a->mutex);
     job *slot = &a->jobs[number % DEPTH];
     if (number >= a->taken && slot->outcome == WAITING) *slot = done;
-    else free(done.stretch.memory);
+    else th_buffer_give(done.stretch.memory);
     pthread_cond_signal(&a->finished);
 }
 
@@ -152,7 +152,7 @@ bool th_ahead_take(th_ahead *a, th_cursor *cursor, th_stretch *taken) {
             *taken = j.stretch;
             return true;
         }
-        free(j.stretch.memory);
+        th_buffer_give(j.stretch.memory);
         if (!fits && !(j.outcome == EMPTY && cursor->offset >= offset_of(a, a->taken))) break;
     }
     return false;
@@ -165,7 +165,7 @@ void th_ahead_stop(th_ahead *a) {
     pthread_cond_signal(&a->freed);
     pthread_mutex_unlock(&a->mutex);
     pthread_join(a->thread, NULL);
-    for (size_t i = 0; i < DEPTH; i++) free(a->jobs[i].stretch.memory);
+    for (size_t i = 0; i < DEPTH; i++) th_buffer_give(a->jobs[i].stretch.memory);
     pthread_cond_destroy(&a->freed);
     pthread_cond_destroy(&a->finished);
     pthread_mutex_destroy(&a->mutex);

@@ -81,6 +81,13 @@ size_t th_check_runs(const th_run *runs, size_t count, uint8_t **sources);
  * `offsets` holds count + 1 values of 64 bits. */
 void th_mark_json(const uint8_t *data, const uint8_t *offsets, size_t count, uint8_t *bits);
 
+/* Like malloc and free, but large buffers are used again. In buffers.c. */
+
+#define TH_REUSED_SIZE_MIN 131072
+
+void *th_buffer_take(size_t size);
+void th_buffer_give(void *buffer);
+
 /* Read-ahead, in ahead.c. */
 
 #define TH_STRETCH_SIZE 1048576
@@ -88,7 +95,7 @@ void th_mark_json(const uint8_t *data, const uint8_t *offsets, size_t count, uin
 typedef ssize_t (*th_read)(int file, void *buffer, size_t size, int64_t offset);
 typedef struct th_ahead th_ahead;
 
-/* The runs of some plain chunks, and then the chunks, in one allocation that the taker must free. */
+/* The runs of some plain chunks, and then the chunks, in one buffer that the taker must give back. */
 typedef struct {
     uint8_t *memory;
     uint64_t first;                /* of the first run */
@@ -98,4 +105,3 @@ typedef struct {
 th_ahead *th_ahead_start(th_read read, int file, const th_cursor *cursor, const th_batch *wanted, size_t stretch_size);
 bool th_ahead_take(th_ahead *ahead, th_cursor *cursor, th_stretch *taken);
 void th_ahead_stop(th_ahead *ahead);
-void free(void *memory);

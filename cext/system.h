@@ -1,4 +1,4 @@
-/* The two system calls that tapehead/engine/disk.py cannot get from the os module in the form that it needs. */
+/* The two system calls that tapehead/engine/disk cannot get from the os module in the form that it needs. */
 #ifndef TH_SYSTEM_H
 #define TH_SYSTEM_H
 

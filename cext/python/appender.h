@@ -93,6 +93,7 @@ int take_arguments(const char *function, const char *first_name, PyObject *const
 int raise_made(PyObject *error);
 
 PyObject *appender_start(Appender *self, PyObject *args, PyObject *keywords);
-PyObject *appender_note(Appender *self, PyObject *args);
+PyObject *appender_note(Appender *self, PyObject *frames);
+PyObject *appender_note_extent(Appender *self, PyObject *size);
 
 #endif

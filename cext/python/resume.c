@@ -57,12 +57,8 @@ PyObject *appender_start(Appender *self, PyObject *args, PyObject *keywords) {
     return NONE();
 }
 
-/* Adds what earlier writers left in the open segment: a Frames iterator's frames, or with None, damage.
- * `extent` is the file's bytes in the segment so far, which count where they exceed the raw ones. */
-PyObject *appender_note(Appender *self, PyObject *args) {
-    PyObject *frames;
-    unsigned long long extent;
-    if (!PyArg_ParseTuple(args, "OK", &frames, &extent)) return NULL;
+/* Adds what earlier writers left in the open segment: a Frames iterator's frames, or with None, damage. */
+PyObject *appender_note(Appender *self, PyObject *frames) {
     th_segment *segment = &self->segment;
     if (frames == Py_None) {
         segment->partial = true;
@@ -84,6 +80,13 @@ PyObject *appender_note(Appender *self, PyObject *args) {
         }
         if (more < 0) return NULL;
     }
-    if (segment->used < extent) segment->used = extent;
+    return NONE();
+}
+
+/* The file's bytes in the open segment count toward its size, where they exceed the raw ones. */
+PyObject *appender_note_extent(Appender *self, PyObject *size) {
+    unsigned long long extent = PyLong_AsUnsignedLongLong(size);
+    if (PyErr_Occurred()) return NULL;
+    if (self->segment.used < extent) self->segment.used = extent;
     return NONE();
 }

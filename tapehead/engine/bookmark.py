@@ -5,9 +5,8 @@ from typing import Self
 import msgspec
 import xxhash
 
-from tapehead.engine import headers
 from tapehead.engine.disk import Readable
-from tapehead.engine.headers import HEADER_SIZE, Header
+from tapehead.engine.scan import HEADER_SIZE, Header, headers
 from tapehead.format import jsontext
 from tapehead.format.label import Label
 
@@ -22,7 +21,7 @@ class Bookmark(msgspec.Struct, frozen=True, array_like=True):
     tape_id: str
     size: int
     held: Header | None
-    """The last chunk with frames, or a seal after it. While it stands, so does everything before it."""
+    """The last chunk with frames, or a seal after it. If it is still there, so is all before it."""
     digest: int
 
     def __bytes__(self) -> bytes:

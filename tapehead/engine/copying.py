@@ -6,8 +6,8 @@ from itertools import chain
 from tapehead._native import Frame
 from tapehead.engine import voids
 from tapehead.engine.findings import Damage, Void
-from tapehead.engine.parser import Parser
 from tapehead.engine.reader import OnDamage, Reader
+from tapehead.engine.scan import Parser
 from tapehead.errors import DamagedTapeError
 from tapehead.format import kinds
 from tapehead.format.seal import Place
@@ -48,5 +48,5 @@ def left_out_of_copy(tape: Reader) -> tuple[int, list[Void]]:
             raise fault.error(tape.path)
         size += max(0, fault.end - max(fault.offset, counted_to))  # a void can lie within damage
         counted_to = max(counted_to, fault.end)
-    size += tape.size - int(parser.cursor.offset)
+    size += tape.size - parser.result().end.offset
     return size, tape.voids(torn=True) if size else []

@@ -6,10 +6,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from tapehead.engine import headers
-from tapehead.engine.buffers import Scanned
 from tapehead.engine.disk import Source
-from tapehead.engine.parser import Parser
+from tapehead.engine.scan import Parser, Scanned, headers
 from tapehead.format import seal as seals
 from tapehead.format.label import Label
 from tapehead.format.seal import Place, Seal
@@ -132,7 +130,7 @@ class Index:
         cuts = self._surveys.get((low, high))
         if cuts is None:
             events = Parser(self._file, self._salt, low, extent.size, high.offset).scan(budget=_SURVEY_BUDGET)
-            places = (Place(e.runs[0].offset, e.runs[0].first) for e in events if isinstance(e, Scanned))
+            places = (event.place for event in events if isinstance(event, Scanned))
             cuts = [place for place in places if low.number < place.number < high.number]
             if len(self._surveys) >= _CACHED_MAX:
                 self._surveys = {}

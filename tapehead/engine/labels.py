@@ -3,8 +3,9 @@
 import os
 import re
 
-from tapehead.engine import disk, headers
+from tapehead.engine import disk
 from tapehead.engine.disk import Source, StrPath
+from tapehead.engine.scan import headers
 from tapehead.errors import DamagedTapeError, NotATapeError, UnsupportedVersionError
 from tapehead.format import label as labels
 from tapehead.format.label import Label

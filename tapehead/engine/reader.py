@@ -8,15 +8,13 @@ from typing import NamedTuple, Self, TypeVar, overload
 from tapehead._native import Frame, Frames
 from tapehead.engine import bookmark, disk, tail, voids
 from tapehead.engine.bookmark import Bookmark
-from tapehead.engine.buffers import Decoded
-from tapehead.engine.decode import Piece
 from tapehead.engine.disk import Source, StrPath
 from tapehead.engine.findings import Damage, Torn, Void, Voided
 from tapehead.engine.follow import Poll, afollow, follow
-from tapehead.engine.headers import Header
 from tapehead.engine.index import Extent, Index, Segment
 from tapehead.engine.labels import is_url, open_source, read_label
 from tapehead.engine.replay import Replay
+from tapehead.engine.scan import Decoded, Header, Piece
 from tapehead.engine.selection import Kinds, Selection, Time, select
 from tapehead.engine.tail import Tail
 from tapehead.errors import DamagedTapeError
@@ -309,7 +307,7 @@ class Reader:
     def _sift(self, pieces: Iterator[Piece], wanted: Selection, on_damage: OnDamage | None) -> Iterator[Decoded]:
         checked_at = -1
         for piece in pieces:
-            if self.closed:  # what was read ahead would otherwise come out, more of it in some runs than in others
+            if self.closed:  # or a varying number of frames that were read ahead would still come out
                 raise disk.closed_error(self.path)
             if isinstance(piece, Decoded):
                 yield piece

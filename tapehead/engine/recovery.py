@@ -10,10 +10,10 @@ from tapehead.format.label import Label
 def settle(file: disk.File, label: Label) -> Tail:
     """Put the file and its name on the disk, and find where it ends there."""
     file.sync()
-    # Whoever made or moved the file may not have done so. A folder that may not be read cannot be synced.
+    # Whoever made or moved the file may not have synced its name. That needs permission to read the folder.
     with contextlib.suppress(PermissionError):
         disk.sync_name(disk.resolve(file.path))
     cached = tail.locate(file, label)
-    # A failed sync leaves clean pages that the disk lacks, and the sync above reports success for them.
+    # After an earlier failed sync, the cache can hold pages that never reached the disk. Read the end afresh.
     file.drop_cache(cached.synced)
     return tail.locate(file, label)

@@ -2,12 +2,10 @@
 
 from collections.abc import Iterator
 
-from tapehead.engine.decode import Piece, decode, merge_damage
 from tapehead.engine.disk import Source
 from tapehead.engine.findings import Damage
 from tapehead.engine.index import Extent, Index, Span
-from tapehead.engine.judge import Search
-from tapehead.engine.parser import Event, Parser
+from tapehead.engine.scan import ANY_EPOCH, Event, Parser, Piece, Search, decode, merge_damage
 from tapehead.engine.selection import Selection
 
 # Neighbouring segments that pass a filter are parsed as one, up to this many bytes.
@@ -69,12 +67,12 @@ class Replay:
         stop = min(self._selection.stop, span.stop.number)
         if start >= stop:
             return
-        parser = Parser(self._file, self._salt, span.start, self._extent.size, span.stop.offset, self._search)
-        if span.start != self._index.origin:
-            parser.cursor.epoch = -1  # even frame 0 may follow a torn repair, so take the first header's
+        epoch = 0 if span.start == self._index.origin else ANY_EPOCH  # even frame 0 may follow a torn repair
+        size, end = self._extent.size, span.stop.offset
+        parser = Parser(self._file, self._salt, span.start, size, end, search=self._search, epoch=epoch)
         for event in parser.scan(start, stop, budget):
             if isinstance(event, Damage) and event.lost.stop > span.stop.number:
                 event = Damage(event.offset, span.stop.offset, range(event.lost.start, span.stop.number))
             yield event
-        if parser.cursor.number < stop:  # they were there when the tape was opened
-            yield Damage(parser.cursor.offset, span.stop.offset, range(parser.cursor.number, span.stop.number))
+        if (reached := parser.result().end).number < stop:  # the rest were there when the tape was opened
+            yield Damage(reached.offset, end, range(reached.number, span.stop.number))

@@ -7,15 +7,13 @@ from typing import Any
 import msgspec
 
 from tapehead._native import Frame, Frames
-from tapehead.engine import claim, disk, headers, tail
+from tapehead.engine import claim, disk, tail
 from tapehead.engine import voids as contents
-from tapehead.engine.buffers import Decoded
 from tapehead.engine.create import building
-from tapehead.engine.decode import decode, merge_damage
 from tapehead.engine.disk import Source, StrPath
 from tapehead.engine.findings import Damage, Torn, Voided
 from tapehead.engine.labels import open_source, read_label
-from tapehead.engine.parser import Parser
+from tapehead.engine.scan import Decoded, Parser, decode, headers, merge_damage
 from tapehead.engine.selection import Selection
 from tapehead.engine.verify import as_json
 from tapehead.engine.writer import Writer
@@ -83,12 +81,13 @@ def salvage(path: StrPath, new: StrPath, *, voids: bool = False) -> Salvaged:
         parser = Parser(file, salt, Place(origin, 0), size)
         with building(new, meta=meta) as writer:
             lost, stretches = _copy(parser, writer, file, salt)
-            # These were acknowledged, and no repair has given their numbers to other frames.
-            for frame in contents.displaced_frames(file, salt, origin, parser.cursor.offset, size):
+            end = parser.result().end.offset
+            # Displaced frames in the torn tail were acknowledged, and no repair has reused their numbers yet.
+            for frame in contents.displaced_frames(file, salt, origin, end, size):
                 if frame.seq == len(writer):
                     writer.copy_frame(frame)
             copied = len(writer) - sum(map(len, lost))
-            torn = tail.torn_tail(file, salt, parser.cursor.offset, size, file.is_locked())
+            torn = tail.torn_tail(file, salt, end, size, file.is_locked())
             if torn and (repair := contents.repair_for_copy(file, salt, torn)):
                 writer.copy_frame(repair)
         voided = sum(contents.count_frames(file, salt, *void) for void in stretches)

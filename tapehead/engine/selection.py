@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import NamedTuple
 
-from tapehead.engine.parser import NUMBER_MAX
+from tapehead.engine.scan import NUMBER_MAX
 from tapehead.format.seal import Seal
 
 Time = float | datetime

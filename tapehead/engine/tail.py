@@ -1,31 +1,30 @@
 """Where a tape ends: found from the end of the file, and kept up as it grows."""
 
-from typing import NamedTuple
+import msgspec
 
-from tapehead.engine import bookmark, headers, voids
+from tapehead.engine import bookmark, voids
 from tapehead.engine.disk import Source
 from tapehead.engine.findings import Torn
-from tapehead.engine.headers import HEADER_SIZE, Header
 from tapehead.engine.index import Extent, read_seal
-from tapehead.engine.parser import Parser
+from tapehead.engine.scan import HEADER_SIZE, Header, Parser, headers
 from tapehead.errors import TapeRewoundError
 from tapehead.format.label import Label
 from tapehead.format.seal import Place
 
 
-class Tail(NamedTuple):
+class Tail(msgspec.Struct, frozen=True):
     extent: Extent
     epoch: int = 0
-    """Of the next chunk to be written."""
+    """The epoch of the next chunk to be written."""
     synced: int = 0
     """The highest offset that a whole chunk vouches for."""
     closed: bool = False
     """Whether the last chunk is a closing mark."""
     held: Header | None = None
-    """The last chunk with frames, or else the last seal. While it stands, so does everything before it."""
+    """The last chunk with frames, or else the last seal. If it is still there, so is all before it."""
     held_seal: int = 0
     stamp: object = None
-    """The file's, from before it was parsed."""
+    """The file's stamp from before it was parsed."""
 
 
 def locate(file: Source, label: Label) -> Tail:
@@ -33,7 +32,7 @@ def locate(file: Source, label: Label) -> Tail:
     stamp, size, salt = file.stamp(), file.size(), label.salt
     seals = headers.clear_seals(file, salt, label.size, size)
     anchor = next((h for h in seals if read_seal(file, salt, h.offset)), None)
-    return _parse_on(file, label, size, anchor, 0)._replace(stamp=stamp)
+    return _parse_on(file, label, size, stamp, anchor, 0)
 
 
 def advance(file: Source, label: Label, old: Tail) -> Tail:
@@ -46,10 +45,10 @@ def advance(file: Source, label: Label, old: Tail) -> Tail:
         return old
     size = file.size()
     check_held(file, label, old, size)
-    new = _parse_on(file, label, size, old.held, old.held_seal)
+    new = _parse_on(file, label, size, stamp, old.held, old.held_seal)
     if new.extent.end.number < old.extent.end.number:
         raise _rewound(file)
-    return new._replace(stamp=stamp)
+    return new
 
 
 def check_held(file: Source, label: Label, tail: Tail, size: int) -> None:
@@ -59,7 +58,7 @@ def check_held(file: Source, label: Label, tail: Tail, size: int) -> None:
     if size < held.end:
         raise _rewound(file)
     if (held.is_repair or tail.synced <= held.offset) and headers.at(file, label.salt, held.offset) != held:
-        raise _rewound(file)  # the repair that voids it may be gone too, and may leave the epoch the same
+        raise _rewound(file)  # it was never synced, and its header is gone
     if bookmark.is_voided(file, held, tail.extent.end.number, tail.extent.size, held.offset, size):
         raise _rewound(file)
 
@@ -75,20 +74,19 @@ def torn_tail(file: Source, salt: int, end: int, size: int, writing: bool) -> To
     return Torn(end, size, voids.count_frames(file, salt, end, size))
 
 
-def _parse_on(file: Source, label: Label, size: int, anchor: Header | None, seal: int) -> Tail:
-    parser = Parser(file, label.salt, anchor.place if anchor else Place(label.size, 0), size)
-    cursor = parser.cursor
-    cursor.seal, cursor.epoch = seal, anchor.epoch if anchor else 0
+def _parse_on(file: Source, label: Label, size: int, stamp: object, anchor: Header | None, seal: int) -> Tail:
+    place, epoch = (anchor.place, anchor.epoch) if anchor else (Place(label.size, 0), 0)
+    parser = Parser(file, label.salt, place, size, epoch=epoch, seal=seal)
     parser.skim()
-    if cursor.held:
-        anchor, seal = headers.at(file, label.salt, cursor.held), cursor.held_seal
-    extent = Extent(Place(cursor.offset, cursor.number), cursor.seal, size)
-    epoch = _epoch_after(file, label, cursor.offset, cursor.epoch) if parser.torn else cursor.epoch
-    return Tail(extent, epoch, cursor.synced, bool(cursor.closed), anchor, seal)
+    found = parser.result()
+    if found.held:
+        anchor, seal = headers.at(file, label.salt, found.held), found.held_seal
+    epoch = _epoch_after(file, label, found.end.offset, found.epoch) if found.torn else found.epoch
+    return Tail(Extent(found.end, found.seal, size), epoch, found.synced, found.closed, anchor, seal, stamp)
 
 
 def _epoch_after(file: Source, label: Label, torn: int, epoch: int) -> int:
-    """A torn repair's header counts. Otherwise the next repair would vouch for its void, once that header rots."""
+    """A torn repair still starts an epoch. If not, and its header rots, the next repair would vouch for its void."""
     header = headers.at(file, label.salt, torn)
     return header.next_epoch if header and header.is_repair else epoch
 

@@ -6,14 +6,12 @@ from typing import Any, Literal
 import msgspec
 
 from tapehead._native import Frames
-from tapehead.engine import headers, tail, voids
-from tapehead.engine.buffers import Decoded
-from tapehead.engine.decode import decode, merge_damage
+from tapehead.engine import tail, voids
 from tapehead.engine.disk import Source, StrPath
 from tapehead.engine.findings import Damage, Torn, Voided
 from tapehead.engine.labels import open_source, read_label
-from tapehead.engine.parser import Parser
 from tapehead.engine.reader import Reader
+from tapehead.engine.scan import Decoded, Parser, decode, headers, merge_damage
 from tapehead.engine.selection import Selection
 from tapehead.engine.writer import Writer
 from tapehead.errors import DamagedTapeError
@@ -101,13 +99,13 @@ def _verify(file: Source, whole: bool) -> Report:
             damage.append(piece)
         else:
             voided.append(piece)
-    cursor = parser.cursor
-    torn = tail.torn_tail(file, salt, cursor.offset, size, writing or file.is_locked())
-    if cursor.offset == 0:  # no header is left to vouch for the label, yet a label is always synced
+    result = parser.result()
+    torn = tail.torn_tail(file, salt, result.end.offset, size, writing or file.is_locked())
+    if result.end.offset == 0:  # a label is synced before the file has a name, so it cannot be torn
         damage, torn = [Damage(0, size, range(0))], None
     status: Literal["intact", "torn", "damaged"] = "damaged" if damage else "torn" if torn else "intact"
     last_time = next(Frames(last.runs, last.sources, Selection(last.stop - 1), False)).time if last else None
-    counts = cursor.number, damage, torn, cursor.repairs, bool(cursor.closed)
+    counts = result.end.number, damage, torn, result.repairs, result.closed
     if start and start.epoch:  # there are repairs before the part that was checked
         with Reader(file.path) as tape:
             found = tape.voids()

@@ -9,13 +9,10 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from tapehead._native import Frame, Frames
-from tapehead.engine import disk, headers
-from tapehead.engine.buffers import Decoded
-from tapehead.engine.decode import decode
+from tapehead.engine import disk
 from tapehead.engine.disk import Readable
 from tapehead.engine.findings import Torn, Void
-from tapehead.engine.headers import CHUNK_OVERHEAD
-from tapehead.engine.parser import Event, Parser, StrayParser
+from tapehead.engine.scan import CHUNK_OVERHEAD, Decoded, Event, Parser, StrayParser, decode, headers
 from tapehead.engine.selection import Selection
 from tapehead.format import kinds, name_voided
 from tapehead.format import label as labels
@@ -101,7 +98,7 @@ def for_copy(file: Readable, salt: int, frame: Frame) -> Frame:
 
 
 def repair_for_copy(file: Readable, salt: int, torn: Torn) -> Frame | None:
-    """What must end a copy that leaves out this torn tail, or a session would take a lost dispatch for none."""
+    """The repair that tells a copy of this torn tail. Without it, a session could run a tool a second time."""
     if not (torn.frames or may_have_lost(file, salt, torn.offset, torn.end)):
         return None
     return Frame(0, disk.now(), kinds.REPAIR, repair_payload(file, salt, Void(torn.offset, torn.end, torn.frames, [])))

@@ -1,4 +1,4 @@
-"""How a writer notices that another program has changed its file. The lock binds only those who ask for it."""
+"""How a writer notices that another program has changed its file. Programs such as cp ignore the lock."""
 
 import errno
 
@@ -18,7 +18,7 @@ class Watch:
         file = self._file
         if for_sync and not file.is_named():
             raise OSError(errno.ESTALE, "the file was removed or replaced", file.path)
-        # The header from the last check catches a copy of the same size, onto which later chunks fitted.
+        # If a copy of the same size replaced the bytes, later chunks went on top of it. The earlier header shows that.
         for at, written in {self._earlier, (offset, header)}:
             if file.read(at, len(written)) != written:
                 raise OSError(errno.ESTALE, "another program has changed the file", file.path)

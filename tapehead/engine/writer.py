@@ -8,17 +8,14 @@ import weakref
 from typing import Literal, Unpack
 
 from tapehead._native import Appender, Frame, Frames
-from tapehead.engine import claim, disk, headers, recovery, selection, voids, watch
+from tapehead.engine import claim, disk, recovery, selection, voids, watch
 from tapehead.engine.batch import Batch
-from tapehead.engine.buffers import Decoded
-from tapehead.engine.decode import decode
 from tapehead.engine.findings import Damage
-from tapehead.engine.headers import HEADER_SIZE, Header
 from tapehead.engine.index import Extent, read_seal
 from tapehead.engine.labels import read_label
 from tapehead.engine.options import DURABILITIES, Options, WriterOptions, checked
-from tapehead.engine.parser import Parser
 from tapehead.engine.reader import Reader
+from tapehead.engine.scan import HEADER_SIZE, Decoded, Header, Parser, decode, headers
 from tapehead.engine.selection import Selection, Time
 from tapehead.engine.tail import Tail
 from tapehead.errors import DamagedTapeError, FrameTooLargeError, VoidedFramesWarning, WriterFailedError
@@ -26,7 +23,7 @@ from tapehead.format import codec, jsontext, kinds
 from tapehead.format.limits import FRAME_SIZE_MAX
 from tapehead.format.seal import Place
 
-# Half of what a header can count. Only a forged header gets a tape there.
+# Half of the highest frame number that a header can hold. Only a forged header claims so many.
 _NUMBER_SANE_MAX = 2**47
 
 
@@ -84,7 +81,7 @@ class Writer(Appender, Reader):
 
     def __exit__(self, failure: object = None, *_: object) -> None:
         if failure is not None and not self._is_open:
-            self._release(self._file)  # the exception on its way out says it already
+            self._release(self._file)  # an exception is already being raised, so do not raise a second
         self.close()
 
     def __del__(self) -> None:
@@ -167,15 +164,15 @@ class Writer(Appender, Reader):
             warnings.warn(message, VoidedFramesWarning, stacklevel=5)
 
     def _note_segment(self, start: Place) -> None:
-        """Tell the append path what the open segment holds, since its seal must cover that too."""
+        """Tell the append path what earlier writers left in the open segment, since the next seal describes it too."""
         end, _, size = self._tail.extent
         for piece in decode(Parser(self._file, self._salt, start, size, end.offset).scan()):
             if isinstance(piece, Decoded):
-                self._note(Frames(piece.runs, piece.sources, Selection(), False), 0)
+                self._note(Frames(piece.runs, piece.sources, Selection(), False))
             elif isinstance(piece, Damage) and piece.lost:
-                self._note(None, 0)
-        # Counting a void's bytes brings on the seal that spares the next opening a pass over them.
-        self._note(Frames(b"", (), Selection(), False), max(0, end.offset - start.offset - 1024) + size - end.offset)
+                self._note(None)
+        # Count a void toward the segment's size. That writes a seal sooner, so the next open does not scan it again.
+        self._note_extent(max(0, end.offset - start.offset - 1024) + size - end.offset)
 
     def _release(self, file: disk.File) -> None:
         self._abandon(self._forked)

@@ -1,19 +1,23 @@
 """zstd windows, through the zstandard package."""
 
+import importlib
 import threading
 from collections.abc import Callable, Iterator
+from functools import cache
+from itertools import accumulate, pairwise
 from typing import Any
 
 import zstandard
 
 from tapehead._scan import lib
 
+Windows = tuple[Any, ...] | None
+
 FLUSH_MODE = zstandard.COMPRESSOBJ_FLUSH_BLOCK
 LEVEL_MAX = zstandard.MAX_COMPRESSION_LEVEL
 
 _WINDOW_LOG_MIN = 17
-# Builds against a system's libzstd lack it.
-_DECODES_MANY = "multi_decompress_to_buffer" in zstandard.backend_features
+_SMALL_WINDOW_SIZE = 512 * 1024
 
 
 class _PerThread(threading.local):
@@ -21,6 +25,7 @@ class _PerThread(threading.local):
 
     def __init__(self) -> None:
         self.decompressor = zstandard.ZstdDecompressor()
+        self.context: Any = None
 
 
 _own = _PerThread()
@@ -36,27 +41,52 @@ def window_starter(level: int, segment_size: int) -> Callable[[], object]:
     return zstandard.ZstdCompressor(compression_params=parameters).compressobj
 
 
-def decompress_all(gathered: memoryview, extents: bytes) -> tuple[Any, ...] | None:
-    """The raw bytes of each window that `th_gather` joined, or None if any does not decode.
+def decompression(gathered: memoryview, extents: bytes, allocate: Callable[[int], memoryview]) -> Callable[[], Windows]:
+    """A job that gives the raw bytes of each window that `th_gather` joined, or None if any does not decode.
 
-    It leaves the GIL once for all the windows, which is what lets a second thread keep ahead.
+    The job leaves the GIL once for all the windows, which is what lets a second thread keep ahead.
     """
-    if not _DECODES_MANY or len(extents) == 16:
-        windows = tuple(decompress_each(gathered, extents))
-        return None if None in windows else windows
-    frames: Any = zstandard.BufferWithSegments(gathered, extents)
+    windows = _split(gathered, extents)
     try:
-        decoded = _own.decompressor.multi_decompress_to_buffer(frames)
+        sizes = [zstandard.frame_content_size(window) for window in windows]
     except zstandard.ZstdError:
+        return lambda: None
+    if (len(sizes) == 1 and sizes[0] < _SMALL_WINDOW_SIZE) or not (binding := _binding()):
+        return lambda: None if None in (raws := tuple(decompress_each(gathered, extents))) else raws
+    ffi, zstd = binding.ffi, binding.lib
+    # One call decodes them all, so no window may end early and pass off the rest of its bytes as the next.
+    if any(zstd.ZSTD_findFrameCompressedSize(ffi.from_buffer(each), len(each)) != len(each) for each in windows):
+        return lambda: None
+    raw, stored = allocate(sum(sizes)), sum(map(len, windows))
+
+    def decompress() -> Windows:
+        _own.context = _own.context or ffi.gc(zstd.ZSTD_createDCtx(), zstd.ZSTD_freeDCtx)
+        if not _own.context:
+            raise MemoryError
+        size = zstd.ZSTD_decompressDCtx(_own.context, ffi.from_buffer(raw), len(raw), ffi.from_buffer(gathered), stored)
+        return tuple(raw[at:end] for at, end in pairwise([0, *accumulate(sizes)])) if size == len(raw) else None
+
+    return decompress
+
+
+@cache
+def _binding() -> Any:
+    """zstandard's cffi binding, if this build has it. Nothing else there fills a given buffer in one call."""
+    try:
+        return importlib.import_module("zstandard._cffi")
+    except ImportError:
         return None
-    return tuple(decoded[i] for i in range(len(decoded)))
+
+
+def _split(gathered: memoryview, extents: bytes) -> list[memoryview]:
+    numbers = iter(memoryview(extents).cast("Q"))
+    return [gathered[offset : offset + size] for offset, size in zip(numbers, numbers, strict=True)]
 
 
 def decompress_each(gathered: memoryview, extents: bytes) -> Iterator[bytes | None]:
     """Window by window, with None for one that does not decode."""
-    numbers = iter(memoryview(extents).cast("Q"))
-    for offset, size in zip(numbers, numbers, strict=True):
+    for window in _split(gathered, extents):
         try:
-            yield _own.decompressor.decompress(gathered[offset : offset + size])
+            yield _own.decompressor.decompress(window)
         except zstandard.ZstdError:
             yield None

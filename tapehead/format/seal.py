@@ -3,6 +3,8 @@
 import struct
 from typing import NamedTuple
 
+import msgspec
+
 _FIELDS = struct.Struct("<QQqqBBB")
 _KIND = struct.Struct("<IB")
 _KINDS_UNLISTED = 255
@@ -15,7 +17,7 @@ class Place(NamedTuple):
     number: int
 
 
-class Seal(NamedTuple):
+class Seal(msgspec.Struct, frozen=True):
     place: Place
     ordinal: int
     raw: int

@@ -25,12 +25,17 @@ def flip(path, offset):
 def count_reads(monkeypatch):
     """A list that gets the size of each read from now on."""
     sizes = []
-    read = tapehead.engine.disk.File.read
+    read, read_into = tapehead.engine.disk.File.read, tapehead.engine.disk.File.read_into
 
     def counted(self, offset, size):
         data = read(self, offset, size)
         sizes.append(len(data))
         return data
 
+    def counted_into(self, offset, buffer):
+        sizes.append(size := read_into(self, offset, buffer))
+        return size
+
     monkeypatch.setattr(tapehead.engine.disk.File, "read", counted)
+    monkeypatch.setattr(tapehead.engine.disk.File, "read_into", counted_into)
     return sizes

@@ -48,8 +48,9 @@ def test_closing_ends_the_read_ahead_thread(diverged):
     pytest.fail("the thread is still there")
 
 
-def test_a_read_that_a_close_overtakes_is_an_error(diverged, monkeypatch):
-    tape, pread, opened = tapehead.open(diverged[0]), os.pread, []
+@pytest.mark.parametrize("call, start", [("pread", -1), ("preadv", 0)])
+def test_a_read_that_a_close_overtakes_is_an_error(diverged, monkeypatch, call, start):
+    tape, pread, opened = tapehead.open(diverged[0]), getattr(os, call), []
 
     def overtaken(descriptor, size, offset):
         monkeypatch.undo()
@@ -57,9 +58,9 @@ def test_a_read_that_a_close_overtakes_is_an_error(diverged, monkeypatch):
         opened.append(tapehead.open(diverged[1]))
         return pread(descriptor, size, offset)
 
-    monkeypatch.setattr(os, "pread", overtaken)
+    monkeypatch.setattr(os, call, overtaken)
     with pytest.raises(ValueError, match="the tape is closed"):
-        next(tape.payloads())
+        next(tape.payloads(start))
     opened[0].close()
 
 

@@ -4,8 +4,8 @@ import pickle
 import pytest
 
 import tapehead
-from tapehead.engine.headers import Header
-from tapehead.engine.judge import Evidence, Verdict, decide
+from tapehead.engine.scan.headers import Header
+from tapehead.engine.scan.judge import Evidence, Verdict, decide
 from tapehead.format.seal import Place
 from tests.engine.helpers import count_reads, flip, numbered, payloads
 
@@ -77,7 +77,7 @@ def test_recover_reads_only_a_long_tape_s_end_and_says_so(record, path, monkeypa
     os.truncate(path, size - 45)
     flip(path, 5000)
     reads = count_reads(monkeypatch)
-    monkeypatch.setattr("tapehead.engine.parser.scan_ahead", None)  # its reads would go uncounted
+    monkeypatch.setattr("tapehead.engine.scan.parser.scan_ahead", None)  # its reads would go uncounted
     report = tapehead.recover(path)
     assert sum(reads) < size / 4
     assert (report.repaired, report.status, report.frames, report.repairs) == (True, "intact", 12_001, 1)

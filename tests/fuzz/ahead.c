@@ -50,7 +50,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t data_size) {
         th_stretch taken = {0};
         more = th_ahead_take(ahead, &cursor, &taken);
         check_stretch(&taken, before, &cursor, wanted);
-        free(taken.memory);
+        th_buffer_give(taken.memory);
     }
     th_ahead_stop(ahead);
     free(bytes);

@@ -11,10 +11,10 @@ from pathlib import Path
 import tapehead
 from tapehead._native import Frames
 from tapehead._scan import ffi, lib
-from tapehead.engine.buffers import Decoded
-from tapehead.engine.decode import decode
 from tapehead.engine.findings import Damage
-from tapehead.engine.parser import Parser
+from tapehead.engine.scan.buffers import Decoded
+from tapehead.engine.scan.decoding import decode
+from tapehead.engine.scan.parser import Parser
 from tapehead.engine.selection import Selection
 from tapehead.format import label as labels
 from tapehead.format import seal as seals
@@ -96,7 +96,7 @@ def window(data):
         elif isinstance(piece, Damage):
             assert piece.lost.start == number
             number = piece.lost.stop
-    assert number == parser.cursor.number
+    assert number == parser.result().end.number
 
 
 def file(data):

@@ -6,13 +6,17 @@ The reference reader is left out here: each mutant must break a promise, and not
 import traceback
 from unittest import mock
 
-from tapehead.engine import bookmark, claim, disk, headers, judge, parser, reader, recovery, tail, voids, watch, writer
-from tapehead.engine.judge import Evidence, Verdict
+from msgspec.structs import replace
+
+from tapehead import Damage
+from tapehead.engine import bookmark, claim, disk, reader, recovery, tail, voids, watch, writer
+from tapehead.engine.scan import headers, judge, parser
+from tapehead.engine.scan.judge import Evidence, Verdict
 from tapehead.format import label as labels
 from tests.proof import simdisk
 from tests.proof.history import History
 
-_decide, _pass_fault, _settle = judge.decide, parser.Parser._pass_fault, recovery.settle
+_decide, _pass_fault, _settle = judge.decide, judge.pass_fault, recovery.settle
 
 
 def search_without(clause):
@@ -54,33 +58,31 @@ def swapping(right, wrong):
     return judging(lambda verdict, _: wrong if verdict is right else verdict)
 
 
-def keeping(field):
-    """Where damage runs into a torn tail, the next header does not set this field of the cursor."""
-
-    def pass_fault(self):
-        before, events = getattr(self.cursor, field), list(_pass_fault(self))
-        if self.torn:
-            setattr(self.cursor, field, before)
-        if self.torn and events and field == "number":
-            events = [type(events[0])(events[0].offset, events[0].end, range(before, before))]
-        return iter(events)
-
-    return mock.patch.object(parser.Parser, "_pass_fault", pass_fault)
+def passing(rule):
+    """`rule` gives a fault's outcome, from the right one, the fault and the epoch before it."""
+    return mock.patch.object(judge, "pass_fault", lambda search, *given: rule(_pass_fault(search, *given), *given))
 
 
-def _all_torn(self):
+def _keeping_number(right, fault, _):
+    """Where damage runs into a torn tail, the next header does not give the number."""
+    if not right.torn:
+        return right
+    findings = [Damage(found.offset, found.end, range(fault.number, fault.number)) for found in right.findings[:1]]
+    return replace(right, place=right.place._replace(number=fault.number), findings=findings)
+
+
+def _keeping_epoch(right, _, epoch):
+    return replace(right, epoch=epoch) if right.torn else right
+
+
+def _all_torn(right, fault, epoch):
     """Damage is taken for a torn tail."""
-    before = self.cursor.offset, self.cursor.number, self.cursor.epoch
-    events = list(_pass_fault(self))
-    if any(isinstance(event, parser.Damage) for event in events):
-        (self.cursor.offset, self.cursor.number, self.cursor.epoch), self.torn = before, True
-        return iter(())
-    return iter(events)
+    damaged = any(isinstance(found, Damage) for found in right.findings)
+    return judge.Outcome(fault, epoch, True, []) if damaged else right
 
 
-def _damage_alone(self):
-    events = list(_pass_fault(self))
-    return iter(events[:1])
+def _damage_alone(right, *_):
+    return replace(right, findings=right.findings[:1])
 
 
 def _any_seals(file, salt, offset, end):
@@ -105,7 +107,7 @@ def _settle_warily(file, label):
     found = _settle(file, label)
     if found.closed or not found.held or found.held.end != found.extent.size:
         return found
-    return found._replace(extent=found.extent._replace(end=found.held.place, seal=found.held_seal))
+    return replace(found, extent=found.extent._replace(end=found.held.place, seal=found.held_seal))
 
 
 def _sync_unless_opening(self):
@@ -184,12 +186,12 @@ MUTANTS = {
     "what nothing vouches for is torn": lambda: mock.patch.object(
         judge.Search,
         "evidence",
-        lambda search, _, real=judge.Search.evidence: real(search, _)._replace(synced=search._size),
+        lambda search, _, real=judge.Search.evidence: replace(real(search, _), synced=search._size),
     ),
-    "damage is never voided": lambda: mock.patch.object(parser.Parser, "_pass_fault", _all_torn),
+    "damage is never voided": lambda: passing(_all_torn),
     "damage can run into a torn tail": lambda: swapping(Verdict.DAMAGE_THEN_TORN, Verdict.TORN),
-    "the next header then gives the number": lambda: keeping("number"),
-    "the next header then gives the epoch": lambda: keeping("epoch"),
+    "the next header then gives the number": lambda: passing(_keeping_number),
+    "the next header then gives the epoch": lambda: passing(_keeping_epoch),
     "open from a seal only if it is clear": lambda: mock.patch.object(headers, "clear_seals", _any_seals),
     "write under the lock": lambda: mock.patch.object(simdisk.File, "try_lock", lambda _: True),
     "sync before recovering": lambda: settling_without(None, "sync"),
@@ -206,7 +208,7 @@ MUTANTS = {
     "displaced chunks are salvaged": returning(headers, "displacement", None),
     "a second tape is named": returning(voids, "other_tapes", []),
     "voiding whole frames gives a warning": returning(voids, "describe", ""),
-    "damage can run into a void": lambda: mock.patch.object(parser.Parser, "_pass_fault", _damage_alone),
+    "damage can run into a void": lambda: passing(_damage_alone),
     "a void's frames are counted": returning(voids, "count_frames", 0),
     "more than an unfinished chunk may have held frames": returning(voids, "may_have_lost", False),
     "an unfinished chunk held none": returning(voids, "may_have_lost", True),

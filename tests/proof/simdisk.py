@@ -9,7 +9,8 @@ import os
 from unittest import mock
 
 from tapehead._scan import ffi
-from tapehead.engine import claim, disk, parser, scan_ahead, watch
+from tapehead.engine import claim, disk, watch
+from tapehead.engine.scan import ahead, parser
 
 END_BYTE = 0xA5
 FAULTS = ("kill", "power", "interrupt", "EIO", "ENOSPC")
@@ -76,6 +77,11 @@ class File(disk.File):
 
     def read(self, offset, size):
         return self.disk.call("read", lambda: self._ask(self.disk.pread, offset, size))
+
+    def read_into(self, offset, buffer):
+        data = self.read(offset, len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
 
     @contextlib.contextmanager
     def lend(self, take_back):
@@ -268,7 +274,7 @@ class Disk:
             return len(data)
 
         def counted(*arguments):
-            for stretch in scan_ahead.scan_ahead(*arguments):
+            for stretch in ahead.scan_ahead(*arguments):
                 self.stretches += 1
                 yield stretch
 
@@ -276,7 +282,7 @@ class Disk:
         sizes = {"STRETCH_SIZE": stretch_size, "BUDGET_FIRST": 1, "BUDGET_MAX": stretch_size}
         with (
             mock.patch.multiple(parser, scan_ahead=counted, **sizes),
-            mock.patch.object(scan_ahead, "STRETCH_SIZE", stretch_size),
+            mock.patch.object(ahead, "STRETCH_SIZE", stretch_size),
         ):
             yield
 

@@ -4,8 +4,8 @@ from random import Random
 
 import pytest
 
-from tapehead.engine import headers, judge
-from tapehead.engine.headers import Header
+from tapehead.engine.scan import headers, judge
+from tapehead.engine.scan.headers import Header
 from tests.proof.mutants import search_without
 
 

@@ -59,19 +59,36 @@ def nothing():
     pass
 
 
+class Sink:
+    """A file that keeps only its size."""
+
+    size = 0
+
+    def write(self, data):
+        self.size += len(data)
+        return len(data)
+
+    def write_some(self, data):
+        return self.write(data[:9000])
+
+    def check(self, *_):
+        return self.size
+
+
 def started(**changes):
-    appender = Null()
+    appender, sink = Null(), Sink()
     callables = {
-        "write": len,
+        "write": sink.write,
         "sync": nothing,
-        "check": nothing,
+        "check": sink.check,
         "size": int,
         "start_writeback": nothing,
         "start_window": None,
     }
     options = {"flush_mode": codec.FLUSH_MODE, "durability": 2, "segment_size": 200, "sync_interval": -1}
     place = {"salt": 0, "end": (0, 0), "epoch": 0, "closed": False, "ordinal": 0, "seal": (0, 0), "links": ()}
-    appender._start(**callables | options | place | changes)
+    watch = {"last_header": (0, bytes(40)), "check_interval": 2**62}
+    appender._start(**callables | options | place | watch | changes)
     return appender
 
 
@@ -158,7 +175,7 @@ CALLS = {
     "append": [
         lambda: started().append(DATA, kind=KIND, time=TIME),
         lambda: started().append(BUFFER, time=MOMENT),
-        lambda: started(write=lambda data: min(len(data), 9000)).append(LONG),
+        lambda: started(write=(sink := Sink()).write_some, check=sink.check).append(LONG),
         lambda: each_of(started(start_window=ZSTD), append, lambda a: a.append(LONG), append),
         lambda: each_of(started(durability=0, sync_interval=0), append, append),
         (TypeError, lambda: started().append(KIND)),
@@ -215,10 +232,11 @@ CALLS = {
         (TypeError, lambda: started()._append_repair((OTHER, KIND, TIME), 0)),
         (FAILED, lambda: started(write=raising(OSError))._append_repair((DATA, KIND, TIME), 0)),
     ],
+    "_note_extent": [lambda: started()._note_extent(100), (TypeError, lambda: started()._note_extent(OTHER))],
     "_note": [
-        lambda: (started()._note(frames(), 0), started()._note(None, 0)),
-        (TypeError, lambda: started()._note(OTHER, 0)),
-        (ValueError, lambda: started()._note(frames(runs(count=31)), 0)),
+        lambda: (started()._note(frames()), started()._note(None)),
+        (TypeError, lambda: started()._note(OTHER)),
+        (ValueError, lambda: started()._note(frames(runs(count=31)))),
     ],
     "_abandon": [lambda: each_of(started(start_window=ZSTD), append, lambda a: a._abandon(True))],
 }

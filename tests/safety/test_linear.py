@@ -7,7 +7,8 @@ import pytest
 
 import tapehead
 from tapehead._scan import lib
-from tapehead.engine import disk, headers, parser
+from tapehead.engine import disk
+from tapehead.engine.scan import headers, parser
 from tests.safety.forge import CHUNK_OVERHEAD, END, Forge
 
 SMALL, LARGE = 100, 400
@@ -125,14 +126,19 @@ class CountingLib:
 
 @pytest.fixture
 def work(monkeypatch):
-    work, read = Counter(), disk.File.read
+    work, read, read_into = Counter(), disk.File.read, disk.File.read_into
 
     def counting_read(file, offset, size):
         data = read(file, offset, size)
         work["read"] += len(data)
         return data
 
+    def counting_read_into(file, offset, buffer):
+        work["read"] += (size := read_into(file, offset, buffer))
+        return size
+
     monkeypatch.setattr(disk.File, "read", counting_read)
+    monkeypatch.setattr(disk.File, "read_into", counting_read_into)
     for module in (headers, parser):
         monkeypatch.setattr(module, "lib", CountingLib(work))
     return work

@@ -110,6 +110,13 @@ class File:
             data += more
         return data
 
+    def read_into(self, offset: int, buffer: memoryview) -> int:
+        """Fill the buffer, unless the file ends first, and return how many bytes that was."""
+        size = 0
+        while size < len(buffer) and (more := self._ask(os.preadv, [buffer[size:]], offset + size)):
+            size += more
+        return size
+
     @contextlib.contextmanager
     def lend(self, take_back: Callable[[], None]) -> Iterator[tuple[Any, int]]:
         """A C function like pread and its first argument, for a thread that runs without the GIL.
@@ -171,7 +178,7 @@ class File:
         if hasattr(self, "_raw"):
             self._raw.close()
 
-    def _ask(self, call: Callable[..., T], *arguments: int) -> T:
+    def _ask(self, call: Callable[..., T], *arguments: object) -> T:
         try:
             return call(self._raw.fileno(), *arguments)
         except OSError as error:

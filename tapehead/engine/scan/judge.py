@@ -2,24 +2,32 @@
 
 from enum import Enum, auto
 from itertools import chain
-from typing import NamedTuple
 
-from tapehead.engine import headers
+import msgspec
+
 from tapehead.engine.disk import Readable
-from tapehead.engine.headers import Header
+from tapehead.engine.findings import Damage, Voided
+from tapehead.engine.scan import headers
+from tapehead.engine.scan.headers import Header
 from tapehead.format.seal import Place
 
 _LONG_SEARCH = 16 * 1024
 
 
-class Evidence(NamedTuple):
+class Evidence(msgspec.Struct, frozen=True):
+    """What the headers after a fault say.
+
+    A header vouches for the bytes before its synced offset. It is clear of every void if it is a repair, or if it or
+    a later header of its epoch vouches for all that lies before it.
+    """
+
     clear: Header | None
     """The first later header that is clear of every void."""
     synced: int
     """The highest synced offset that a later header states, where none is clear."""
 
 
-class _Found(NamedTuple):
+class _Found(msgspec.Struct, frozen=True):
     evidence: Evidence
     near: int
     """The highest synced offset that the search met before the epoch changed."""
@@ -30,6 +38,15 @@ class Verdict(Enum):
     TORN = auto()
     DAMAGE = auto()
     DAMAGE_THEN_TORN = auto()
+
+
+class Outcome(msgspec.Struct, frozen=True):
+    """Where parsing goes on after a fault, or with `torn`, where the torn tail starts."""
+
+    place: Place
+    epoch: int
+    torn: bool
+    findings: list[Damage | Voided]
 
 
 def decide(fault: Place, evidence: Evidence) -> Verdict:
@@ -87,3 +104,19 @@ class Search:
             if known:
                 return _Found(Evidence(known.evidence.clear, max(highest, known.evidence.synced)), near)
         return _Found(Evidence(None, highest), near)
+
+
+def pass_fault(search: Search, fault: Place, epoch: int) -> Outcome:
+    evidence = search.evidence(fault.offset)
+    verdict, clear, number = decide(fault, evidence), evidence.clear, fault.number
+    if verdict is Verdict.TORN:
+        return Outcome(fault, epoch, clear is None, [])
+    if header := clear or search.first_header(evidence.synced):
+        epoch, number = header.epoch, max(number, header.first)  # no number is given out twice
+    place = Place(clear.offset if clear else evidence.synced, number)
+    if verdict is Verdict.VOID:
+        return Outcome(place, epoch, clear is None, [Voided(fault.offset, place.offset)])
+    findings: list[Damage | Voided] = [Damage(fault.offset, place.offset, range(fault.number, number))]
+    if clear and clear.is_repair and fault.offset <= clear.synced < clear.offset:
+        findings.append(Voided(clear.synced, clear.offset))  # the damage runs into a void, which may hold whole frames
+    return Outcome(place, epoch, clear is None, findings)

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from tapehead._scan import ffi, lib
-from tapehead.engine.buffers import RUN_SIZE, Decoded
 from tapehead.engine.disk import File
+from tapehead.engine.scan.buffers import RUN_SIZE, Decoded
 
 STRETCH_SIZE: int = lib.TH_STRETCH_SIZE
 
@@ -34,6 +34,6 @@ def scan_ahead(file: File, cursor: Any, end: int, start: int, stop: int) -> Iter
             if not stopped:
                 ahead = lib.th_ahead_start(read, descriptor, cursor, wanted, STRETCH_SIZE)
         while not stopped and os.getpid() == process and take():
-            memory = memoryview(ffi.buffer(ffi.gc(taken.memory, lib.free), taken.stop))
+            memory = memoryview(ffi.buffer(ffi.gc(taken.memory, lib.th_buffer_give), taken.stop))
             runs = memory[: taken.run_count * RUN_SIZE]
             yield Decoded(taken.first, cursor.number, runs, (memory[taken.start :],))

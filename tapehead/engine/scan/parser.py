@@ -1,21 +1,23 @@
-"""The one parser behind reading, following, recovery and verify: chunks in file order, with each fault judged."""
+"""Gives a tape's chunks in file order, with each fault judged."""
 
 from collections.abc import Iterator
 from typing import Any
 
+import msgspec
+
 from tapehead._scan import ffi, lib
-from tapehead.engine import judge
-from tapehead.engine.buffers import RUN_SIZE, RUNS, Decoded, Scanned, allocate, keep_heap_warm
 from tapehead.engine.disk import File, Readable
 from tapehead.engine.findings import Damage, Voided
-from tapehead.engine.headers import CHUNK_OVERHEAD, HEADER_SIZE, Header
-from tapehead.engine.judge import Verdict
-from tapehead.engine.scan_ahead import STRETCH_SIZE, scan_ahead
+from tapehead.engine.scan import judge
+from tapehead.engine.scan.ahead import STRETCH_SIZE, scan_ahead
+from tapehead.engine.scan.buffers import RUN_SIZE, RUNS, Decoded, Scanned, allocate, read_block
+from tapehead.engine.scan.headers import CHUNK_OVERHEAD, HEADER_SIZE
 from tapehead.errors import UnsupportedVersionError
 from tapehead.format.limits import WINDOW_SIZE_MAX
 from tapehead.format.seal import Place
 
 NUMBER_MAX = 2**63 - 1
+ANY_EPOCH = -1  # take the first header's
 # Raw bytes in a batch of zstd windows. The first is small, so that the first frame comes soon.
 BUDGET_FIRST = 128 * 1024
 BUDGET_MAX = 1024 * 1024
@@ -26,10 +28,31 @@ _BLOCK_SIZE_MAX = 1024 * 1024
 Event = Scanned | Decoded | Damage | Voided
 
 
+class Result(msgspec.Struct, frozen=True):
+    """Where a parser stands, and what it has passed."""
+
+    end: Place
+    """The end of the last whole chunk."""
+    torn: bool
+    """Whether a torn tail starts there."""
+    epoch: int
+    synced: int
+    """The highest offset that a whole chunk says was on the disk."""
+    closed: bool
+    """Whether the last chunk is a closing mark."""
+    repairs: int
+    seal: int
+    """The offset of the last seal, or 0."""
+    held: int
+    """The offset of the last chunk with frames, or 0."""
+    held_seal: int
+    """`seal` as it was at that chunk."""
+
+
 class Parser:
     """Walks from `place`, which no void covers, to `end`. Faults are judged by the first `size` bytes.
 
-    Afterwards `cursor` stands at the end of the last whole chunk, and `torn` says whether a torn tail starts there.
+    `epoch` and `seal` are those in force at `place`. Without an `epoch`, a place before frame 0 is the label's end.
     """
 
     def __init__(
@@ -39,16 +62,26 @@ class Parser:
         place: Place,
         size: int,
         end: int | None = None,
+        *,
         search: judge.Search | None = None,
+        epoch: int | None = None,
+        seal: int = 0,
     ) -> None:
-        epoch = -1 if place.number else 0  # at the label's end; a caller that starts elsewhere resets it
-        self.cursor = ffi.new("th_cursor *", (salt, place.offset, place.number, epoch))
-        self.torn = False
+        if epoch is None:
+            epoch = ANY_EPOCH if place.number else 0
+        self._cursor = ffi.new("th_cursor *", (salt, place.offset, place.number, epoch))
+        self._cursor.seal, self._torn = seal, False
         self._file, self._salt, self._size = file, salt, size
         self._end = size if end is None else end
         self._search = search
-        self._base, self._block, self._block_size = 0, b"", _BLOCK_SIZE_FIRST
+        self._base, self._block_size = 0, _BLOCK_SIZE_FIRST
+        self._block: bytes | memoryview = b""
         self._ahead_from, self._ahead_gap = place.offset, STRETCH_SIZE
+
+    def result(self) -> Result:
+        at = self._cursor
+        end = Place(at.offset, at.number)
+        return Result(end, self._torn, at.epoch, at.synced, bool(at.closed), at.repairs, at.seal, at.held, at.held_seal)
 
     def skim(self) -> list[Damage | Voided]:
         """Check the chunks and leave their frames alone."""
@@ -60,9 +93,9 @@ class Parser:
 
     def _walk(self, start: int, stop: int, fixed_budget: int | None) -> Iterator[Event]:
         """With a budget of 0, no frame is wanted."""
-        cursor = self.cursor
+        cursor = self._cursor
         budget, need, stalled_at = fixed_budget or BUDGET_FIRST, HEADER_SIZE, -1
-        while cursor.offset < self._end and cursor.number < stop and not self.torn:
+        while cursor.offset < self._end and cursor.number < stop and not self._torn:
             base, block = cursor.offset, self._view(need)
             runs_max = min(len(block), WINDOW_SIZE_MAX) // CHUNK_OVERHEAD + 2
             runs = ffi.NULL if fixed_budget == 0 else allocate(RUNS, runs_max)
@@ -82,7 +115,7 @@ class Parser:
                 message = f"the chunk at byte {cursor.offset} is of a newer sort"
                 raise UnsupportedVersionError(message, self._file.path, hint="Upgrade tapehead to read it.")
             elif status == lib.TH_MORE:
-                # A window's length shows only chunk by chunk, so a second try at one asks for double.
+                # A window's length is not known until its last chunk, so ask for double if it stalls again.
                 again = stalled_at == cursor.offset and batch.need <= WINDOW_SIZE_MAX
                 need, stalled_at = batch.need * (2 if again else 1), cursor.offset
             if fixed_budget is None and batch.run_count and status != lib.TH_BAD:
@@ -94,27 +127,24 @@ class Parser:
 
     def _view(self, need: int) -> memoryview:
         """The bytes from the cursor on: at least `need`, unless they end first."""
-        offset: int = self.cursor.offset
+        offset: int = self._cursor.offset
         need = min(need, self._end - offset)
         if not self._base <= offset <= self._base + len(self._block) - need:
-            if self._block:
-                keep_heap_warm()
             self._block = b""  # let it go before the next is read
             size = min(max(need, self._block_size), self._end - offset)
-            self._base, self._block = offset, self._file.read(offset, size)
+            self._base, self._block = offset, read_block(self._file, offset, size)
             self._block_size = min(self._block_size * 2, _BLOCK_SIZE_MAX)
             if len(self._block) < size:
                 self._size = self._end = offset + len(self._block)  # someone has cut the file
         return memoryview(self._block)[offset - self._base :]
 
     def _scan_ahead(self, start: int, stop: int) -> Iterator[Decoded]:
-        cursor, file = self.cursor, self._file
+        cursor, file = self._cursor, self._file
         worthwhile = self._ahead_from <= cursor.offset < self._end - 2 * STRETCH_SIZE and cursor.number < stop
         if worthwhile and isinstance(file, File):
-            keep_heap_warm()
             self._block, began = b"", cursor.offset
             yield from scan_ahead(file, cursor, self._end, start, stop)
-            # Each try that is cut short wastes some reading, so the next comes later.
+            # A read-ahead that stops early has read in vain, so wait longer before starting the next.
             short = cursor.offset - began < 8 * STRETCH_SIZE
             self._ahead_gap = self._ahead_gap * 2 if short else STRETCH_SIZE
             self._ahead_from = cursor.offset + self._ahead_gap
@@ -124,25 +154,15 @@ class Parser:
             self._search = judge.Search(self._file, self._salt, self._size)
         return self._search
 
-    def _pass_fault(self) -> Iterator[Damage | Voided]:
-        cursor = self.cursor
-        fault = Place(cursor.offset, cursor.number)
-        evidence = self._searcher().evidence(fault.offset)
-        verdict = judge.decide(fault, evidence)
-        cursor.closed = False
-        self.torn = evidence.clear is None
-        if verdict is Verdict.TORN:
-            return
-        if header := evidence.clear or self._searcher().first_header(evidence.synced):
-            cursor.epoch = header.epoch
-            cursor.number = max(fault.number, header.first)  # no number is given out twice
-        cursor.offset = evidence.clear.offset if evidence.clear else evidence.synced
-        if verdict is Verdict.VOID:
-            yield Voided(fault.offset, cursor.offset)
-        else:
-            yield Damage(fault.offset, cursor.offset, range(fault.number, cursor.number))
-            if (repair := evidence.clear) and repair.is_repair and fault.offset <= repair.synced < repair.offset:
-                yield Voided(repair.synced, repair.offset)  # the damage runs into a void, which may hold whole frames
+    def _pass_fault(self) -> list[Damage | Voided]:
+        cursor = self._cursor
+        after = self._judge(Place(cursor.offset, cursor.number), cursor.epoch)
+        cursor.offset, cursor.number = after.place
+        cursor.epoch, cursor.closed, self._torn = after.epoch, False, after.torn
+        return after.findings
+
+    def _judge(self, fault: Place, epoch: int) -> judge.Outcome:
+        return judge.pass_fault(self._searcher(), fault, epoch)
 
 
 def _copy_of(runs: Any, count: int) -> Any:
@@ -160,17 +180,14 @@ class StrayParser(Parser):
 
     def count_frames(self) -> int:
         self.skim()
-        return int(self._counted + self.cursor.number - self._first)
+        return int(self._counted + self._cursor.number - self._first)
 
-    def _pass_fault(self) -> Iterator[Damage | Voided]:
-        cursor = self.cursor
-        header: Header | None = self._searcher().first_header(cursor.offset)
-        if header and header.place == (cursor.offset, cursor.number) and header.epoch == cursor.epoch:
-            header = self._searcher().first_header(cursor.offset + 1)  # its body is what failed
+    def _judge(self, fault: Place, epoch: int) -> judge.Outcome:
+        header = self._searcher().first_header(fault.offset)
+        if header and header.place == fault and header.epoch == epoch:
+            header = self._searcher().first_header(fault.offset + 1)  # its body is what failed
         if header is None:
-            self.torn = True
-        else:
-            self._counted += cursor.number - self._first
-            cursor.offset, cursor.number, cursor.epoch = header.offset, header.first, header.epoch
-            self._first = header.first
-        return iter(())
+            return judge.Outcome(fault, epoch, True, [])
+        self._counted += fault.number - self._first
+        self._first = header.first
+        return judge.Outcome(header.place, header.epoch, False, [])

@@ -7,11 +7,11 @@ from itertools import chain
 from typing import Any
 
 from tapehead._scan import ffi, lib
-from tapehead.engine import jobs
-from tapehead.engine.buffers import BYTES, RUN_SIZE, Decoded, Scanned, allocate, keep_heap_warm
 from tapehead.engine.findings import Damage, Voided
-from tapehead.engine.headers import CHUNK_OVERHEAD
-from tapehead.engine.parser import BUDGET_MAX, Event
+from tapehead.engine.scan import jobs
+from tapehead.engine.scan.buffers import BYTES, RUN_SIZE, Decoded, Scanned, allocate, new_buffer
+from tapehead.engine.scan.headers import CHUNK_OVERHEAD
+from tapehead.engine.scan.parser import BUDGET_MAX, Event
 from tapehead.format import codec
 
 _AHEAD_DEPTH = 4
@@ -33,11 +33,16 @@ class _Gathered:
         self.scanned, self.frames, self.extents = (scanned, memoryview(ffi.buffer(frames)), ffi.buffer(extents)[:])
         # A batch ends with the window that passes its budget, so only the last can be huge.
         self.is_huge = last.position + last.raw > 4 * BUDGET_MAX
-        self.windows: tuple[Any, ...] | None = None
+        self.windows: codec.Windows = None
 
-    def decompress(self) -> "_Gathered":
-        self.windows = codec.decompress_all(self.frames, self.extents)
-        return self
+    def job(self) -> Callable[[], "_Gathered"]:
+        decompress = codec.decompression(self.frames, self.extents, new_buffer)
+
+        def run() -> _Gathered:
+            self.windows = decompress()
+            return self
+
+        return run
 
 
 _Unchecked = Piece | _Gathered
@@ -51,10 +56,9 @@ def decode(events: Iterable[Event]) -> Iterator[Piece]:
             yield event
         elif event.codec == lib.TH_PLAIN:
             yield _decoded(event, 0, event.run_count, (event.block,))
-        elif (compressed := compressed + 1) <= 2:  # only a long way repays a thread
+        elif (compressed := compressed + 1) <= 2:  # a short read is over before a thread would help
             yield from _check(_Gathered(event))
         else:
-            keep_heap_warm()
             with closing(jobs.in_order(map(_job, chain([event], events)), _AHEAD_DEPTH)) as results:
                 for result in results:
                     yield from _check(result) if isinstance(result, _Gathered) else [result]
@@ -87,7 +91,7 @@ def _job(event: Event) -> Callable[[], _Unchecked]:
     if event.codec == lib.TH_PLAIN:
         return partial(_decoded, event, 0, event.run_count, (event.block,))
     gathered = _Gathered(event)
-    return (lambda: gathered) if gathered.is_huge else gathered.decompress  # one huge window in memory is enough
+    return (lambda: gathered) if gathered.is_huge else gathered.job()  # one huge window in memory is enough
 
 
 def _decoded(scanned: Scanned, start: int, stop: int, sources: tuple[Any, ...]) -> Decoded:
@@ -98,7 +102,7 @@ def _decoded(scanned: Scanned, start: int, stop: int, sources: tuple[Any, ...]) 
 
 def _check(gathered: _Gathered) -> Iterator[Piece]:
     scanned, count = gathered.scanned, gathered.scanned.run_count
-    windows = gathered.windows or gathered.decompress().windows
+    windows = gathered.windows or gathered.job()().windows
     gathered.windows = None
     if windows and lib.th_check_runs(scanned.runs, count, [_pointer(raw) for raw in windows]) == count:
         yield _decoded(scanned, 0, count, windows)
