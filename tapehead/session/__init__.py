@@ -3,7 +3,7 @@
 from tapehead.messages import Call, Context
 from tapehead.session.calls import every_call
 from tapehead.session.errors import CallStateError, MessageError, SessionError, UnknownCallError
-from tapehead.session.frames import REWIND, session_kinds
+from tapehead.session.frames import session_kinds
 from tapehead.session.items import Item, describe_context
 from tapehead.session.live import Listener, LiveEvent, Stream
 from tapehead.session.loop import arun, run
@@ -11,7 +11,6 @@ from tapehead.session.reading import History, describe, history
 from tapehead.session.session import Session
 
 __all__ = [
-    "REWIND",
     "Call",
     "CallStateError",
     "Context",

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import replace
-from itertools import chain
 
 import tapehead
 from tapehead import DamagedTapeError, Frame, Reader
@@ -103,17 +102,17 @@ class History:
         events = frames.events_of(self.tape, frame, self._lines)
         name = format_at(self._lines, frame).name if events and frame.kind not in frames.OWN_KINDS else ""
         found = []
-        for item in chain.from_iterable(self._event_items(frame.seq, frame.time, event) for event in events):
-            item.format = name
-            found.append(item)
+        for event in events:
+            for item in self._event_items(frame.seq, frame.time, event):
+                item.format = name
+                found.append(item)
         return found
 
     def open_calls(self) -> Iterator[Item]:
         """The calls read so far that have no result, newest first, each in the state that Session.calls gives."""
         table = self._table
-        at_end = (
-            next(self.tape.replay(self._next, kinds=list(frames.session_kinds()), on_damage=skip_damage), None) is None
-        )
+        later = self.tape.replay(self._next, kinds=list(frames.session_kinds()), on_damage=skip_damage)
+        at_end = next(later, None) is None
         if self._rewound:  # only a reading of the whole tape tells what a rewind brought back
             table = every_call(self.tape, None if at_end else self._next - 1, skip_damage)
         elif at_end and frames.torn_off(self.tape, len(self.tape)):
@@ -185,8 +184,12 @@ class History:
             del self._waiting[next(iter(self._waiting))]
 
     def _call_item(self, call: ToolCall) -> Item | None:
-        item = self._earlier("call", call.key)
-        return item and replace(item, state=call.state, result_seq=call.result_seq)
+        """A new item for a call, in its present state. The one that was given out earlier does not change."""
+        if (old := self._earlier("call", call.key)) is None:
+            return None
+        item = Item(old.seq, old.time, "call", old.role, "", call.id, call.name, old.arguments, nth=call.nth)
+        item.state, item.result_seq, item.format = call.state, call.result_seq, old.format
+        return item
 
     def _earlier(self, kind: ItemType, key: CallKey) -> Item | None:
         if (kind, key) not in self._waiting.get(key.seq, ()):
