@@ -23,7 +23,7 @@ from tapehead.errors import (
     VoidedFramesWarning,
     WriterFailedError,
 )
-from tapehead.format.label import Label
+from tapehead.format import Label
 
 __version__ = "1.0.0"
 

@@ -3,8 +3,7 @@
 from typing import TYPE_CHECKING, Self
 
 from tapehead.engine.selection import Time
-from tapehead.format import jsontext
-from tapehead.format.limits import FRAME_SIZE_MAX
+from tapehead.format import FRAME_SIZE_MAX, jsontext
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer

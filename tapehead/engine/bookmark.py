@@ -5,10 +5,10 @@ from typing import Self
 import msgspec
 import xxhash
 
+from tapehead.engine import headers
 from tapehead.engine.disk import Readable
-from tapehead.engine.scan import HEADER_SIZE, Header, headers
-from tapehead.format import jsontext
-from tapehead.format.label import Label
+from tapehead.engine.headers import HEADER_SIZE, Header
+from tapehead.format import Label, jsontext
 
 # Chunks are not chained, so two diverged copies can end in the same chunk. The bytes before it tell them apart.
 _COMPARED_SIZE = 16 * 1024

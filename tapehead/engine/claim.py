@@ -10,7 +10,7 @@ from typing import Any
 from tapehead.engine import disk
 from tapehead.engine.labels import is_url
 from tapehead.errors import TapeError, TapeLockedError
-from tapehead.format import label as labels
+from tapehead.format import ID_SIZE, encode_label
 
 # A reader that asks whether the tape is being written holds the lock for an instant.
 _LOCK_WAIT_MIN = 0.05
@@ -64,7 +64,7 @@ def new(path: str, meta: dict[str, Any] | None, empty: disk.File | None = None) 
 
     It takes the place of `empty`, which the caller has locked. A label written into that could be torn by a crash.
     """
-    label = labels.encode(disk.random_bytes(labels.ID_SIZE), disk.now(), {} if meta is None else meta)
+    label = encode_label(disk.random_bytes(ID_SIZE), disk.now(), {} if meta is None else meta)
     with temporary_beside(path) as (temporary, target):
         file = disk.create(temporary)
         try:

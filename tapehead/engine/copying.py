@@ -9,8 +9,7 @@ from tapehead.engine.findings import Damage, Void
 from tapehead.engine.reader import OnDamage, Reader
 from tapehead.engine.scan import Parser
 from tapehead.errors import DamagedTapeError
-from tapehead.format import kinds
-from tapehead.format.seal import Place
+from tapehead.format import Place, kinds
 
 
 def frames_for_copy(tape: Reader, stop: int | None = None, on_damage: OnDamage | None = None) -> Iterator[Frame]:

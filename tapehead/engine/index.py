@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 import msgspec
 
+from tapehead.engine import headers
 from tapehead.engine.disk import Source
-from tapehead.engine.scan import Parser, Scanned, headers
-from tapehead.format import seal as seals
-from tapehead.format.label import Label
-from tapehead.format.seal import Place, Seal
+from tapehead.engine.scan import Parser, Scanned
+from tapehead.format import Label, Place, Seal, decode_seal
 
 _CACHED_MAX = 256
 _SURVEY_BUDGET = 256 * 1024
@@ -57,7 +56,7 @@ class Span(NamedTuple):
 
 def read_seal(file: Source, salt: int, offset: int) -> Seal | None:
     found = headers.seal_body(file, salt, offset)
-    return None if found is None else seals.decode(found[1], found[0])
+    return None if found is None else decode_seal(found[1], found[0])
 
 
 class Index:

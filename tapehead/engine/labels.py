@@ -3,12 +3,18 @@
 import os
 import re
 
-from tapehead.engine import disk
+from tapehead.engine import disk, headers
 from tapehead.engine.disk import Source, StrPath
-from tapehead.engine.scan import headers
 from tapehead.errors import DamagedTapeError, NotATapeError, UnsupportedVersionError
-from tapehead.format import label as labels
-from tapehead.format.label import Label
+from tapehead.format import (
+    VERSION,
+    BadLabelError,
+    Label,
+    NewerLabelError,
+    declared_label_size,
+    decode_label,
+    resembles_label,
+)
 
 # How far into a file with no label to look for chunks, before calling it something else.
 _PROBE_SIZE = 4 * 1024 * 1024
@@ -29,19 +35,19 @@ def open_source(path: StrPath) -> Source:
 
 def read_label(file: Source) -> Label:
     start = file.read(0, 1024)
-    if labels.resembles(start) and (size := labels.declared_size(start)) > len(start):
+    if resembles_label(start) and (size := declared_label_size(start)) > len(start):
         start = file.read(0, size)
     try:
-        return labels.decode(start)
-    except labels.NewerLabelError as error:
+        return decode_label(start)
+    except NewerLabelError as error:
         raise UnsupportedVersionError(
-            f"the tape has {error}, and this tapehead reads version {labels.VERSION}",
+            f"the tape has {error}, and this tapehead reads version {VERSION}",
             file.path,
             hint="Upgrade tapehead.",
         ) from None
-    except labels.BadLabelError:
+    except BadLabelError:
         pass
-    if labels.resembles(start) or headers.infer_salt(file, min(file.size(), _PROBE_SIZE)) is not None:
+    if resembles_label(start) or headers.infer_salt(file, min(file.size(), _PROBE_SIZE)) is not None:
         raise DamagedTapeError("the label is damaged", file.path, hint='Run "tapehead salvage" to copy the frames.')
     if not start:
         raise NotATapeError("not a tape: the file is empty", file.path, hint="Appending to it makes it one.")

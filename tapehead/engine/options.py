@@ -3,8 +3,7 @@
 import operator
 from typing import Any, Literal, NamedTuple, TypedDict
 
-from tapehead.format import codec
-from tapehead.format.limits import SEGMENT_SIZE_MAX
+from tapehead.format import LEVEL_MAX, SEGMENT_SIZE_MAX
 
 DURABILITIES = ("buffered", "flush", "sync")  # in the order of the append path's constants
 _LEVEL_MIN = -131072
@@ -38,7 +37,7 @@ def checked(given: WriterOptions) -> Options:
         raise ValueError(f'durability must be "flush", "sync" or "buffered", not {options.durability!r}')
     if options.compression not in ("zstd", None):
         raise ValueError(f'compression must be "zstd" or None, not {options.compression!r}')
-    _check_integer("level", options.level, _LEVEL_MIN, codec.LEVEL_MAX)
+    _check_integer("level", options.level, _LEVEL_MIN, LEVEL_MAX)
     _check_integer("segment_size", options.segment_size, 1, SEGMENT_SIZE_MAX)
     _check_seconds("lock_timeout", options.lock_timeout)
     if options.sync_interval is not None:

@@ -9,7 +9,7 @@ from tapehead.engine.claim import temporary_beside
 from tapehead.engine.disk import OnError, StrPath
 from tapehead.engine.labels import is_url
 from tapehead.errors import TapeError
-from tapehead.format.label import MAGIC
+from tapehead.format import MAGIC
 
 
 def find_tapes(paths: StrPath | Iterable[StrPath], *, on_error: OnError = None) -> list[str]:

@@ -11,15 +11,16 @@ from tapehead.engine.bookmark import Bookmark
 from tapehead.engine.disk import Source, StrPath
 from tapehead.engine.findings import Damage, Torn, Void, Voided
 from tapehead.engine.follow import Poll, afollow, follow
+from tapehead.engine.headers import Header
 from tapehead.engine.index import Extent, Index, Segment
 from tapehead.engine.labels import is_url, open_source, read_label
 from tapehead.engine.replay import Replay
-from tapehead.engine.scan import Decoded, Header, Piece
+from tapehead.engine.scan import Decoded, Piece
 from tapehead.engine.selection import Kinds, Selection, Time, select
 from tapehead.engine.tail import Tail
 from tapehead.errors import DamagedTapeError
+from tapehead.format import Label
 from tapehead.format.kinds import REPAIR
-from tapehead.format.label import Label
 
 T = TypeVar("T")
 OnDamage = Callable[[DamagedTapeError], object]

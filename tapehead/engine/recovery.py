@@ -4,7 +4,7 @@ import contextlib
 
 from tapehead.engine import disk, tail
 from tapehead.engine.tail import Tail
-from tapehead.format.label import Label
+from tapehead.format import Label
 
 
 def settle(file: disk.File, label: Label) -> Tail:

@@ -7,20 +7,18 @@ from typing import Any
 import msgspec
 
 from tapehead._native import Frame, Frames
-from tapehead.engine import claim, disk, tail
+from tapehead.engine import claim, disk, headers, tail
 from tapehead.engine import voids as contents
 from tapehead.engine.create import building
 from tapehead.engine.disk import Source, StrPath
 from tapehead.engine.findings import Damage, Torn, Voided
 from tapehead.engine.labels import open_source, read_label
-from tapehead.engine.scan import Decoded, Parser, decode, headers, merge_damage
+from tapehead.engine.scan import Decoded, Parser, decode, merge_damage
 from tapehead.engine.selection import Selection
 from tapehead.engine.verify import as_json
 from tapehead.engine.writer import Writer
 from tapehead.errors import DamagedTapeError, NotATapeError
-from tapehead.format import kinds
-from tapehead.format import label as labels
-from tapehead.format.seal import Place
+from tapehead.format import ID_SIZE, Place, encode_label, kinds
 
 _PAGE_SIZE = 4096
 # Each lost number costs a frame in the copy, so a forged header must not be able to ask for trillions.
@@ -111,7 +109,7 @@ def _identify(file: Source, size: int) -> tuple[int, int, dict[str, Any]]:
             raise
         return salt or 0, 0, {}
     try:
-        labels.encode(bytes(labels.ID_SIZE), 0, label.meta)
+        encode_label(bytes(ID_SIZE), 0, label.meta)
     except ValueError:  # another program wrote meta that this one cannot, and the frames matter more
         return label.salt, label.size, {}
     return label.salt, label.size, label.meta

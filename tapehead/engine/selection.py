@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from tapehead.engine.scan import NUMBER_MAX
-from tapehead.format.seal import Seal
+from tapehead.format import Seal
 
 Time = float | datetime
 Kinds = str | Iterable[str]

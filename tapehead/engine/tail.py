@@ -2,14 +2,14 @@
 
 import msgspec
 
-from tapehead.engine import bookmark, voids
+from tapehead.engine import bookmark, headers, voids
 from tapehead.engine.disk import Source
 from tapehead.engine.findings import Torn
+from tapehead.engine.headers import HEADER_SIZE, Header
 from tapehead.engine.index import Extent, read_seal
-from tapehead.engine.scan import HEADER_SIZE, Header, Parser, headers
+from tapehead.engine.scan import Parser
 from tapehead.errors import TapeRewoundError
-from tapehead.format.label import Label
-from tapehead.format.seal import Place
+from tapehead.format import Label, Place
 
 
 class Tail(msgspec.Struct, frozen=True):

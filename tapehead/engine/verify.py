@@ -6,16 +6,16 @@ from typing import Any, Literal
 import msgspec
 
 from tapehead._native import Frames
-from tapehead.engine import tail, voids
+from tapehead.engine import headers, tail, voids
 from tapehead.engine.disk import Source, StrPath
 from tapehead.engine.findings import Damage, Torn, Voided
 from tapehead.engine.labels import open_source, read_label
 from tapehead.engine.reader import Reader
-from tapehead.engine.scan import Decoded, Parser, decode, headers, merge_damage
+from tapehead.engine.scan import Decoded, Parser, decode, merge_damage
 from tapehead.engine.selection import Selection
 from tapehead.engine.writer import Writer
 from tapehead.errors import DamagedTapeError
-from tapehead.format.seal import Place
+from tapehead.format import Place
 
 _END_SIZE = 1024 * 1024
 

@@ -9,14 +9,24 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from tapehead._native import Frame, Frames
-from tapehead.engine import disk
+from tapehead.engine import disk, headers
 from tapehead.engine.disk import Readable
 from tapehead.engine.findings import Torn, Void
-from tapehead.engine.scan import CHUNK_OVERHEAD, Decoded, Event, Parser, StrayParser, decode, headers
+from tapehead.engine.headers import CHUNK_OVERHEAD
+from tapehead.engine.scan import Decoded, Event, Parser, StrayParser, decode
 from tapehead.engine.selection import Selection
-from tapehead.format import kinds, name_voided
-from tapehead.format import label as labels
-from tapehead.format.seal import Place
+from tapehead.format import (
+    LEAD_SIZE,
+    MAGIC,
+    BadLabelError,
+    Label,
+    NewerLabelError,
+    Place,
+    declared_label_size,
+    decode_label,
+    kinds,
+    name_voided,
+)
 
 
 class _Without:
@@ -164,14 +174,14 @@ def _other_tapes(file: Readable, offset: int, end: int) -> Iterator[tuple[int, _
         yield start, _Stretch(view, label.salt, label.size, (found[0] if found else end) - start)
 
 
-def _next_label(file: Readable, offset: int, end: int) -> tuple[int, labels.Label] | None:
-    for base, data in headers.blocks(file, offset, end, len(labels.MAGIC)):
+def _next_label(file: Readable, offset: int, end: int) -> tuple[int, Label] | None:
+    for base, data in headers.blocks(file, offset, end, len(MAGIC)):
         at = -1
-        while (at := data.find(labels.MAGIC, at + 1)) >= 0:
+        while (at := data.find(MAGIC, at + 1)) >= 0:
             start = base + at
             try:
-                size = min(labels.declared_size(file.read(start, labels.LEAD_SIZE)), end - start)
-                return start, labels.decode(file.read(start, size))
-            except (labels.BadLabelError, labels.NewerLabelError):
+                size = min(declared_label_size(file.read(start, LEAD_SIZE)), end - start)
+                return start, decode_label(file.read(start, size))
+            except (BadLabelError, NewerLabelError):
                 pass
     return None

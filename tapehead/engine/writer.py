@@ -8,20 +8,19 @@ import weakref
 from typing import Literal, Unpack
 
 from tapehead._native import Appender, Frame, Frames
-from tapehead.engine import claim, disk, recovery, selection, voids, watch
+from tapehead.engine import claim, disk, headers, recovery, selection, voids, watch
 from tapehead.engine.batch import Batch
 from tapehead.engine.findings import Damage
+from tapehead.engine.headers import HEADER_SIZE, Header
 from tapehead.engine.index import Extent, read_seal
 from tapehead.engine.labels import read_label
 from tapehead.engine.options import DURABILITIES, Options, WriterOptions, checked
 from tapehead.engine.reader import Reader
-from tapehead.engine.scan import HEADER_SIZE, Decoded, Header, Parser, decode, headers
+from tapehead.engine.scan import Decoded, Parser, decode
 from tapehead.engine.selection import Selection, Time
 from tapehead.engine.tail import Tail
 from tapehead.errors import DamagedTapeError, FrameTooLargeError, VoidedFramesWarning, WriterFailedError
-from tapehead.format import codec, jsontext, kinds
-from tapehead.format.limits import FRAME_SIZE_MAX
-from tapehead.format.seal import Place
+from tapehead.format import FLUSH_MODE, FRAME_SIZE_MAX, Place, jsontext, kinds, window_starter
 
 # Half of the highest frame number that a header can hold. Only a forged header claims so many.
 _NUMBER_SANE_MAX = 2**47
@@ -135,8 +134,8 @@ class Writer(Appender, Reader):
             check=watch.Watch(file, last_header),
             size=file.size,
             start_writeback=file.start_writeback,
-            start_window=codec.window_starter(settings.level, settings.segment_size) if settings.compression else None,
-            flush_mode=codec.FLUSH_MODE,
+            start_window=window_starter(settings.level, settings.segment_size) if settings.compression else None,
+            flush_mode=FLUSH_MODE,
             durability=DURABILITIES.index(settings.durability),
             segment_size=settings.segment_size,
             sync_interval=-1 if interval is None else round(min(interval, 1e12) * 1e6),

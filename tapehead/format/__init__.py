@@ -1,23 +1,57 @@
 """The parts of a tape as values: bytes in, values out, no I/O."""
 
 from tapehead.format import jsontext, kinds
-from tapehead.format.label import MAGIC, Label
-from tapehead.format.limits import FRAME_SIZE_MAX
+from tapehead.format.codec import FLUSH_MODE, LEVEL_MAX, Windows, decompress_each, decompression, window_starter
+from tapehead.format.label import (
+    ID_SIZE,
+    LEAD_SIZE,
+    MAGIC,
+    VERSION,
+    BadLabelError,
+    Label,
+    NewerLabelError,
+    declared_label_size,
+    decode_label,
+    encode_label,
+    resembles_label,
+)
+from tapehead.format.limits import FRAME_SIZE_MAX, SEGMENT_SIZE_MAX, WINDOW_SIZE_MAX
+from tapehead.format.seal import Place, Seal, decode_seal
 from tapehead.format.text import BOM, SCRUB_MARKER, decode_text, encodable
 from tapehead.format.wording import merge_ranges, name_frames, name_voided, plural
 
 __all__ = [
     "BOM",
+    "FLUSH_MODE",
     "FRAME_SIZE_MAX",
+    "ID_SIZE",
+    "LEAD_SIZE",
+    "LEVEL_MAX",
     "MAGIC",
     "SCRUB_MARKER",
+    "SEGMENT_SIZE_MAX",
+    "VERSION",
+    "WINDOW_SIZE_MAX",
+    "BadLabelError",
     "Label",
+    "NewerLabelError",
+    "Place",
+    "Seal",
+    "Windows",
+    "declared_label_size",
+    "decode_label",
+    "decode_seal",
     "decode_text",
+    "decompress_each",
+    "decompression",
     "encodable",
+    "encode_label",
     "jsontext",
     "kinds",
     "merge_ranges",
     "name_frames",
     "name_voided",
     "plural",
+    "resembles_label",
+    "window_starter",
 ]

@@ -43,7 +43,7 @@ class Label(msgspec.Struct, frozen=True):
         return int.from_bytes(bytes.fromhex(self.id[:10]), "little")
 
 
-def encode(tape_id: bytes, created: float, meta: dict[str, Any]) -> bytes:
+def encode_label(tape_id: bytes, created: float, meta: dict[str, Any]) -> bytes:
     if not isinstance(meta, dict):
         raise TypeError(f"meta must be a dict, not {type(meta).__name__}")
     text = jsontext.dumps(meta)
@@ -56,17 +56,17 @@ def encode(tape_id: bytes, created: float, meta: dict[str, Any]) -> bytes:
     return covered + _checksum(covered)
 
 
-def declared_size(start: bytes) -> int:
-    """How many bytes `decode` will want, given the file's first few."""
+def declared_label_size(start: bytes) -> int:
+    """How many bytes `decode_label` will want, given the file's first few."""
     return min(_LEAD.unpack_from(start)[1], LABEL_SIZE_MAX) if len(start) >= _LEAD.size else 0
 
 
-def resembles(start: bytes) -> bool:
+def resembles_label(start: bytes) -> bool:
     """Whether the file starts with the magic, give or take a byte."""
     return sum(a == b for a, b in zip(start, MAGIC, strict=False)) >= len(MAGIC) - 1
 
 
-def decode(start: bytes) -> Label:
+def decode_label(start: bytes) -> Label:
     if len(start) < _LEAD.size:
         raise BadLabelError
     magic, size, version = _LEAD.unpack_from(start)

@@ -30,7 +30,7 @@ class Seal(msgspec.Struct, frozen=True):
     kinds: dict[bytes, int] | None
 
 
-def decode(body: bytes, place: Place) -> Seal | None:
+def decode_seal(body: bytes, place: Place) -> Seal | None:
     """The seal whose chunk lies at `place`, or None if the body is malformed."""
     try:
         ordinal, raw, time_min, time_max, link_count, entry_count, kind_count = _FIELDS.unpack_from(body)

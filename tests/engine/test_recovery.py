@@ -4,7 +4,7 @@ import pickle
 import pytest
 
 import tapehead
-from tapehead.engine.scan.headers import Header
+from tapehead.engine.headers import Header
 from tapehead.engine.scan.judge import Evidence, Verdict, decide
 from tapehead.format.seal import Place
 from tests.engine.helpers import count_reads, flip, numbered, payloads

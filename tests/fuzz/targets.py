@@ -29,17 +29,17 @@ SALVAGED_MAX = 2000
 def label(data):
     sized = labels.MAGIC + (len(data) + 20).to_bytes(4, "little") + data
     for start in (data, forge.checksummed(sized), forge.label(data)):
-        labels.resembles(start)
+        labels.resembles_label(start)
         with contextlib.suppress(labels.BadLabelError, labels.NewerLabelError):
-            found = labels.decode(start)
-            assert found.size == labels.declared_size(start) <= len(start)
+            found = labels.decode_label(start)
+            assert found.size == labels.declared_label_size(start) <= len(start)
             assert isinstance(found.meta, dict)
             assert found.salt < 2**40
 
 
 def seal(data):
     place = Place(2**20, 2**16)
-    if found := seals.decode(data, place):
+    if found := seals.decode_seal(data, place):
         places = [*reversed(found.links), *found.entries, place]
         assert all(0 < a.offset < b.offset and 0 <= a.number <= b.number for a, b in pairwise(places))
         assert len(found.links) == (found.ordinal - 1).bit_count() < 64

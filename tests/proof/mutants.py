@@ -9,8 +9,8 @@ from unittest import mock
 from msgspec.structs import replace
 
 from tapehead import Damage
-from tapehead.engine import bookmark, claim, disk, reader, recovery, tail, voids, watch, writer
-from tapehead.engine.scan import headers, judge, parser
+from tapehead.engine import bookmark, claim, disk, headers, reader, recovery, tail, voids, watch, writer
+from tapehead.engine.scan import judge, parser
 from tapehead.engine.scan.judge import Evidence, Verdict
 from tapehead.format import label as labels
 from tests.proof import simdisk
@@ -147,7 +147,7 @@ def _last_header_alone(real, self, offset, header, for_sync):
 def _label_in_place(path, meta, empty=None, real=claim.new):
     if not empty:
         return real(path, meta)
-    label = labels.encode(disk.random_bytes(labels.ID_SIZE), disk.now(), {})
+    label = labels.encode_label(disk.random_bytes(labels.ID_SIZE), disk.now(), {})
     while label:
         label = label[empty.write(label) :]
     empty.sync()

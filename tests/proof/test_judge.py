@@ -4,8 +4,9 @@ from random import Random
 
 import pytest
 
-from tapehead.engine.scan import headers, judge
-from tapehead.engine.scan.headers import Header
+from tapehead.engine import headers
+from tapehead.engine.headers import Header
+from tapehead.engine.scan import judge
 from tests.proof.mutants import search_without
 
 

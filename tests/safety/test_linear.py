@@ -7,8 +7,8 @@ import pytest
 
 import tapehead
 from tapehead._scan import lib
-from tapehead.engine import disk
-from tapehead.engine.scan import headers, parser
+from tapehead.engine import disk, headers
+from tapehead.engine.scan import parser
 from tests.safety.forge import CHUNK_OVERHEAD, END, Forge
 
 SMALL, LARGE = 100, 400

@@ -1,26 +1,20 @@
 """The one parser behind reading, following, recovery and verify: a start goes in, and chunks and a result come out."""
 
-from tapehead.engine.scan import headers
 from tapehead.engine.scan.buffers import Decoded, Scanned
 from tapehead.engine.scan.decoding import Piece, decode, merge_damage
-from tapehead.engine.scan.headers import CHUNK_OVERHEAD, HEADER_SIZE, Header
 from tapehead.engine.scan.judge import Search
 from tapehead.engine.scan.parser import ANY_EPOCH, NUMBER_MAX, Event, Parser, StrayParser
 
 __all__ = [
     "ANY_EPOCH",
-    "CHUNK_OVERHEAD",
-    "HEADER_SIZE",
     "NUMBER_MAX",
     "Decoded",
     "Event",
-    "Header",
     "Parser",
     "Piece",
     "Scanned",
     "Search",
     "StrayParser",
     "decode",
-    "headers",
     "merge_damage",
 ]

@@ -6,7 +6,7 @@ import msgspec
 
 from tapehead._scan import ffi, lib
 from tapehead.engine.disk import File, Readable
-from tapehead.format.seal import Place
+from tapehead.format import Place
 
 BYTES, RUNS = ffi.typeof("uint8_t[]"), ffi.typeof("th_run[]")
 RUN_SIZE: int = ffi.sizeof("th_run")

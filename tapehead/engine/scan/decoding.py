@@ -8,11 +8,11 @@ from typing import Any
 
 from tapehead._scan import ffi, lib
 from tapehead.engine.findings import Damage, Voided
+from tapehead.engine.headers import CHUNK_OVERHEAD
 from tapehead.engine.scan import jobs
 from tapehead.engine.scan.buffers import BYTES, RUN_SIZE, Decoded, Scanned, allocate, new_buffer
-from tapehead.engine.scan.headers import CHUNK_OVERHEAD
 from tapehead.engine.scan.parser import BUDGET_MAX, Event
-from tapehead.format import codec
+from tapehead.format import Windows, decompress_each, decompression
 
 _AHEAD_DEPTH = 4
 _EXTENTS = ffi.typeof("uint64_t[]")
@@ -33,10 +33,10 @@ class _Gathered:
         self.scanned, self.frames, self.extents = (scanned, memoryview(ffi.buffer(frames)), ffi.buffer(extents)[:])
         # A batch ends with the window that passes its budget, so only the last can be huge.
         self.is_huge = last.position + last.raw > 4 * BUDGET_MAX
-        self.windows: codec.Windows = None
+        self.windows: Windows = None
 
     def job(self) -> Callable[[], "_Gathered"]:
-        decompress = codec.decompression(self.frames, self.extents, new_buffer)
+        decompress = decompression(self.frames, self.extents, new_buffer)
 
         def run() -> _Gathered:
             self.windows = decompress()
@@ -107,7 +107,7 @@ def _check(gathered: _Gathered) -> Iterator[Piece]:
     if windows and lib.th_check_runs(scanned.runs, count, [_pointer(raw) for raw in windows]) == count:
         yield _decoded(scanned, 0, count, windows)
     else:
-        yield from _check_each(scanned, windows or list(codec.decompress_each(gathered.frames, gathered.extents)))
+        yield from _check_each(scanned, windows or list(decompress_each(gathered.frames, gathered.extents)))
 
 
 def _check_each(scanned: Scanned, windows: Sequence[Any]) -> Iterator[Piece]:

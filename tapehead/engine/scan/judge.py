@@ -5,11 +5,11 @@ from itertools import chain
 
 import msgspec
 
+from tapehead.engine import headers
 from tapehead.engine.disk import Readable
 from tapehead.engine.findings import Damage, Voided
-from tapehead.engine.scan import headers
-from tapehead.engine.scan.headers import Header
-from tapehead.format.seal import Place
+from tapehead.engine.headers import Header
+from tapehead.format import Place
 
 _LONG_SEARCH = 16 * 1024
 

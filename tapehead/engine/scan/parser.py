@@ -8,13 +8,12 @@ import msgspec
 from tapehead._scan import ffi, lib
 from tapehead.engine.disk import File, Readable
 from tapehead.engine.findings import Damage, Voided
+from tapehead.engine.headers import CHUNK_OVERHEAD, HEADER_SIZE
 from tapehead.engine.scan import judge
 from tapehead.engine.scan.ahead import STRETCH_SIZE, scan_ahead
 from tapehead.engine.scan.buffers import RUN_SIZE, RUNS, Decoded, Scanned, allocate, read_block
-from tapehead.engine.scan.headers import CHUNK_OVERHEAD, HEADER_SIZE
 from tapehead.errors import UnsupportedVersionError
-from tapehead.format.limits import WINDOW_SIZE_MAX
-from tapehead.format.seal import Place
+from tapehead.format import WINDOW_SIZE_MAX, Place
 
 NUMBER_MAX = 2**63 - 1
 ANY_EPOCH = -1  # take the first header's

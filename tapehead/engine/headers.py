@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tapehead._scan import ffi, lib
 from tapehead.engine.disk import Readable
-from tapehead.format.seal import Place
+from tapehead.format import Place
 
 HEADER_SIZE: int = lib.TH_HEADER_SIZE
 CHUNK_OVERHEAD: int = lib.TH_CHUNK_OVERHEAD
