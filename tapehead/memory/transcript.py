@@ -9,7 +9,7 @@ import msgspec
 
 from tapehead import Frame, Reader
 from tapehead.format import encodable
-from tapehead.scrub import secrets
+from tapehead.scrub import MARKER, find_secrets, is_distinctive, mask
 from tapehead.session import Item, describe
 from tapehead.transcripts import as_text, format_named, session_of, skip_damage
 
@@ -81,17 +81,17 @@ class Masker:
         """The values that are new, among those that only their surroundings give away."""
         data = text.encode()
         known = len(self._values)
-        for start, end, _ in secrets.find(data):
+        for start, end, _ in find_secrets(data):
             value = data[start:end].decode(errors="replace")
             if len(self._values) == _VALUES_MAX:
                 break
-            if value not in self._values and secrets.is_distinctive(data[start:end]) and secrets.mask(value) == value:
+            if value not in self._values and is_distinctive(data[start:end]) and mask(value) == value:
                 self._values.append(value)
         return self._values[known:]
 
     def mask(self, text: str) -> str:
         """Call it before any cut, which could leave half of a secret that no pattern knows."""
-        text = secrets.mask(text)
+        text = mask(text)
         for value in sorted(self._values, key=len, reverse=True):
-            text = text.replace(value, secrets.MARKER)
+            text = text.replace(value, MARKER)
         return text

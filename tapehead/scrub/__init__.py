@@ -4,6 +4,16 @@ from tapehead.scrub.dropped import WouldDropError
 from tapehead.scrub.finder import SecretError
 from tapehead.scrub.rewrite import Scrubbed, scrub
 from tapehead.scrub.secret_file import read_secrets
-from tapehead.scrub.secrets import MARKER, mask
+from tapehead.scrub.secrets import MARKER, find_secrets, is_distinctive, mask
 
-__all__ = ["MARKER", "Scrubbed", "SecretError", "WouldDropError", "mask", "read_secrets", "scrub"]
+__all__ = [
+    "MARKER",
+    "Scrubbed",
+    "SecretError",
+    "WouldDropError",
+    "find_secrets",
+    "is_distinctive",
+    "mask",
+    "read_secrets",
+    "scrub",
+]

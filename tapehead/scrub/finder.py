@@ -114,7 +114,7 @@ class _Stretches:
 
 
 def _detected(text: bytes) -> list[Found]:
-    if not (hits := list(secrets.find(text))):
+    if not (hits := list(secrets.find_secrets(text))):
         return []
     signed, encoded = _Stretches(text, _SIGNED), _Stretches(text, _ENCODED, _LONG_BASE64)
     return [hit for hit in hits if not signed.hold(hit) and not encoded.surround(hit)]

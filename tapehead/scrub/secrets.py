@@ -102,13 +102,13 @@ def mask(text: str) -> str:
     data = text.encode(errors="surrogatepass")
     parts: list[bytes] = []
     position = 0
-    for start, end, _ in merge(find(data)):
+    for start, end, _ in merge(find_secrets(data)):
         parts += data[position:start], MARKER.encode()
         position = end
     return b"".join([*parts, data[position:]]).decode(errors="surrogatepass") if parts else text
 
 
-def find(data: bytes) -> Iterator[Found]:
+def find_secrets(data: bytes) -> Iterator[Found]:
     """The credentials in UTF-8 text, in no order. They may overlap."""
     yield from _tokens(data)
     if b"PRIVATE KEY" in data:
