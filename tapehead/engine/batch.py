@@ -2,13 +2,12 @@
 
 from typing import TYPE_CHECKING, Self
 
+from tapehead._native import Appender
 from tapehead.engine.selection import Time
 from tapehead.format import FRAME_SIZE_MAX, jsontext
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
-
-    from tapehead.engine.writer import Writer
 
 
 class Batch:
@@ -17,7 +16,7 @@ class Batch:
     Other threads go on appending meanwhile. A Batch is for one thread, and one use.
     """
 
-    def __init__(self, writer: "Writer") -> None:
+    def __init__(self, writer: Appender) -> None:
         self._writer = writer
         self._items: list[tuple[bytes, str, Time | None]] | None = None
         self._size = 0
@@ -34,7 +33,7 @@ class Batch:
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         items, self._items = self._items, None
         if failure is None:
-            count = len(self._writer)
+            count = self._writer._count
             self.seqs = self._writer._append_batch(tuple(items)) if items else range(count, count)
 
     def append(self, data: "ReadableBuffer", *, kind: str = "event", time: Time | None = None) -> None:

@@ -1,6 +1,7 @@
 """What a frame means to a session. Stored transcript lines and a Session's own frames both become these."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import msgspec
@@ -17,7 +18,8 @@ class CallKey(NamedTuple):
     nth: int  # among the calls of that frame that have this id
 
 
-class Shell(msgspec.Struct, gc=False):
+@dataclass(slots=True)  # it is part of an Item, which callers pass to asdict
+class Shell:
     """A command that the user ran, and its output. Some harnesses give each in a message of its own."""
 
     command: str | None = None

@@ -9,7 +9,7 @@ import msgspec
 from tapehead.format import BOM, FRAME_SIZE_MAX, jsontext
 from tapehead.messages import Json
 from tapehead.transcripts.abridge import abridged
-from tapehead.transcripts.formats import CHAT, REGISTERED, openai_chat
+from tapehead.transcripts.formats import CHAT, REGISTERED, is_chat_message
 from tapehead.transcripts.parts import PLAIN
 from tapehead.transcripts.records import records
 from tapehead.transcripts.stream import BLOCK_SIZE, Stream
@@ -57,7 +57,7 @@ def sample(stream: Stream, *, expect_chat: bool = False) -> Sample:
         if whole or size > FRAME_SIZE_MAX or (lines and enough):
             break
         size *= 2
-    spread = _is_spread(head, lines, single=is_harness or any(map(openai_chat.is_message, found)))
+    spread = _is_spread(head, lines, single=is_harness or any(map(is_chat_message, found)))
     del head, lines
     return Sample(format, found, spread and (expect_chat or b'"role"' in stream.head(_SAMPLE_SIZE_MAX)[0]))
 

@@ -11,7 +11,7 @@ import msgspec
 
 from tapehead.format import jsontext
 from tapehead.transcripts.detect import detect_format
-from tapehead.transcripts.formats import CHAT, openai_chat
+from tapehead.transcripts.formats import CHAT, is_chat_message, is_tool_list
 from tapehead.transcripts.parts import PLAIN
 from tapehead.transcripts.records import as_dict, skip_filler
 
@@ -95,7 +95,7 @@ class Document:
         """Take neighbouring values as a run if they are messages, or else look inside each."""
         objects = [(start, end, value) for start, end, value in values if isinstance(value, dict)]
         format = detect_format(value for _, _, value in objects)
-        if format == CHAT.name and not any(openai_chat.is_message(value) for _, _, value in objects):
+        if format == CHAT.name and not any(is_chat_message(value) for _, _, value in objects):
             format = PLAIN
         if format == PLAIN or self.format not in (PLAIN, format):
             for start, _, value in values:
@@ -149,9 +149,7 @@ class Document:
     def _add_tools(self, members: list[tuple[Any, int, int, Any]], known: int) -> None:
         """A request's `tools` belong to the one run beside them, whichever of the two comes first."""
         spans = self._spans[known:]
-        tools = [
-            _Span(a, b, "tools") for key, a, b, value in members if key == "tools" and openai_chat.is_tool_list(value)
-        ]
+        tools = [_Span(a, b, "tools") for key, a, b, value in members if key == "tools" and is_tool_list(value)]
         if not tools or sum(span.begins_run for span in spans) != 1:
             return
         if tools[0].start >= spans[-1].end:

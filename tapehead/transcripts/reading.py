@@ -7,7 +7,7 @@ from tapehead import Frame, Reader, TapeWarning
 from tapehead.format import jsontext
 from tapehead.messages import Event, Message, Restart, Rewind, clean
 from tapehead.transcripts import parts
-from tapehead.transcripts.formats import REGISTERED, Format, SessionInfo, format_named, format_of, openai_chat
+from tapehead.transcripts.formats import REGISTERED, Format, SessionInfo, format_named, format_of, tools_events
 from tapehead.transcripts.frame_cache import FrameCache
 from tapehead.transcripts.parts import AGAIN, CUT, KINDS, PARTS
 from tapehead.transcripts.records import as_dict, as_text, records
@@ -78,7 +78,7 @@ def _events(tape: Reader, line: Frame, seq: int) -> list[Event]:
     if part.format not in REGISTERED:
         return []
     if part.role == "tools":
-        return openai_chat.tools(_value(line))
+        return tools_events(_value(line))
     # An unfinished line is stored again when it is whole, and must not count twice.
     found = records(line.data, whole=part.end != b"\n")
     if not found:

@@ -1,7 +1,7 @@
 """The transcript formats, one file each. Nothing outside this package names a harness's fields, tools or tags."""
 
-from tapehead.transcripts.formats import openai_chat
 from tapehead.transcripts.formats.base import Action, Format, Hooks, Outcome, SessionInfo, Usage
+from tapehead.transcripts.formats.openai_chat import is_chat_message, is_tool_list, tools_events
 from tapehead.transcripts.formats.registry import (
     CHAT,
     FORMATS,
@@ -25,6 +25,8 @@ __all__ = [
     "format_named",
     "format_of",
     "harnesses",
-    "openai_chat",
+    "is_chat_message",
+    "is_tool_list",
     "register",
+    "tools_events",
 ]

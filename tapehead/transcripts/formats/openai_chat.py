@@ -19,7 +19,7 @@ class OpenAIChat(Format):
     roles = ("setup", "tools", "run")
 
     def recognises(self, record: Json) -> bool:
-        return is_message(record) or bool(run_in(record))
+        return is_chat_message(record) or bool(run_in(record))
 
     def is_foreign(self, record: Json) -> bool:
         """Whether a record holds Anthropic's calls or results, which look much like chat messages."""
@@ -28,17 +28,17 @@ class OpenAIChat(Format):
         return any(kind in ("tool_use", "tool_result") for kind in kinds)
 
     def role(self, record: Json, *, leading: bool) -> str:
-        if is_message(record):
+        if is_chat_message(record):
             return "setup" if leading and record["role"] == "system" else ""
         return "run" if run_in(record) else ""
 
     def line_events(self, found: list[Json], role: str, tape: Reader, seq: int) -> list[Event]:
         result: list[Event] = [Restart(DIALECT)] if role == "run" else []
         for index, record in enumerate(found):
-            if is_message(record):
+            if is_chat_message(record):
                 result += _message(record, leading=role == "setup" and index == 0)
             elif role == "run":
-                result += tools(record.get("tools"))
+                result += tools_events(record.get("tools"))
                 for position, item in enumerate(run_in(record)):
                     result += _message(as_dict(item), leading=position == 0)
         return result
@@ -54,17 +54,17 @@ class OpenAIChat(Format):
 def run_in(record: Json) -> list[Any]:
     """The list of messages that a record holds, whatever its key."""
     for value in (record.get("messages"), *record.values()):
-        if isinstance(value, list) and any(is_message(as_dict(item)) for item in value):
+        if isinstance(value, list) and any(is_chat_message(as_dict(item)) for item in value):
             return value
     return []
 
 
-def tools(listed: Any) -> list[Event]:
+def tools_events(listed: Any) -> list[Event]:
     return [Configure(DIALECT, {"tools": listed})] if is_tool_list(listed) else []
 
 
 def _message(record: Json, *, leading: bool) -> list[Event]:
-    if not is_message(record):
+    if not is_chat_message(record):
         return []
     if leading and record["role"] == "system":
         return [Configure(DIALECT, {"system": _text_of(record.get("content"))})]
@@ -105,7 +105,7 @@ def _text_of(content: Any) -> str:
     return as_text(content)
 
 
-def is_message(record: Json) -> bool:
+def is_chat_message(record: Json) -> bool:
     return record.get("role") in _SPEAKERS and ("content" in record or "tool_calls" in record)
 
 
