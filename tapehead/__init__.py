@@ -7,6 +7,7 @@ from tapehead.engine.findings import Damage, Torn, Void
 from tapehead.engine.index import Segment
 from tapehead.engine.opening import open
 from tapehead.engine.reader import Reader
+from tapehead.engine.results import TapeResult
 from tapehead.engine.salvage import Salvaged, salvage
 from tapehead.engine.store import Store
 from tapehead.engine.verify import Report, recover, verify
@@ -43,6 +44,7 @@ __all__ = [
     "Store",
     "TapeError",
     "TapeLockedError",
+    "TapeResult",
     "TapeRewoundError",
     "TapeWarning",
     "Torn",

@@ -2,12 +2,24 @@
 
 import shlex
 
-from tapehead import Damage, Report
+from tapehead import Damage, Report, TapeResult
 from tapehead.cli import errors, output
 from tapehead.format import name_frames, name_voided, plural
 
 STATUS = {"intact": errors.FINE, "torn": errors.TORN, "damaged": errors.DAMAGED}
+_RESULT_STATUS = {"diverged": errors.ERROR, "locked": errors.ERROR, "damaged": errors.DAMAGED}
 _DAMAGE_SHOWN = 5
+
+
+def show_result(result: TapeResult, as_json: bool, verb: str) -> int:
+    """Print what was done to one tape, and return its exit status. `verb` says what became of the bytes: "saved"."""
+    if as_json:
+        output.json_line(result.to_json())
+    else:
+        amount = f", {output.size(result.bytes)} {verb}" if result.bytes else ""
+        problem = f": {result.problem}" if result.problem else ""
+        output.line(output.escape(f"{result.path}: {result.status}{amount}{problem}"))
+    return _RESULT_STATUS.get(result.status, errors.FINE)
 
 
 def _damage_text(damage: Damage) -> str:

@@ -13,9 +13,9 @@ from tapehead.engine.create import building
 from tapehead.engine.disk import Source, StrPath
 from tapehead.engine.findings import Damage, Torn, Voided
 from tapehead.engine.labels import open_source, read_label
+from tapehead.engine.results import as_json
 from tapehead.engine.scan import Decoded, Parser, decode, merge_damage
 from tapehead.engine.selection import Selection
-from tapehead.engine.verify import as_json
 from tapehead.engine.writer import Writer
 from tapehead.errors import DamagedTapeError, NotATapeError
 from tapehead.format import ID_SIZE, Place, encode_label, kinds

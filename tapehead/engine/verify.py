@@ -11,6 +11,7 @@ from tapehead.engine.disk import Source, StrPath
 from tapehead.engine.findings import Damage, Torn, Voided
 from tapehead.engine.labels import open_source, read_label
 from tapehead.engine.reader import Reader
+from tapehead.engine.results import as_json
 from tapehead.engine.scan import Decoded, Parser, decode, merge_damage
 from tapehead.engine.selection import Selection
 from tapehead.engine.writer import Writer
@@ -45,19 +46,6 @@ class Report(msgspec.Struct, frozen=True):
 
     def to_json(self) -> dict[str, Any]:
         return as_json(self)
-
-
-def as_json(result: msgspec.Struct) -> dict[str, Any]:
-    """A result's fields as JSON values, with each range as {"start", "stop"}."""
-
-    def convert(value: Any) -> Any:
-        if isinstance(value, range):
-            return {"start": value.start, "stop": value.stop}
-        if isinstance(value, list):
-            return [convert(item) for item in value]
-        return as_json(value) if isinstance(value, msgspec.Struct) else value
-
-    return {name: convert(value) for name, value in msgspec.structs.asdict(result).items()}
 
 
 def verify(path: StrPath) -> Report:
