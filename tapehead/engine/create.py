@@ -9,6 +9,7 @@ from tapehead.engine.options import WriterOptions
 from tapehead.engine.reader import Reader
 from tapehead.engine.writer import Writer
 from tapehead.errors import TapeError
+from tapehead.format import lineage
 
 
 def building(path: disk.StrPath, **options: Unpack[WriterOptions]) -> contextlib.AbstractContextManager[Writer]:
@@ -37,7 +38,11 @@ class LockedTape(Reader):
 
     @contextlib.contextmanager
     def replacement(self, **options: Unpack[WriterOptions]) -> Iterator[Writer]:
-        """A Writer whose tape takes this one's name, owner and mode, if the block succeeds and no one changed it."""
+        """A Writer whose tape takes this one's name, owner and mode, if the block succeeds and no one changed it.
+
+        Its label records this tape's id and length.
+        """
+        options["meta"] = lineage.meta_for_replacement(options.get("meta") or {}, self.label, len(self))
         with _building(self.path, self._swap, options) as writer:
             yield writer
             writer._file.take_access_of(self._locked)

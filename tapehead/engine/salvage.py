@@ -18,7 +18,7 @@ from tapehead.engine.scan import Decoded, Parser, decode, merge_damage
 from tapehead.engine.selection import Selection
 from tapehead.engine.writer import Writer
 from tapehead.errors import DamagedTapeError, NotATapeError
-from tapehead.format import ID_SIZE, Place, encode_label, kinds
+from tapehead.format import ID_SIZE, Place, encode_label, kinds, lineage
 
 _PAGE_SIZE = 4096
 # Each lost number costs a frame in the copy, so a forged header must not be able to ask for trillions.
@@ -112,7 +112,7 @@ def _identify(file: Source, size: int) -> tuple[int, int, dict[str, Any]]:
         encode_label(bytes(ID_SIZE), 0, label.meta)
     except ValueError:  # another program wrote meta that this one cannot, and the frames matter more
         return label.salt, label.size, {}
-    return label.salt, label.size, label.meta
+    return label.salt, label.size, lineage.meta_for_copy(label.meta)
 
 
 def _copy(parser: Parser, writer: Writer, file: Source, salt: int) -> tuple[list[range], list[Voided]]:

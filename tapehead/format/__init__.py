@@ -1,6 +1,6 @@
 """The parts of a tape as values: bytes in, values out, no I/O."""
 
-from tapehead.format import jsontext, kinds
+from tapehead.format import jsontext, kinds, lineage
 from tapehead.format.codec import FLUSH_MODE, LEVEL_MAX, Windows, decompress_each, decompression, window_starter
 from tapehead.format.label import (
     ID_SIZE,
@@ -48,6 +48,7 @@ __all__ = [
     "encode_label",
     "jsontext",
     "kinds",
+    "lineage",
     "merge_ranges",
     "name_frames",
     "name_voided",

@@ -46,7 +46,7 @@ def test_numbers_times_kinds_and_mode_stay_and_the_id_changes(tmp_path):
     with tapehead.open(path) as new:
         assert [(frame.seq, frame.time, frame.kind[:4]) for frame in new[:]] == frames
         assert new.label.id != old.label.id
-        assert new.label.meta == {"note": MARKER, "n": 1}
+        assert new.label.meta == {"note": MARKER, "n": 1, "tape.replaces": [{"id": old.label.id, "frames": 3}]}
     assert (result.removed, result.changed, result.rewritten) == (3, 1, True)
     assert not holds(path, API_KEY)
     assert tapehead.verify(path).status == "intact"
