@@ -25,8 +25,8 @@ def tokens(text: str) -> int:
     return -(-weight(text) // PER_TOKEN)
 
 
-def split(text: str, size: int = PASSAGE_SIZE) -> Iterator[str]:
-    """Passages of at most `size` characters, cut at a paragraph, line or word where there is one."""
+def split(text: str, size: int = PASSAGE_SIZE) -> Iterator[tuple[int, str]]:
+    """Passages of at most `size` characters, each after its offset. A cut prefers a paragraph, line or word."""
     start = 0
     while start < len(text):
         end = start + size
@@ -34,7 +34,7 @@ def split(text: str, size: int = PASSAGE_SIZE) -> Iterator[str]:
             cuts = (text.rfind(gap, start + size // 2, end) for gap in ("\n\n", "\n", " ", "。"))
             end = next((cut + 1 for cut in cuts if cut >= 0), end)
         if passage := text[start:end].strip():
-            yield passage
+            yield text.index(passage[0], start), passage
         start = end
 
 

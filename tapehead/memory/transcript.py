@@ -1,6 +1,7 @@
 """What a session's tape says, without the harness's own notices and with credentials masked."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import unquote
@@ -14,6 +15,11 @@ from tapehead.session import Item, describe
 from tapehead.transcripts import as_text, format_named, session_of, skip_damage
 
 _VALUES_MAX = 256  # each costs a pass over all of the tape's text
+# A command or an MCP tool of tapehead's that takes or prints what is stored.
+_OWN = re.compile(
+    r"\btapehead['\"]?\s+(?:remember|recall|handover|budget|compact|sessions|cat|tail|grep|context|calls)\b"
+    r"|\bmcp__tapehead\b"
+)
 
 
 class Identity(msgspec.Struct):
@@ -49,9 +55,18 @@ def spelled(arguments: Any) -> str:
     return encodable("\n".join(lines))
 
 
+def is_own(call: Item) -> bool:
+    """Whether a call runs tapehead. It and its result repeat what is stored, and go on doing so once that is void."""
+    return bool(_OWN.search(f"{call.name} {spelled(call.arguments)}")) and not call.action.files
+
+
 def texts(tape: Reader, frame: Frame) -> Iterator[tuple[str, str]]:
     """The kind and text, not yet masked, of each searchable piece of a frame."""
-    for item in describe(tape, frame):
+    return texts_of(describe(tape, frame))
+
+
+def texts_of(items: Iterable[Item]) -> Iterator[tuple[str, str]]:
+    for item in items:
         match item.type:
             case "message":
                 if text := said(item):
@@ -62,6 +77,14 @@ def texts(tape: Reader, frame: Frame) -> Iterator[tuple[str, str]]:
                 yield item.type, format_named(item.format).without_notices(item.text)
             case "compaction":
                 yield "summary", item.text
+
+
+def is_said_before(tape: Reader, stop: int, values: list[str]) -> bool:
+    """Whether a frame before `stop` has one of these values in its text."""
+    # Letters and digits are the same in JSON, so only the few frames that have a value's longest run are parsed.
+    runs = [max(re.findall(r"[A-Za-z0-9]*", value), key=len).encode() for value in values]
+    suspects = (frame for frame in tape.replay(0, stop, on_damage=skip_damage) if any(map(frame.data.count, runs)))
+    return any(value in text for frame in suspects for _, text in texts(tape, frame) for value in values)
 
 
 class Masker:

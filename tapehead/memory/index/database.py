@@ -21,6 +21,9 @@ T = TypeVar("T")
 
 MEMORY_TAPE = 0  # its id in `tapes`
 
+# The memories and the messages. Tools' input and output are most of the text, and are looked for by their exact words.
+SAID = "(tape = 0 OR turn IS NOT NULL)"
+
 _SCHEMA = """
 CREATE TABLE tapes (
     id INTEGER PRIMARY KEY, name BLOB UNIQUE NOT NULL,
@@ -31,25 +34,30 @@ CREATE TABLE tapes (
     key TEXT, session TEXT, child INTEGER, last_time REAL, compacted INTEGER, problem TEXT
 );
 CREATE TABLE items (
-    id INTEGER PRIMARY KEY, tape INTEGER, frame INTEGER, kind TEXT, time REAL, digest INTEGER, weight REAL,
-    session TEXT, superseded_by INTEGER, archived TEXT, restored INTEGER  -- these four for memories alone
+    id INTEGER PRIMARY KEY AUTOINCREMENT,       -- never used again, since a deleted item's words wait for a sweep
+    tape INTEGER, frame INTEGER, kind TEXT, time REAL, digest INTEGER, weight INTEGER,
+    start INTEGER, size INTEGER,                -- of a passage, whose text is on its tape
+    turn INTEGER,                               -- counts a tape's messages
+    text TEXT, session TEXT, superseded_by INTEGER, archived TEXT, restored INTEGER  -- for memories alone
 );
 CREATE INDEX items_by_frame ON items (tape, frame);
-CREATE INDEX items_by_digest ON items (digest);
-CREATE INDEX items_by_time ON items (tape = 0, time);
+CREATE INDEX items_by_turn ON items (tape, turn) WHERE turn IS NOT NULL;
+CREATE INDEX items_by_digest ON items (digest) WHERE tape = 0 OR turn IS NOT NULL;
+CREATE INDEX items_by_time ON items (tape = 0, time) WHERE tape = 0 OR turn IS NOT NULL;
 CREATE INDEX memories_by_session ON items (session, time) WHERE tape = 0;
-CREATE VIRTUAL TABLE search USING fts5 (terms, text UNINDEXED, tokenize = 'porter ascii');
+CREATE VIRTUAL TABLE search USING fts5 (terms, content = '', tokenize = 'ascii');
+CREATE TABLE own_calls (tape INTEGER, id BLOB, PRIMARY KEY (tape, id)) WITHOUT ROWID;  -- that ran tapehead
 CREATE TABLE secret_frames (tape INTEGER, frame INTEGER, PRIMARY KEY (tape, frame));  -- for a Masker
 CREATE TABLE links (tape BLOB PRIMARY KEY, session TEXT);
 CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT);
-CREATE TABLE vectors (digest INTEGER PRIMARY KEY, model TEXT, data BLOB);
+CREATE TABLE IF NOT EXISTS vectors (digest INTEGER PRIMARY KEY, model TEXT, data BLOB);
 CREATE VIEW transcripts AS
     SELECT id, name, key, coalesce(links.session, tapes.session) AS session, child, last_time, compacted
     FROM tapes LEFT JOIN links ON links.tape = name WHERE id != 0;
 """
-_COLUMNS_SINCE_RELEASE_1 = {"bookmark": "BLOB", "size": "INTEGER", "damaged": "TEXT", "torn": "INTEGER"}
-# Another release may cut terms or mask secrets differently.
-_VERSION = xxhash.xxh32_intdigest(f"{_SCHEMA}{tapehead.__version__}{unicodedata.unidata_version}".encode()) >> 1
+_LAYOUT = xxhash.xxh32_intdigest(_SCHEMA.encode()) >> 1
+# Another release, or a Python with another Unicode, may cut terms or mask secrets differently.
+_READER = xxhash.xxh32_intdigest(f"{tapehead.__version__}{unicodedata.unidata_version}".encode()) >> 1
 _NOT_THE_FILES_FAULT = (
     sqlite3.SQLITE_BUSY,
     sqlite3.SQLITE_CANTOPEN,
@@ -61,6 +69,20 @@ _NOT_THE_FILES_FAULT = (
 
 class UnusableError(tapehead.TapeError):
     """The index is missing or busy, or cannot be written here."""
+
+
+def _check_fts5(error: Exception) -> None:
+    if "no such module: fts5" in str(error):
+        raise tapehead.TapeError(
+            "this Python's SQLite lacks FTS5, which memory needs.", hint="Install tapehead under another Python."
+        ) from None
+
+
+def _is_corrupt(error: Exception) -> bool:
+    """Whether the file is to blame. A bad argument is not, and deleting the index would cost its embeddings."""
+    if isinstance(error, sqlite3.ProgrammingError | sqlite3.DataError):
+        return False
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF not in _NOT_THE_FILES_FAULT
 
 
 def use(home: str, work: Callable[[sqlite3.Connection], T], *, renew: bool, wait: float) -> T:
@@ -75,7 +97,8 @@ def use(home: str, work: Callable[[sqlite3.Connection], T], *, renew: bool, wait
                 with disk.locked_folder(folder, wait=wait, shared=True), closing(_connect(path, wait)) as db:
                     return work(db)
             except (sqlite3.DatabaseError, UnicodeDecodeError, FileNotFoundError) as error:
-                if last or getattr(error, "sqlite_errorcode", 0) & 0xFF in _NOT_THE_FILES_FAULT:
+                _check_fts5(error)
+                if last or not _is_corrupt(error):
                     raise
                 if not isinstance(error, FileNotFoundError):
                     remove_index(home, wait)
@@ -87,7 +110,11 @@ def use(home: str, work: Callable[[sqlite3.Connection], T], *, renew: bool, wait
 def use_temporary(work: Callable[[sqlite3.Connection], T]) -> T:
     """Run `work` on an empty index that ends with the call."""
     with closing(sqlite3.connect("", isolation_level=None)) as db:
-        db.executescript(_SCHEMA)
+        try:
+            db.executescript(_SCHEMA)
+        except sqlite3.OperationalError as error:
+            _check_fts5(error)
+            raise
         return work(db)
 
 
@@ -127,6 +154,11 @@ def set_setting(db: sqlite3.Connection, key: str, value: str) -> None:
     db.execute("REPLACE INTO settings VALUES (?, ?)", (key, value))
 
 
+def shrink(db: sqlite3.Connection) -> None:
+    """Give free pages back to the disk, and empty the log, which may hold old copies of pages."""
+    db.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE);")
+
+
 def digest(data: bytes) -> int:
     return xxhash.xxh3_64_intdigest(data) >> 1  # SQLite's integers are signed
 
@@ -137,7 +169,10 @@ def _connect(path: str, wait: float) -> sqlite3.Connection:
     try:
         db.execute("PRAGMA synchronous = NORMAL")
         db.execute("PRAGMA secure_delete = ON")
-        if not _is_this_version(db):
+        db.execute("PRAGMA temp_store = MEMORY")
+        if _number(db, "user_version") != _LAYOUT:
+            _lay_out(db)
+        if _number(db, "application_id") != _READER:
             _take_over(db)
     except BaseException:
         db.close()
@@ -145,24 +180,38 @@ def _connect(path: str, wait: float) -> sqlite3.Connection:
     return db
 
 
-def _is_this_version(db: sqlite3.Connection) -> bool:
-    return bool(db.execute("PRAGMA user_version").fetchone()[0] == _VERSION)
+def _number(db: sqlite3.Connection, pragma: str) -> int:
+    return int(db.execute(f"PRAGMA {pragma}").fetchone()[0])
+
+
+def _lay_out(db: sqlite3.Connection) -> None:
+    """Put empty tables in place of those that another version made. The embeddings stay."""
+    if not _number(db, "user_version"):
+        raise sqlite3.DatabaseError("it is empty")
+    with transaction(db, write=True):
+        if _number(db, "user_version") == _LAYOUT:  # another process was first
+            return
+        old = """SELECT type, name FROM sqlite_master WHERE type IN ('table', 'view') AND name != 'vectors'
+            AND name NOT LIKE 'sqlite%' ORDER BY rootpage"""  # a virtual table comes first, and drops its own tables
+        for type, name in db.execute(old).fetchall():
+            quoted = name.replace('"', '""')
+            db.execute(f'DROP {type} IF EXISTS "{quoted}"')
+        statement = ""
+        for line in _SCHEMA.splitlines(keepends=True):  # executescript would end the transaction
+            if sqlite3.complete_statement(statement := statement + line):
+                db.execute(statement)
+                statement = ""
+        db.execute(f"PRAGMA user_version = {_LAYOUT}")
+    db.executescript("PRAGMA auto_vacuum = INCREMENTAL; VACUUM;")
 
 
 def _take_over(db: sqlite3.Connection) -> None:
-    """Have each tape of another version's index read again. Its items serve until then, and embeddings stay."""
+    """Have each tape that another version read be read again. Its items serve until then."""
     with transaction(db, write=True):
-        if _is_this_version(db):  # another process was first
-            return
-        columns = {name for _, name, *_ in db.execute("PRAGMA table_info(tapes)")}
-        for name, type in _COLUMNS_SINCE_RELEASE_1.items():
-            if name not in columns:
-                db.execute(f"ALTER TABLE tapes ADD COLUMN {name} {type}")
-        if db.execute("PRAGMA table_info(telling)").fetchall():  # its name in release 1
-            db.execute("ALTER TABLE telling RENAME TO secret_frames")
-        # No file's stamp ends in a colon, so each tape now counts as changed.
-        db.execute("UPDATE tapes SET stamp = rtrim(stamp, ':') || ':', bookmark = NULL")
-        db.execute(f"PRAGMA user_version = {_VERSION}")
+        if _number(db, "application_id") != _READER:  # or another process was first
+            # No file's stamp ends in a colon, so each tape now counts as changed.
+            db.execute("UPDATE tapes SET stamp = rtrim(stamp, ':') || ':', bookmark = NULL")
+            db.execute(f"PRAGMA application_id = {_READER}")
 
 
 def _create(home: str, path: str, wait: float) -> None:
@@ -175,6 +224,7 @@ def _create(home: str, path: str, wait: float) -> None:
         clear_index(home)
         disk.open_file(path + ".new", "wb").close()  # SQLite would let other users read a file that it made
         with closing(sqlite3.connect(path + ".new", isolation_level=None)) as db:
-            db.executescript(f"BEGIN; {_SCHEMA} PRAGMA user_version = {_VERSION}; COMMIT;")
+            numbers = f"PRAGMA user_version = {_LAYOUT}; PRAGMA application_id = {_READER};"
+            db.executescript(f"PRAGMA auto_vacuum = INCREMENTAL; BEGIN; {_SCHEMA} {numbers} COMMIT;")
             db.execute("PRAGMA journal_mode = WAL")
         disk.replace(path + ".new", path)

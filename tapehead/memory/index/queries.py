@@ -3,6 +3,7 @@
 import math
 import os
 import sqlite3
+from collections import defaultdict
 from contextlib import suppress
 from itertools import islice
 
@@ -10,27 +11,26 @@ import msgspec
 
 from tapehead.memory.embedder import Embedder
 from tapehead.memory.home import Home
-from tapehead.memory.index import database, search, update, vectors
-from tapehead.memory.index.database import MEMORY_TAPE, transaction
+from tapehead.memory.index import database, passages, search, update, vectors, words
+from tapehead.memory.index.database import MEMORY_TAPE, SAID, transaction
 from tapehead.memory.item import Item, Source, memory_id, transcript_id
 from tapehead.memory.text import split
 
 _ITEMS = """
-SELECT items.tape, name, frame, kind, time, digest, superseded_by, archived,
-    coalesce(items.session, links.session, tapes.session),
-    (SELECT CAST(text AS BLOB) FROM search WHERE rowid = items.id)
+SELECT items.id, name, frame, start, items.size, digest, CAST(text AS BLOB), kind, time, superseded_by, archived,
+    coalesce(items.session, links.session, tapes.session)
 FROM items CROSS JOIN tapes ON tapes.id = items.tape LEFT JOIN links ON links.tape = name AND tapes.id != 0
 """
-_LAST_SESSION = """
+_LAST_SESSION = f"""
 SELECT * FROM (SELECT session, time FROM items INDEXED BY items_by_time
-    WHERE (tape = 0) = 1 AND session IS NOT NULL ORDER BY time DESC, frame DESC LIMIT 1)
+    WHERE {SAID} AND (tape = 0) = 1 AND session IS NOT NULL ORDER BY time DESC, frame DESC LIMIT 1)
 UNION ALL SELECT session, last_time FROM transcripts WHERE last_time IS NOT NULL AND NOT child
 ORDER BY 2 DESC, 1 LIMIT 1
 """
 _NEWEST_TEXT = """items.id = (SELECT id FROM items WHERE (tape = 0 OR kind = 'user') AND archived IS NULL
     ORDER BY time DESC, frame DESC, digest LIMIT 1)"""
-_UNEMBEDDED = f"FROM items LEFT JOIN vectors USING (digest) WHERE {vectors.EMBEDDED} AND model IS NOT ?"
-_STALE_VECTORS = "vectors WHERE digest NOT IN (SELECT digest FROM items)"
+_UNEMBEDDED = f"FROM items LEFT JOIN vectors USING (digest) WHERE {SAID} AND model IS NOT ?"
+_STALE_VECTORS = f"vectors WHERE digest NOT IN (SELECT digest FROM items WHERE {SAID})"
 _PIECES_MAX = 16  # embedded of a long memory
 
 
@@ -64,8 +64,7 @@ class Index:
                 update.everything(self._db, self.home.root, deadline)
 
     def optimize(self) -> None:
-        """Merge the full-text index's segments, since a search reads a piece of each term from every one."""
-        self._db.execute("INSERT INTO search (search, rank) VALUES ('merge', 2000)")
+        words.merge(self._db)
 
     def search(self, query: str, limit: int, embedder: Embedder | None = None, *, check: bool = False) -> list[Item]:
         """The best matches. `check` is for an index that is not up to date: it drops what the tapes no longer hold."""
@@ -76,7 +75,7 @@ class Index:
                 hits = search.search(self._db, query, limit)
             tapes = {hit.tape for hit in hits}
             stale = {tape for tape in tapes if check and not update.is_still_true(self._db, self.home.root, tape)}
-            return [item for hit in hits if hit.tape not in stale for item in self._items("items.id = ?", hit.row)]
+            return list(self._rows([hit.row for hit in hits if hit.tape not in stale]).values())
 
     def memory(self, frame: int | None) -> Item | None:
         return next(iter(self._memories("frame = ?", frame)), None)
@@ -111,7 +110,7 @@ class Index:
 
     def newest_text(self) -> str:
         """The last thing that a user asked or someone remembered."""
-        return next((item.text for item in self._items(_NEWEST_TEXT)), "")
+        return next((item.text for item in self._items(_NEWEST_TEXT).values()), "")
 
     def transcripts(self, session: str | None = None) -> list[Transcript]:
         """Those of a session, which a tape's key can name too, or else all. They are sorted by name."""
@@ -164,12 +163,11 @@ class Index:
 
     def embed(self, embedder: Embedder, ids: list[int]) -> None:
         made = []
-        for id in ids:
-            for (text,) in self._db.execute("SELECT text FROM search WHERE rowid = ?", (id,)).fetchall():
-                pieces = list(islice(split(text), _PIECES_MAX)) or [text]
-                made.append(
-                    (database.digest(text.encode()), embedder.fingerprint, b"".join(map(embedder.embed, pieces)))
-                )
+        for item in self._rows(ids).values():
+            pieces = [piece for _, piece in islice(split(item.text), _PIECES_MAX)] or [item.text]
+            made.append(
+                (database.digest(item.text.encode()), embedder.fingerprint, b"".join(map(embedder.embed, pieces)))
+            )
         if made:
             with transaction(self._db, write=True):
                 self._db.executemany("REPLACE INTO vectors VALUES (?, ?, ?)", made)
@@ -177,21 +175,38 @@ class Index:
     def drop_stale_vectors(self) -> None:
         self._db.execute(f"DELETE FROM {_STALE_VECTORS}")
 
-    def _items(self, where: str, *values: object) -> list[Item]:
-        items = []
-        for tape, name, frame, kind, time, digest, newer, reason, session, data in self._db.execute(
-            f"{_ITEMS} WHERE {where}", values
-        ):
-            # SQLite has no checksums, and a wrong memory is worse than a slow answer.
-            if data is None or database.digest(data) != digest:
-                raise sqlite3.DatabaseError("a text has changed")
+    def _rows(self, rows: list[int]) -> dict[int, Item]:
+        """The items of these rows, in this order, without those that their tapes no longer have."""
+        found = self._items(f"items.id IN ({', '.join(map(str, rows))})")
+        return {row: found[row] for row in rows if row in found}
+
+    def _items(self, where: str, *values: object) -> dict[int, Item]:
+        rows = self._db.execute(f"{_ITEMS} WHERE {where}", values).fetchall()
+        wanted = defaultdict[bytes, list[passages.Place]](list)
+        for row in rows:
+            if row[3] is not None:
+                wanted[row[1]].append(passages.Place(*row[2:6]))
+        read = {
+            name: passages.read(self._path(name), places, update.secret_frames(self._db, name))
+            for name, places in wanted.items()
+        }
+        items = {}
+        for row, name, frame, start, size, digest, data, kind, time, newer, reason, session in rows:
             source = Source(self._path(name), frame)
-            id = memory_id(frame) if tape == MEMORY_TAPE else transcript_id(source)
-            items.append(Item(id, kind, data.decode(), session, time, source, newer and memory_id(newer), reason))
+            if start is not None:
+                if text := read[name].get(passages.Place(frame, start, size, digest)):
+                    items[row] = Item(transcript_id(source), kind, text, session, time, source)
+            # SQLite has no checksums, and a wrong memory is worse than a slow answer.
+            elif data is None or database.digest(data) != digest:
+                raise sqlite3.DatabaseError("a text has changed")
+            else:
+                newer = newer and memory_id(newer)
+                items[row] = Item(memory_id(frame), kind, data.decode(), session, time, source, newer, reason)
         return items
 
     def _memories(self, where: str, *values: object, limit: int = -1) -> list[Item]:
-        return self._items(f"items.tape = {MEMORY_TAPE} AND {where} ORDER BY frame DESC LIMIT ?", *values, limit)
+        where = f"items.tape = {MEMORY_TAPE} AND {where} ORDER BY frame DESC LIMIT ?"
+        return list(self._items(where, *values, limit).values())
 
     def _transcripts(self, where: str, value: object) -> list[Transcript]:
         sql = f"SELECT name, session, child, last_time, compacted FROM transcripts WHERE {where} ORDER BY name"

@@ -10,8 +10,9 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from tapehead.memory.index.database import MEMORY_TAPE
+from tapehead.memory.index.database import MEMORY_TAPE, SAID
 from tapehead.memory.index.terms import key_terms, terms
+from tapehead.memory.index.words import stems
 
 QUERY_SIZE_MAX = 8192  # characters; a prompt may hold a whole log
 _TERMS_MAX = 32
@@ -25,9 +26,9 @@ SELECT bm25(search) * weight AS cost, -time, -frame, digest, name, tape, items.i
 FROM search CROSS JOIN items ON items.id = search.rowid CROSS JOIN tapes ON tapes.id = tape
 WHERE search MATCH ? AND archived IS NULL {} ORDER BY 1, 2, 3, 4, 5, kind
 """
-_RECENT = """
-SELECT id FROM items WHERE (tape = 0) = {0} AND time >= coalesce(
-    (SELECT time FROM items WHERE (tape = 0) = {0} ORDER BY time DESC LIMIT 1 OFFSET {1}), -1e300)
+_RECENT = f"""
+SELECT id FROM items WHERE {SAID} AND (tape = 0) = {{0}} AND time >= coalesce(
+    (SELECT time FROM items WHERE {SAID} AND (tape = 0) = {{0}} ORDER BY time DESC LIMIT 1 OFFSET {{1}}), -1e300)
 """
 
 
@@ -51,7 +52,7 @@ def query_terms(query: str) -> list[str]:
 
 
 def search(db: sqlite3.Connection, query: str, limit: int) -> list[Hit]:
-    return list(islice(distinct(_ranked(db, query_terms(query))), limit))
+    return list(islice(distinct(_ranked(db, list(dict.fromkeys(stems(db, query_terms(query)))))), limit))
 
 
 def distinct(hits: Iterable[Hit]) -> Iterator[Hit]:
@@ -96,7 +97,7 @@ def _score(db: sqlite3.Connection, match: str, also: str = "") -> Iterator[Hit]:
 
 
 def _score_bounded(db: sqlite3.Connection, match: str) -> Iterator[Hit]:
-    """Every match if they are few, and else those among the newest memories and the newest passages."""
+    """Every match if they are few, and else those among the newest memories and the newest messages."""
     if _count(db, match, SCORED_MAX + 1) <= SCORED_MAX:
         return _score(db, match)
     recent = " UNION ALL ".join(_RECENT.format(is_memory, SCORED_MAX // 2) for is_memory in (0, 1))

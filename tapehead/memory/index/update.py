@@ -15,26 +15,28 @@ from tapehead.engine import disk
 from tapehead.format import encodable, jsontext, merge_ranges
 from tapehead.memory import frames
 from tapehead.memory.home import MEMORIES, Progress, no_progress, tapes
-from tapehead.memory.index import database
+from tapehead.memory.index import database, words
 from tapehead.memory.index.database import MEMORY_TAPE, transaction
-from tapehead.memory.index.terms import terms
 from tapehead.memory.text import split
 
 _STEP_SECONDS = 0.25  # the longest that other writers of the index wait, and the most that a kill undoes
 _STEP_SIZE_MIN = 128 << 10  # bytes of frames, so that even the shortest deadline sees progress
 # What people said and chose to keep counts for more than what tools read and printed.
 WEIGHTS = {
-    "decision": 1.5,
-    "fix": 1.4,
-    "note": 1.3,
-    "user": 1.0,
-    "assistant": 1.0,
-    "summary": 1.0,
-    "thinking": 0.7,
-    "call": 0.6,
-    "result": 0.6,
+    "decision": 15,
+    "fix": 14,
+    "note": 13,
+    "user": 10,
+    "assistant": 10,
+    "summary": 10,
+    "thinking": 7,
+    "call": 6,
+    "result": 6,
 }
-_SUPERSEDED_WEIGHT = 0.5
+_SUPERSEDED_WEIGHT = 5
+_TURNS = ("user", "assistant", "summary")
+_SWEEP_SECONDS = 1.0  # an update that has less time left does not start a sweep
+_MERGED_SIZE_MIN = 1 << 20  # bytes of tapes that an update must have met, to be worth a merge
 # A file that changes twice within one tick of the clock keeps its stamp. So this is added to the stamp of a file that
 # has only just changed, and the next update looks at the file again.
 _FRESH = "?"
@@ -77,6 +79,10 @@ def everything(db: sqlite3.Connection, home: str, deadline: float = math.inf, pr
             advance(size)
     if database.setting(db, "folder") != folder:
         database.set_setting(db, "folder", folder)
+    if time.monotonic() + _SWEEP_SECONDS < deadline:
+        words.sweep(db)
+    if deadline == math.inf and len(sizes) > 1 and sum(sizes.values()) >= _MERGED_SIZE_MIN:
+        words.merge(db)
 
 
 def has_new_tapes(db: sqlite3.Connection, home: str) -> bool:
@@ -85,7 +91,7 @@ def has_new_tapes(db: sqlite3.Connection, home: str) -> bool:
 
 
 def _starts(known: str | None, stamp: str | None) -> bool:
-    """Whether a file's stamp has all the fields of a known one. Release 1 kept fewer."""
+    """Whether a file's stamp has all the fields of a known one. A take-over adds a colon."""
     return known is not None and f"{stamp}:".startswith(known.removesuffix(":") + ":")
 
 
@@ -214,8 +220,9 @@ class _Step:
         self.db.execute(f"UPDATE tapes SET {names} WHERE id = ?", (*columns.values(), self.id))
 
     def _forget(self, *, keep_secret_frames: bool = False) -> None:
-        self.db.execute("DELETE FROM search WHERE rowid IN (SELECT id FROM items WHERE tape = ?)", (self.id,))
-        self.db.execute("DELETE FROM items WHERE tape = ?", (self.id,))
+        if self.db.execute("DELETE FROM items WHERE tape = ?", (self.id,)).rowcount:
+            words.note_deletion(self.db)
+        self.db.execute("DELETE FROM own_calls WHERE tape = ?", (self.id,))
         if not keep_secret_frames:
             self.db.execute("DELETE FROM secret_frames WHERE tape = ?", (self.id,))
         if self.is_memory:
@@ -224,38 +231,51 @@ class _Step:
         self.frames, self.problem, self.damaged = 0, None, []
         self._set(bookmark=None, frames=0, torn=None, key=None, session=None, last_time=None, compacted=None)
 
-    def _add(self, frame: Frame, kind: str, text: str, session: str | None = None) -> None:
-        row = self.db.execute(
-            "INSERT INTO items (tape, frame, kind, time, digest, weight, session) VALUES (?, ?, ?, ?, ?, ?, ?)",
-            (self.id, frame.seq, kind, frame.time, database.digest(text.encode()), WEIGHTS[kind], session),
-        ).lastrowid
-        self.db.execute("INSERT INTO search (rowid, terms, text) VALUES (?, ?, ?)", (row, " ".join(terms(text)), text))
+    def _add(self, frame: Frame, kind: str, text: str, columns: dict[str, object]) -> None:
+        values = (self.id, frame.seq, kind, frame.time, database.digest(text.encode()), WEIGHTS[kind])
+        names, marks = ", ".join(columns), ", ?" * len(columns)
+        sql = f"INSERT INTO items (tape, frame, kind, time, digest, weight, {names}) VALUES (?, ?, ?, ?, ?, ?{marks})"
+        words.add(self.db, self.db.execute(sql, (*values, *columns.values())).lastrowid, text)
 
     def _transcript_adder(self, tape: Reader) -> Callable[[Frame], bool]:
         """The function says False if the tape must be read again, since earlier text is now known to be secret."""
         from tapehead.memory import transcript  # slow to import, and most searches find nothing new
+        from tapehead.session import Item, describe
 
         identity = transcript.identify(tape)
         self._set(key=identity.key, session=identity.session, child=identity.is_subagent)
         masker = transcript.Masker(tape, secret_frames(self.db, self.name))
 
+        sql = "SELECT coalesce(max(turn), 0) FROM items WHERE tape = ? AND turn IS NOT NULL"
+        (turn,) = self.db.execute(sql, (self.id,)).fetchone()
+
+        def is_own(item: Item) -> bool:
+            key = (self.id, encodable(item.call_id or "").encode())
+            if item.type == "call" and transcript.is_own(item):
+                self.db.execute("REPLACE INTO own_calls VALUES (?, ?)", key)
+                return True
+            if item.type == "call":  # ids are used again
+                self.db.execute("DELETE FROM own_calls WHERE tape = ? AND id = ?", key)
+            sql = "SELECT 1 FROM own_calls WHERE tape = ? AND id = ?"
+            return item.type == "result" and self.db.execute(sql, key).fetchone() is not None
+
         def add(frame: Frame) -> bool:
-            found = list(transcript.texts(tape, frame))
-            if values := [value for _, text in found for value in masker.learn(text)]:
+            nonlocal turn
+            items = describe(tape, frame)
+            if values := [value for _, text in transcript.texts_of(items) for value in masker.learn(text)]:
                 self.db.execute("INSERT OR IGNORE INTO secret_frames VALUES (?, ?)", (self.id, frame.seq))
-                if any(map(self._holds, values)):
+                if transcript.is_said_before(tape, frame.seq, values):
                     return False
+            found = list(transcript.texts_of(item for item in items if not is_own(item)))
+            turn += any(kind in _TURNS for kind, _ in found)
             for kind, text in found:
-                for passage in split(masker.mask(text)):
-                    self._add(frame, kind, passage)
+                for start, passage in split(masker.mask(text)):
+                    place = {"start": start, "size": len(passage), "turn": turn if kind in _TURNS else None}
+                    self._add(frame, kind, passage, place)
                 self.db.execute(_SEEN, (frame.time, frame.seq if kind == "summary" else None, self.id))
             return True
 
         return add
-
-    def _holds(self, value: str) -> bool:
-        sql = "SELECT 1 FROM items CROSS JOIN search ON search.rowid = id WHERE tape = ? AND instr(text, ?)"
-        return self.db.execute(sql, (self.id, value)).fetchone() is not None
 
     def _add_record(self, frame: Frame) -> bool:
         try:
@@ -268,7 +288,7 @@ class _Step:
                 if record.supersedes is not None:
                     change = f"superseded_by = ?, weight = {_SUPERSEDED_WEIGHT}, restored = NULL"
                     self._change(record.supersedes, change, frame.seq)
-                self._add(frame, record.kind, record.text, record.session)
+                self._add(frame, record.kind, record.text, {"text": record.text, "session": record.session})
             case frames.Archive():
                 self._change(record.memory, "archived = ?", record.reason)
             case frames.Restore():

@@ -6,13 +6,12 @@ from itertools import islice
 
 from tapehead.memory.embedder import Embedder
 from tapehead.memory.index import search
+from tapehead.memory.index.database import SAID
 from tapehead.memory.index.search import Hit
 
-# Tools' input and output are most of the text, and are looked for by their exact words.
-EMBEDDED = "kind NOT IN ('call', 'result', 'thinking')"
 _HITS = f"""
 SELECT -time, -frame, digest, name, tape, items.id, superseded_by IS NULL FROM items CROSS JOIN tapes ON tapes.id = tape
-WHERE digest = ? AND {EMBEDDED} AND archived IS NULL
+WHERE digest = ? AND {SAID} AND archived IS NULL
 """
 _DEPTH = 100
 _SIMILARITY_MIN = 0.25  # under it, texts have nothing in common

@@ -4,6 +4,7 @@ import os
 import shutil
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -12,7 +13,7 @@ from tapehead.memory import Memory, frames
 from tapehead.memory.home import MEMORIES
 from tapehead.memory.index import database, update
 from tests.memory.conftest import injected, texts
-from tests.memory.samples import claude, user
+from tests.memory.samples import assistant, claude, user
 
 
 def add(path, *notes):
@@ -119,31 +120,48 @@ def test_damage_comes_and_goes_and_costs_an_append_nothing(memory, store, warnin
     assert (len(memory.recall("walrus")), len(warnings)) == (5, 2)
 
 
-def as_release_1_left_it(store):
+def vector_count(store):
+    with closing(sqlite3.connect(store / "index" / "search.db")) as db:
+        return db.execute("SELECT count(*) FROM items JOIN vectors USING (digest)").fetchone()[0]
+
+
+def test_the_index_of_release_1_is_replaced_by_the_first_hook_and_keeps_its_embeddings(memory, store, warnings):
+    shutil.copytree(Path(__file__).parents[2] / "release1" / "store" / "memory", store)
     with closing(sqlite3.connect(store / "index" / "search.db", isolation_level=None)) as db:
-        for name in database._COLUMNS_SINCE_RELEASE_1:
-            db.execute(f"ALTER TABLE tapes DROP COLUMN {name}")
-        for id, name in db.execute("SELECT id, name FROM tapes").fetchall():
-            status = (store / name.decode()).stat()
-            stamp = f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}"
-            db.execute("UPDATE tapes SET stamp = ? WHERE id = ?", (stamp, id))
-        db.executescript(
-            """ALTER TABLE tapes ADD COLUMN label TEXT; ALTER TABLE tapes ADD COLUMN anchor INTEGER;
-            UPDATE tapes SET label = 'id', anchor = 1; PRAGMA user_version = 1;
-            INSERT INTO vectors SELECT digest, 'a model', x'00' FROM items"""
-        )
+        db.execute("INSERT INTO vectors SELECT digest, 'a model', x'00' FROM items WHERE tape = 0")
+        (count,) = db.execute("SELECT count(*) FROM vectors").fetchone()
+    assert "cookies overflow" in injected(memory, "SessionStart")
+    assert (memory.recall("redis", semantic=False)[0].id, warnings, vector_count(store)) == ("m1", [], count)
+    assert b"search_content" not in (store / "index" / "search.db").read_bytes()
 
 
-def test_the_index_of_release_1_serves_at_once_and_keeps_its_embeddings(memory, store, warnings, indexed):
+def test_the_index_of_another_python_serves_at_once_and_keeps_its_embeddings(memory, store, indexed, monkeypatch):
     memory.remember("walrus one"), memory.keep(claude("s1", user("walrus two")))
     before = memory.recall("walrus")
-    as_release_1_left_it(store)
+    with closing(sqlite3.connect(store / "index" / "search.db", isolation_level=None)) as db:
+        db.execute("INSERT INTO vectors SELECT digest, 'a model', x'00' FROM items")
+    monkeypatch.setattr(database, "_READER", 15)
     indexed.clear()
-    shown = injected(memory, "UserPromptSubmit", prompt="walrus")
-    assert "walrus one" in shown and "walrus two" in shown and not indexed
-    assert (memory.recall("walrus"), warnings, len(indexed)) == (before, [], 2)
+    assert "walrus one" in injected(memory, "UserPromptSubmit", prompt="walrus") and not indexed
+    assert (memory.recall("walrus"), len(indexed), vector_count(store)) == (before, 2, 2)
+
+
+def test_a_deleted_tapes_words_leave_the_file(memory, store):
+    memory.keep(claude("s1", user("they agreed on the zebrafish"), user("..."), user("キャッシュ")))
+    memory.keep(claude("s2", user("they agreed on the walrus")))
+    assert len(memory.recall("agreed")) == 2 and b"ebrafish" in (store / "index" / "search.db").read_bytes()
+    (store / "s1.tape").unlink()
+    assert texts(memory.recall("agreed")) == ["they agreed on the walrus"]
+    assert not any(b"ebrafish" in path.read_bytes() for path in (store / "index").iterdir())
     with closing(sqlite3.connect(store / "index" / "search.db")) as db:
-        assert db.execute("SELECT count(*) FROM items JOIN vectors USING (digest)").fetchone() == (2,)
+        assert db.execute("SELECT count(*) FROM search").fetchone() == (1,)
+        db.execute("INSERT INTO search (search) VALUES ('integrity-check')")
+
+
+def test_the_index_holds_no_copy_of_a_transcript(memory, store):
+    memory.keep(claude("s1", assistant("The herd swims north in spring")))
+    assert texts(memory.recall("herd")) == ["The herd swims north in spring"]
+    assert b"swims north" not in (store / "index" / "search.db").read_bytes()
 
 
 def test_removing_the_index_leaves_a_users_copy_of_it(memory, store):
