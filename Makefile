@@ -4,7 +4,7 @@ VENV ?= .venv
 # A folder of JSONL transcripts, for the benchmarks' and the long runs' real workload.
 TRANSCRIPTS ?=
 
-EXTRAS := anthropic,arrow,claude-agent,dask,langgraph,openai,openai-agents,remote,s3,semantic,sql
+EXTRAS := anthropic,arrow,claude-agent,dask,genai-prices,langgraph,openai,openai-agents,remote,s3,semantic,sql
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 

@@ -34,6 +34,8 @@ SECTIONS = {
         "bench": "Measure replay and append on this disk",
     },
     "Sessions": {
+        "sessions": "List the sessions in a store",
+        "usage": "Total tokens and their cost",
         "context": "Print what the model would be sent",
         "calls": "List tool calls and their states",
         "fork": "Copy a session up to a frame",

@@ -1,11 +1,13 @@
 """Work that outlasts a context window: memories, search and handovers, answered from tapes."""
 
 from tapehead.engine import purge
+from tapehead.memory.archive import Total, sessions, usage
 from tapehead.memory.front import Memory, serve_hook
 from tapehead.memory.handover import Handover
 from tapehead.memory.hooks import Cost, Scope, install, uninstall
 from tapehead.memory.index import query_terms
 from tapehead.memory.item import KINDS, Item, RefusedError, Source
+from tapehead.memory.listing import Listing
 from tapehead.memory.memories import TEXT_SIZE_MAX
 from tapehead.memory.text import excerpt
 from tapehead.memory.worker import Round, job
@@ -16,16 +18,20 @@ __all__ = [
     "Cost",
     "Handover",
     "Item",
+    "Listing",
     "Memory",
     "RefusedError",
     "Round",
     "Scope",
     "Source",
+    "Total",
     "excerpt",
     "install",
     "job",
     "purge",
     "query_terms",
     "serve_hook",
+    "sessions",
     "uninstall",
+    "usage",
 ]

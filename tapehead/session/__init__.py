@@ -9,6 +9,7 @@ from tapehead.session.live import Listener, LiveEvent, Stream
 from tapehead.session.loop import arun, run
 from tapehead.session.reading import History, describe, history
 from tapehead.session.session import Session
+from tapehead.session.usage import Response, precedence, responses
 
 __all__ = [
     "Call",
@@ -19,6 +20,7 @@ __all__ = [
     "Listener",
     "LiveEvent",
     "MessageError",
+    "Response",
     "Session",
     "SessionError",
     "Stream",
@@ -28,6 +30,8 @@ __all__ = [
     "describe_context",
     "every_call",
     "history",
+    "precedence",
+    "responses",
     "run",
     "session_kinds",
 ]

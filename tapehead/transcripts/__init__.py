@@ -3,6 +3,7 @@
 from tapehead.transcripts.appending import append_lines
 from tapehead.transcripts.errors import SourceError
 from tapehead.transcripts.exporting import export, export_file
+from tapehead.transcripts.facts import title_of, usage_of
 from tapehead.transcripts.formats import (
     FORMATS,
     REGISTERED,
@@ -12,6 +13,7 @@ from tapehead.transcripts.formats import (
     Outcome,
     SessionInfo,
     Usage,
+    counts,
     format_named,
     harnesses,
     register,
@@ -47,6 +49,7 @@ __all__ = [
     "Usage",
     "append_lines",
     "as_text",
+    "counts",
     "dialect_of",
     "export",
     "export_file",
@@ -60,4 +63,6 @@ __all__ = [
     "register",
     "session_of",
     "skip_damage",
+    "title_of",
+    "usage_of",
 ]

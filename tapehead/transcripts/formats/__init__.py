@@ -1,6 +1,6 @@
 """The transcript formats, one file each. Nothing outside this package names a harness's fields, tools or tags."""
 
-from tapehead.transcripts.formats.base import Action, Format, Hooks, Outcome, SessionInfo, Usage
+from tapehead.transcripts.formats.base import Action, Format, Hooks, Outcome, SessionInfo, Usage, counts
 from tapehead.transcripts.formats.openai_chat import is_chat_message, is_tool_list, tools_events
 from tapehead.transcripts.formats.registry import (
     CHAT,
@@ -22,6 +22,7 @@ __all__ = [
     "Outcome",
     "SessionInfo",
     "Usage",
+    "counts",
     "format_named",
     "format_of",
     "harnesses",

@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +60,7 @@ class Usage(msgspec.Struct):
     cache_read: int = 0
     cache_write: int = 0
     model: str = ""
-    response: str = ""  # where records share this, only the last one counts
+    response: str = ""  # names it among all sessions. Where records share this, only the last one counts
 
 
 class Hooks(msgspec.Struct):
@@ -117,6 +117,17 @@ class Format:
 
     def usage(self, record: Json) -> Usage | None:
         return None
+
+    def usages(self, records: Iterable[Json]) -> Iterator[Usage]:
+        """The usage in a whole transcript, for a format in which one record does not tell it all.
+
+        Each is given before the next record is taken, and gets the time of the last record taken.
+        """
+        return filter(None, map(self.usage, records))
+
+    def title(self, records: Iterable[Json]) -> str:
+        """The name that the user or the harness gave to the session, if any."""
+        return ""
 
     def typed(self, text: str) -> str:
         """The part of a user-role text that the user wrote for the model."""

@@ -104,7 +104,20 @@ class ClaudeCode(Format):
         sent, made, read, written = counts(
             usage, "input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"
         )
-        return Usage(sent, made, read, written, as_text(body.get("model")), as_text(body.get("id")))
+        response = as_text(body.get("id"))
+        response = response and response + as_text(record.get("requestId"))
+        return Usage(sent, made, read, written, as_text(body.get("model")), response)
+
+    def title(self, records: Iterable[Json]) -> str:
+        chosen, made, summaries, own = "", "", [], set()
+        for record in records:
+            chosen = as_text(record.get("customTitle")) or chosen
+            made = as_text(record.get("aiTitle")) or made
+            own.add(as_text(record.get("uuid")))
+            if record.get("type") == "summary":
+                summaries.append((as_text(record.get("leafUuid")), as_text(record.get("summary"))))
+        # Older releases put the summaries of other sessions at the top of a file.
+        return chosen or made or next((text for leaf, text in reversed(summaries) if leaf in own), "")
 
     def typed(self, text: str) -> str:
         text = super().typed(text)

@@ -1,6 +1,7 @@
 """Codex. Its rollouts wrap Responses API items; the earliest releases wrote the items bare."""
 
 import re
+from collections.abc import Iterable, Iterator
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -14,6 +15,7 @@ from tapehead.transcripts.records import as_dict, as_text, records
 DIALECT = "responses"
 _WRAPPERS = ("session_meta", "response_item", "event_msg", "turn_context", "compacted", "world_state")
 _ROLES = {"session_meta": "setup", "compacted": "compact"}
+_TURN_ID_SIZE_MIN = 32  # of a UUID
 _PREAMBLE = re.compile(r"^(?:Chunk ID|Wall time): .*\n(?:.*\n){0,4}?Output:\n?", re.MULTILINE)
 _RUNNING = re.compile(r"^Process running with session ID (\d+)$", re.MULTILINE)
 # For each open tape, how many frames were read and what was found. A Reader's frames never change.
@@ -71,6 +73,34 @@ class Codex(Format):
         # Codex repeats a count, and only the running total tells a repeat from a new response.
         (total,) = counts(info.get("total_token_usage"), "total_tokens")
         return Usage(sent - read, made, read, response=str(total or ""))
+
+    def usages(self, records: Iterable[Json]) -> Iterator[Usage]:
+        """A fork's copies have new times, so a response is named by its turn and its running total."""
+        model = origin = turn = prompt = total = ""
+        inherited = False  # until the model speaks, a count repeats that of the rollout which this one goes on from
+        for record in records:
+            kind, payload = record.get("type"), as_dict(record.get("payload"))
+            turn = as_text(payload.get("turn_id")) or turn
+            if kind == "session_meta":
+                origin = as_text(payload.get("forked_from_id") or payload.get("id"))
+                inherited = bool(payload.get("history_base"))
+            elif kind == "turn_context":
+                model = as_text(payload.get("model")) or model
+            elif payload.get("type") == "user_message":
+                prompt = as_text(payload.get("message"))[:200]
+            elif kind == "response_item" and payload.get("role", "assistant") == "assistant":
+                inherited = False
+            elif (usage := self.usage(record)) and (not usage.response or usage.response != total):
+                total = usage.response
+                # Older releases number each session's turns from zero, or not at all.
+                scope = turn if len(turn) >= _TURN_ID_SIZE_MIN else origin and f"{origin} {turn} {prompt}"
+                usage.model, usage.response = model, scope and total and f"{scope} {total} {usage.input}"
+                if not inherited:
+                    yield usage
+
+    def title(self, records: Iterable[Json]) -> str:
+        names = [name for record in records if (name := as_text(as_dict(record.get("payload")).get("thread_name")))]
+        return names[-1] if names else ""
 
     def typed(self, text: str) -> str:
         text = super().typed(text)

@@ -1,5 +1,6 @@
 """pi. Its messages have a form of their own, which is turned into Anthropic's."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from tapehead import Reader
@@ -55,6 +56,10 @@ class Pi(Format):
             return None
         sent, made, read, written = counts(usage, "input", "output", "cacheRead", "cacheWrite")
         return Usage(sent, made, read, written, as_text(body.get("model")))
+
+    def title(self, records: Iterable[Json]) -> str:
+        names = [as_text(record.get("name")) for record in records if record.get("type") == "session_info"]
+        return names[-1] if names else ""
 
 
 def _message(body: Json) -> list[Event]:
