@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from operator import itemgetter
 from typing import Any
 
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 
 from tapehead.messages import events as ev
 from tapehead.messages.calls import PENDING, Call, CallTable, ToolCall
-from tapehead.messages.dialects import DIALECTS, ContextMessage, Draft, Found, Malformed
+from tapehead.messages.dialects import DIALECTS, ContextMessage, Dialect, Draft, Found, Malformed
 from tapehead.messages.events import Event, Json
 from tapehead.messages.values import clean
 
@@ -107,7 +108,18 @@ class Conversation:
         elif event.response is not None or self._response is not None:
             joined = joined or event.response == self._response
             self._response = event.response
-        self.entries.append(ContextMessage(seq, event.message, calls, results, joined))
+        entry = ContextMessage(seq, event.message, calls, results, joined)
+        if event.after is None:
+            self.entries.append(entry)
+        else:
+            self._put_before_unseen(entry, event.after, DIALECTS[event.dialect])
+
+    def _put_before_unseen(self, response: ContextMessage, after: int, dialect: Dialect) -> None:
+        """A response goes before what was said to the model while it was on its way."""
+        index = len(self.entries)
+        while index and (entry := self.entries[index - 1]).seq > after and dialect.role(entry.message) != "assistant":
+            index -= 1
+        self.entries.insert(index, response)
 
     def _compact(self, seq: int, event: ev.Compaction) -> None:
         self.dialect = self.dialect or event.dialect
@@ -217,6 +229,8 @@ class Conversation:
         firsts = {entry.seq: entry for entry in reversed(entries)}
         for entry in self.summary:
             firsts.pop(entry.seq, None)
+        for seq in _out_of_order([entry.seq for entry in self.entries]):
+            firsts.pop(seq, None)
         starts = [entry.seq for entry in self._render(entries).starts if firsts.get(entry.seq) is entry]
         return list(_clear_of_calls(starts, list(self.calls.by_key.values())))
 
@@ -259,6 +273,13 @@ def substitute(
         result.seq, result.call, result.error = was.seq, was.call, result.error or was.error
     twins.update(calls)
     return ContextMessage(originals[0].seq, message, list(calls.values()), found[1], originals[0].joined)
+
+
+def _out_of_order(seqs: list[int]) -> Iterator[int]:
+    """The frames at which the tape and the context part the messages differently."""
+    for seq, highest, lowest in zip(seqs, accumulate(seqs, max), [*accumulate(seqs[::-1], min)][::-1], strict=True):
+        if highest != lowest:
+            yield seq
 
 
 def _clear_of_calls(starts: list[int], calls: list[ToolCall]) -> Iterator[int]:

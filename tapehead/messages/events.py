@@ -35,12 +35,13 @@ class Message(msgspec.Struct, gc=False):
     error: bool = False  # its results are failures
     summary: bool = False  # it is the summary of the compaction before it
     meta: Json | None = None
-    # These five are for a Session's own frames; spec/sessions.md gives their meaning.
+    # These six are for a Session's own frames; spec/sessions.md gives their meaning.
     imported: bool = True
     answers: Sequence[tuple[int, int] | None] = ()
     defer: Sequence[str] = ()
     joined: bool = False
     refused: bool = False
+    after: int | None = None
     encodable: bool = False  # it is known to have no lone surrogate
     again: bool = False  # it repeats a message from before the source was rewritten
     notice: bool = False  # the harness wrote it in the user's name

@@ -2,6 +2,7 @@
 
 from tapehead.messages import Call, Context
 from tapehead.session.calls import every_call
+from tapehead.session.drivers import current_call
 from tapehead.session.errors import CallStateError, MessageError, SessionError, UnknownCallError
 from tapehead.session.frames import session_kinds
 from tapehead.session.items import Item, describe_context
@@ -26,6 +27,7 @@ __all__ = [
     "Stream",
     "UnknownCallError",
     "arun",
+    "current_call",
     "describe",
     "describe_context",
     "every_call",

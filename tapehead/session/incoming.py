@@ -46,6 +46,8 @@ class Incoming(msgspec.Struct):
             extras["defer"] = event.defer
         if event.joined:
             extras["joined"] = True
+        if event.after is not None:
+            extras["after"] = event.after
         if event.meta is not None:
             extras["meta"] = event.meta
         ending = b"," + to_json(extras, "meta")[1:] if extras else b"}"

@@ -42,6 +42,7 @@ class Audience:
         self.tape = tape
         self.on_damage = on_damage
         self.listeners: tuple[Listener, ...] = ()
+        self.streams: list[Stream] = []  # the responses in progress
         self.final: int | None = None  # the count of frames when the session closed
         self._lock = threading.Lock()
 
@@ -62,6 +63,12 @@ class Audience:
                 listener._deltas.append(placed)
                 listener._wake()
 
+    def note_request(self, count: int) -> None:
+        """A program may take its context inside `streaming`, so a response that has not begun may be to this one."""
+        for stream in self.streams[:]:
+            if not stream._begun:
+                stream._seen = count
+
     def wake(self) -> None:
         for listener in self.listeners:
             listener._wake()
@@ -81,18 +88,23 @@ class Audience:
 class Stream:
     """One response on its way in. `seq` is its frame, once it is committed."""
 
-    def __init__(self, audience: Audience, add: Callable[..., int]) -> None:
+    def __init__(self, audience: Audience, add: Callable[..., int], seen: int | None) -> None:
         self.seq: int | None = None
         self._audience = audience
         self._add = add
+        self._seen = len(audience.tape) if seen is None else seen  # the frames that its request was made from
+        self._begun = seen is not None
+        audience.streams.append(self)
 
     def delta(self, chunk: Any) -> None:
         """Pass any object to the listeners. It never reaches the tape."""
+        self._begun = True
         self._audience.delta(chunk)
 
     def commit(self, message: Any, defer: Iterable[str] = (), error: bool = False, meta: Json | None = None) -> int:
-        """Add the finished message, as Session.add does."""
-        self.seq = self._add(message, defer, error, meta)
+        """Add the finished message, as Session.add does. In the context it comes before what it did not see."""
+        self.seq = self._add(message, defer, error, meta, self._seen)
+        self._seen, self._begun = self.seq + 1, False
         return self.seq
 
 

@@ -1,15 +1,16 @@
 """The agent loop. It keeps no state of its own, so running it again picks up where the tape stops."""
 
 import inspect
-from collections.abc import Callable, Generator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, TypeAlias
 
 import msgspec
 
 from tapehead import FrameTooLargeError, TapeError
-from tapehead.messages import DIALECTS, RUNNABLE, Call, Context
+from tapehead.messages import DIALECTS, Call, Context
+from tapehead.session.drivers import Interrupted, Job, Steps, adrive, drive
 from tapehead.session.errors import MessageError, SessionError
 from tapehead.session.session import Session, describe_error
 
@@ -18,126 +19,165 @@ REFUSED = "The user refused this call, so it was not run."
 Model: TypeAlias = Callable[[Context, Callable[[Any], None]], Any]
 Tools: TypeAlias = Mapping[str, Callable[..., Any]]
 Approve: TypeAlias = Callable[[Call], Any] | None
-
-# The loop is written once, as a generator that hands out each call to the caller's code.
-# `run` and `arun` differ only in how they make that call.
-_Steps: TypeAlias = Generator[Callable[[], Any], Any, Any]
+OnError: TypeAlias = Callable[[Call, Exception], Any] | None
 
 
-def run(s: Session, model: Model, tools: Tools, approve: Approve = None, max_steps: int | None = None) -> Context:
+def run(
+    s: Session,
+    model: Model,
+    tools: Tools,
+    approve: Approve = None,
+    max_steps: int | None = None,
+    *,
+    parallel: int = 1,
+    timeout: float | None = None,
+    on_error: OnError = None,
+) -> Context:
     """Ask the model and run its calls, until it asks for none or one is deferred. Returns the context.
 
     `max_steps` limits the requests to the model. Without `approve`, every call runs that is not deferred.
+    Up to `parallel` calls run at once, each for at most `timeout` seconds. `on_error` words a tool's exception.
     """
-    for function in (model, approve, *tools.values()):
+    for function in (model, approve, on_error, *tools.values()):
         if inspect.iscoroutinefunction(function):
             raise TypeError(f"{function!r} is async. Use arun.")
-    steps = _steps(s, model, tools, approve, max_steps)
-    step = _resume(steps.send, None)
-    while not isinstance(step, _Done):
-        try:
-            value = step()
-            if inspect.iscoroutine(value):
-                value.close()
-                raise TypeError("an async function was given to run. Use arun.")
-        except BaseException as error:
-            step = _resume(steps.throw, error)
-        else:
-            step = _resume(steps.send, value)
-    return step.context
+    with _claimed(s, parallel, timeout):
+        context: Context = drive(
+            _Loop(s, model, tools, approve, parallel, on_error).steps(max_steps), parallel, timeout
+        )
+        return context
 
 
 async def arun(
-    s: Session, model: Model, tools: Tools, approve: Approve = None, max_steps: int | None = None
+    s: Session,
+    model: Model,
+    tools: Tools,
+    approve: Approve = None,
+    max_steps: int | None = None,
+    *,
+    parallel: int = 1,
+    timeout: float | None = None,
+    on_error: OnError = None,
 ) -> Context:
-    """`run` for asyncio. The model, the tools and `approve` may be async; what is not runs in a thread."""
-    import asyncio  # slow to import, so only async callers pay for it
-
-    steps = _steps(s, model, tools, approve, max_steps)
-    step = await _aresume(steps, steps.send, None)
-    while not isinstance(step, _Done):
-        try:
-            value = step() if inspect.iscoroutinefunction(step) else await asyncio.to_thread(_in_thread, step)
-            if inspect.isawaitable(value):
-                value = await value
-        except BaseException as error:
-            step = await _aresume(steps, steps.throw, error)
-        else:
-            step = await _aresume(steps, steps.send, value)
-    return step.context
+    """`run` for asyncio. Any of the functions may be async; what is not runs in a thread of its own."""
+    with _claimed(s, parallel, timeout):
+        steps = _Loop(s, model, tools, approve, parallel, on_error).steps(max_steps)
+        context: Context = await adrive(steps, parallel, timeout)
+        return context
 
 
-class _Done(msgspec.Struct):
-    context: Context
-
-
-def _resume(how: Callable[[Any], Callable[[], Any]], value: Any) -> Callable[[], Any] | _Done:
-    try:
-        return how(value)
-    except StopIteration as stop:
-        return _Done(stop.value)
-
-
-async def _aresume(steps: _Steps, how: Callable[[Any], Callable[[], Any]], value: Any) -> Callable[[], Any] | _Done:
-    """Do the session's own work in a thread. Cancelling waits for it, so no write outlasts `arun`."""
-    import asyncio
-
-    work = asyncio.ensure_future(asyncio.to_thread(_resume, how, value))
-    try:
-        return await asyncio.shield(work)
-    except asyncio.CancelledError as cancelled:
-        await asyncio.wait([work])
-        if not work.cancelled() and work.exception() is None:
-            steps.throw(cancelled)
-        raise
-
-
-def _in_thread(step: Callable[[], Any]) -> Any:
-    try:
-        return step()
-    except StopIteration as error:  # a future cannot carry it
-        raise RuntimeError("StopIteration") from error
-
-
-def _steps(s: Session, model: Model, tools: Tools, approve: Approve, max_steps: int | None) -> _Steps:
+@contextmanager
+def _claimed(s: Session, parallel: int, timeout: float | None) -> Iterator[None]:
+    if type(parallel) is not int or parallel < 1:
+        raise ValueError(f"parallel must be an int of 1 or more, not {parallel!r}")
+    if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
+        raise ValueError(f"timeout must be None or more than 0 seconds, not {timeout!r}")
     if s.readonly:
         raise SessionError("the session is read-only.", s.tape.path, hint="Open it without readonly=True to write.")
-    asked = 0
-    while True:
-        turn = s.last_calls()
-        for call in turn:
-            if call.state in RUNNABLE and not (yield from _settle(s, call, tools, approve)):
-                return s.context()
-        context = s.context()
-        if (not turn and (asked or not _awaits_model(context))) or (max_steps is not None and asked >= max_steps):
-            return context
-        with s.streaming() as out:
-            out.commit((yield partial(model, context, out.delta)))
-        asked += 1
+    if not s._looping.acquire(blocking=False):
+        hint = "Add your message, and that loop answers it; or wait for it to return."
+        raise SessionError("a loop is already running on this session.", s.tape.path, hint=hint)
+    try:
+        yield
+    finally:
+        s._looping.release()
 
 
-def _awaits_model(context: Context) -> bool:
-    if not context.messages:
+class _Loop(msgspec.Struct):
+    s: Session
+    model: Model
+    tools: Tools
+    approve: Approve
+    parallel: int
+    on_error: OnError
+
+    def steps(self, max_steps: int | None) -> Steps:
+        s, asked, seen = self.s, 0, 0
+        while True:
+            turn = s.last_calls()
+            for calls in [turn] if self.parallel > 1 else [[call] for call in turn]:
+                if not (yield from self.settle(calls)):
+                    return s.context()
+            with s._lock:
+                context, count = s.context(), len(s.tape)
+            if not (turn or _awaits_model(context, seen)) or (max_steps is not None and asked >= max_steps):
+                return context
+            asked, seen = asked + 1, count
+            with s._streaming(seen) as out:
+                out.commit((yield partial(self.model, context, out.delta)))
+
+    def settle(self, calls: list[Call]) -> Steps:
+        """Give calls their results. Returns False if one is to wait for a person instead."""
+        s, jobs, deferred = self.s, [], []
+        for call in s._due(calls):
+            verdict = yield from self.verdict(call)
+            with s._lock:
+                if not s._due([call]):
+                    break
+                if verdict is None:
+                    s.defer(call)
+                    deferred.append(call)
+                elif isinstance(tool := _bind(call, self.tools) if verdict else REFUSED, str):
+                    s.refuse(call, tool)
+                else:
+                    jobs.append(Job(call, tool))
+        yield from self.execute(jobs)
+        return not s._due(deferred)
+
+    def verdict(self, call: Call) -> Steps:
+        if self.approve is None:
+            return None if call.state == "deferred" else True
+        verdict = yield partial(self.approve, call)
+        if isinstance(verdict, str | bytes):  # "no" would count as true
+            raise TypeError(f"approve must return True, False or None, not {verdict!r}")
+        return verdict
+
+    def execute(self, waiting: list[Job]) -> Steps:
+        """A call is dispatched only when it can start, so a crash leaves those that wait free to run."""
+        s = self.s
+        running: list[Job] = []
+        try:
+            while waiting or running:
+                room = self.parallel - len(running)
+                ready, waiting = waiting[:room], waiting[room:]
+                with s._lock:
+                    if calls := s._due([job.call for job in ready]):
+                        running += [job for job in ready if job.call in calls]
+                        s.dispatch(*calls)
+                if running:
+                    yield running
+                for job in [job for job in running if job.outcome]:
+                    yield from self.conclude(job)
+                    running.remove(job)
+        except BaseException:
+            for job in running:
+                with suppress(TapeError, OSError):  # the first error matters more
+                    if job.outcome and job.outcome.error is None:
+                        _record(s, job.call, job.outcome.value, failed=False)
+                with suppress(TapeError, OSError):
+                    s.abandon(job.call)
+            raise
+
+    def conclude(self, job: Job) -> Steps:
+        assert job.outcome is not None
+        output, error = job.outcome
+        if isinstance(error, Interrupted):
+            self.s.abandon(job.call)
+            return
+        if isinstance(error, Exception):
+            output = describe_error(error) if self.on_error is None else (yield partial(self.on_error, job.call, error))
+            if not isinstance(output, str):
+                raise TypeError(f"on_error must return a string, not {type(output).__name__}")
+        elif error is not None:
+            raise error
+        _record(self.s, job.call, output, failed=error is not None)
+
+
+def _awaits_model(context: Context, seen: int) -> bool:
+    """Whether the context ends in a message to the model that its last request, of `seen` frames, did not hold."""
+    if not context.messages or (seen and (context.seqs[-1] or 0) < seen):
         return False
     return DIALECTS[context.dialect or ""].role(context.messages[-1]) != "assistant"
-
-
-def _settle(s: Session, call: Call, tools: Tools, approve: Approve) -> _Steps:
-    """Give a call its result. Returns False if it is to wait for a person instead."""
-    if approve is not None:
-        verdict = yield partial(approve, call)
-    else:
-        verdict = None if call.state == "deferred" else True
-    if verdict is None:
-        s.defer(call)
-        return False
-    if not verdict:
-        s.refuse(call, REFUSED)
-    elif isinstance(tool := _bind(call, tools), str):
-        s.refuse(call, tool)
-    else:
-        yield from _execute(s, call, tool)
-    return True
 
 
 def _bind(call: Call, tools: Tools) -> Callable[[], Any] | str:
@@ -149,20 +189,6 @@ def _bind(call: Call, tools: Tools) -> Callable[[], Any] | str:
     if call.freeform:
         return partial(tools[call.name], call.arguments)
     return "The arguments are not a JSON object, so the call was not run."
-
-
-def _execute(s: Session, call: Call, tool: Callable[[], Any]) -> _Steps:
-    s.dispatch(call)
-    try:
-        try:
-            output, failed = (yield tool), False
-        except Exception as error:
-            output, failed = describe_error(error), True
-        _record(s, call, output, failed)
-    except BaseException:
-        with suppress(TapeError, OSError):  # the first error matters more
-            s.abandon(call)
-        raise
 
 
 def _record(s: Session, call: Call, output: Any, failed: bool) -> None:

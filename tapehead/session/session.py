@@ -4,7 +4,7 @@ import os
 import threading
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from types import EllipsisType, TracebackType
 from typing import Any, Self
@@ -14,6 +14,7 @@ from tapehead import Reader, TapeError, TapeWarning
 from tapehead.engine import OnDamage, disk
 from tapehead.messages import (
     DIALECTS,
+    RUNNABLE,
     Call,
     Configure,
     Context,
@@ -59,6 +60,7 @@ class Session:
         self.tape: Reader = tapehead.open(path, "r" if readonly else "a", **writer_options)
         self._recorder = Recorder(self.tape, dialect, on_damage)
         self._lock = threading.RLock()
+        self._looping = threading.Lock()  # held by run or arun
         try:
             self._begin(dialect)
         except BaseException:
@@ -113,6 +115,8 @@ class Session:
             state = recorder.current() if at is None else recorder.state_at(at)
             if lost := state.losses():
                 warnings.warn(f"{self.tape.path}: {losses.describe(lost)}", TapeWarning, stacklevel=2)
+            if at is None:
+                recorder.audience.note_request(len(self.tape))
             return state.context(calls.strays(self.tape, state.calls, recorder.on_damage))
 
     def calls(self, open: bool = False) -> list[Call]:
@@ -132,6 +136,13 @@ class Session:
         """The calls of the model's last response; none if someone has spoken since."""
         with self._lock, self._recorder as recorder:
             return [call.snapshot() for call in recorder.current().last_calls()]
+
+    def _due(self, given: list[Call]) -> list[Call]:
+        """Those of these calls that are free to run, and that nobody has spoken after."""
+        with self._lock, self._recorder as recorder:
+            last = recorder.current().last_calls() if given else []
+            due = {call.key for call in last if call.state in RUNNABLE}
+            return [call for call in given if (call.seq, call.id, call.nth) in due]
 
     def cuts(self) -> list[int]:
         """The frames at which the context may start, for `compact`."""
@@ -184,6 +195,10 @@ class Session:
 
     def add(self, message: Any, defer: Iterable[str] = (), error: bool = False, meta: Json | None = None) -> int:
         """Add a dict, an SDK's object, or a list of them as one batch. Returns the last frame's number."""
+        return self._add(message, defer, error, meta, None)
+
+    def _add(self, message: Any, defer: Iterable[str], error: bool, meta: Json | None, seen: int | None) -> int:
+        """`seen` is for a response: how many frames there were when it was asked for."""
         with self._lock, self._recorder as recorder:
             state, dialect = recorder.writable()
             batch = incoming.take(dialect, message, meta)
@@ -192,6 +207,9 @@ class Session:
             if defer and (strange := incoming.mark_deferred(batch, defer)):
                 problem = f"defer names {strange[0]!r}, but the message has no such call."
                 raise UnknownCallError(problem, self.tape.path)
+            if seen is not None and seen < len(self.tape) and dialect.role(batch[0].event.message) == "assistant":
+                for each in batch:
+                    each.event.after = seen - 1
             incoming.name_answers(batch, state.calls)
             return recorder.write_messages(batch)
 
@@ -209,10 +227,11 @@ class Session:
         with self._lock, self._recorder as recorder:
             return recorder.write_result(recorder.idle(call_id, "refused"), reason, error=True, refused=True)
 
-    def dispatch(self, call_id: str | Call) -> int:
-        """Record, on the disk, that a tool is about to run. Raises if it may have run already."""
+    def dispatch(self, call_id: str | Call, *more: str | Call) -> int:
+        """Record, on the disk and with one sync, that tools are about to run. Raises if one may have run already."""
         with self._lock, self._recorder as recorder:
-            seq = recorder.change(frames.DISPATCH, {recorder.idle(call_id, "dispatched").key: "dispatched"})
+            keys = [recorder.idle(each, "dispatched").key for each in (call_id, *more)]
+            seq = recorder.change(frames.DISPATCH, dict.fromkeys(keys, "dispatched"))
             recorder.writer().sync()
             return seq
 
@@ -280,12 +299,15 @@ class Session:
             payload = {"dialect": dialect.name, "to": seq, "states": encode_states(states)}
             return recorder.write(frames.REWIND, payload, then)
 
-    @contextmanager
-    def streaming(self) -> Iterator[Stream]:
+    def streaming(self) -> AbstractContextManager[Stream]:
         """Pass a response's deltas to listeners, then commit it. An exception is recorded, and goes on."""
+        return self._streaming(None)
+
+    @contextmanager
+    def _streaming(self, seen: int | None) -> Iterator[Stream]:
         with self._lock, self._recorder as recorder:
             recorder.writable()
-        stream = Stream(recorder.audience, self.add)
+            stream = Stream(recorder.audience, self._add, seen)
         try:
             yield stream
         except BaseException as error:
@@ -295,6 +317,8 @@ class Session:
                     recorder.writable()
                     recorder.write(frames.ABORTED, {"error": describe_error(error)})
             raise
+        finally:
+            recorder.audience.streams.remove(stream)
 
 
 def describe_error(error: BaseException) -> str:

@@ -1,6 +1,8 @@
+import asyncio
+
 import pytest
 
-from tapehead.session import Session
+from tapehead.session import Session, arun, run
 from tests.session.speak import DIALECTS
 
 
@@ -18,3 +20,8 @@ def path(tmp_path):
 def s(path, dialect):
     with Session(path, dialect=dialect) as session:
         yield session
+
+
+@pytest.fixture(params=["run", "arun"])
+def loop(request):
+    return run if request.param == "run" else lambda *args, **options: asyncio.run(arun(*args, **options))

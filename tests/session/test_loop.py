@@ -13,11 +13,6 @@ from tests.messages import rules
 from tests.session.speak import assistant, outline, results, states, user
 
 
-@pytest.fixture(params=["run", "arun"])
-def loop(request):
-    return run if request.param == "run" else lambda *args, **options: asyncio.run(arun(*args, **options))
-
-
 def asks_once(calls):
     def model(context, delta):
         rules.check(context.dialect, context.messages)
