@@ -7,10 +7,10 @@ from tapehead.engine.disk import OnError, StrPath, files_under
 from tapehead.engine.labels import is_url, open_source
 from tapehead.engine.options import DURABILITIES, checked
 from tapehead.engine.paths import find_tapes, replacing
+from tapehead.engine.project_store import PROJECT_STORE, git_folder, lasting_place, link_store, prepare_store
 from tapehead.engine.reader import Columns, OnDamage
 from tapehead.engine.search_index import INDEX_FOLDER, INDEX_WAIT, clear_index, index_path, purge, remove_index
 from tapehead.engine.selection import Kinds, Time, select
-from tapehead.engine.store import PROJECT_STORE, prepare_store
 
 __all__ = [
     "DURABILITIES",
@@ -30,9 +30,12 @@ __all__ = [
     "files_under",
     "find_tapes",
     "frames_for_copy",
+    "git_folder",
     "index_path",
     "is_url",
+    "lasting_place",
     "left_out_of_copy",
+    "link_store",
     "local_name",
     "open_source",
     "prepare_store",

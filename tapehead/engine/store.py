@@ -13,8 +13,6 @@ from tapehead.engine.writer import Writer
 from tapehead.errors import TapeError
 from tapehead.format.kinds import KEY_FIELD
 
-PROJECT_STORE = ".tapehead"  # the store's folder in a git repository
-
 _SUFFIX = ".tape"
 _STEM_SIZE_MAX = 200
 # Capitals and all that is not ASCII are escaped, since file systems fold case and normalise Unicode.
@@ -82,15 +80,6 @@ class Store:
         except (UnicodeDecodeError, TapeError, FileNotFoundError):
             return None
         return key if isinstance(key, str) else None
-
-
-def prepare_store(root: str) -> None:
-    """Make a store for transcripts. They are private, so git and other users are kept out."""
-    disk.make_folder(root)
-    ignore = os.path.join(root, ".gitignore")
-    if os.path.basename(root) == PROJECT_STORE and not disk.size_of(ignore):
-        with disk.open_file(ignore, "wb") as file:
-            file.write(b"*\n")
 
 
 def _stem(key: str) -> str:

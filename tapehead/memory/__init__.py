@@ -8,6 +8,7 @@ from tapehead.memory.hooks import Cost, Scope, install, uninstall
 from tapehead.memory.index import query_terms
 from tapehead.memory.item import KINDS, Item, RefusedError, Source
 from tapehead.memory.listing import Listing
+from tapehead.memory.location import Risk, store_risk, stores
 from tapehead.memory.memories import TEXT_SIZE_MAX
 from tapehead.memory.text import excerpt
 from tapehead.memory.worker import Round, job
@@ -21,6 +22,7 @@ __all__ = [
     "Listing",
     "Memory",
     "RefusedError",
+    "Risk",
     "Round",
     "Scope",
     "Source",
@@ -32,6 +34,8 @@ __all__ = [
     "query_terms",
     "serve_hook",
     "sessions",
+    "store_risk",
+    "stores",
     "uninstall",
     "usage",
 ]

@@ -10,8 +10,9 @@ from typing import Literal, NamedTuple, TypeAlias, TypeVar
 from tapehead import TapeWarning
 from tapehead.engine import PROJECT_STORE, StrPath, disk, find_tapes, index_path, is_url
 from tapehead.memory import index
-from tapehead.memory.home import MEMORIES, Progress, find_home, no_progress, tapes
+from tapehead.memory.home import MEMORIES, Progress, no_progress, tapes
 from tapehead.memory.listing import Listing
+from tapehead.memory.location import find_home
 
 T = TypeVar("T")
 Paths: TypeAlias = StrPath | Iterable[StrPath] | None

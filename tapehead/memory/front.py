@@ -12,8 +12,9 @@ from tapehead.engine import StrPath
 from tapehead.format import jsontext
 from tapehead.memory import hooks, index, memories, worker
 from tapehead.memory.handover import Handover, hand_over
-from tapehead.memory.home import Home, Progress, find_home, no_progress
+from tapehead.memory.home import Home, Progress, no_progress
 from tapehead.memory.item import Item
+from tapehead.memory.location import enlist, find_home
 
 ONE_OFF_SECONDS = 30 * 86400.0
 
@@ -33,6 +34,7 @@ class Memory:
         progress: Progress = no_progress,
     ) -> None:
         self.root = find_home() if root is None else os.path.abspath(root)
+        self._is_found = root is None
         self.progress = progress
         self._warn = on_warning or partial(warnings.warn, category=TapeWarning)
 
@@ -51,7 +53,10 @@ class Memory:
         self, text: str, *, kind: str = "note", supersedes: str | None = None, session: str | None = None
     ) -> Item:
         """Record a memory; it is on the disk when this returns. `session` defaults to the harness's id."""
-        return memories.remember(self._home, text, kind, supersedes, session)
+        item = memories.remember(self._home, text, kind, supersedes, session)
+        if self._is_found:
+            enlist(self.root)
+        return item
 
     def recall(self, query: str, *, limit: int = 10, semantic: bool = True) -> list[Item]:
         """The memories and passages that best match a text. `semantic=False` never loads a model."""
@@ -106,6 +111,8 @@ class Memory:
 def serve_hook(data: bytes, on_warning: Callable[[str], object]) -> bytes:
     """From a hook's standard input to its standard output. The store is that of the folder which the event names."""
     event = hooks.read_event(data)
-    root = find_home(cwd if isinstance(cwd := event.get("cwd"), str) else None)
+    starting = event.get("hook_event_name") == "SessionStart" and event.get("source", "startup") == "startup"
+    root = find_home(cwd if isinstance(cwd := event.get("cwd"), str) else None, starting=starting)
     reply = Memory(root, on_warning=on_warning).hook(event)
+    enlist(root)
     return jsontext.dumps(reply) + b"\n" if reply else b""

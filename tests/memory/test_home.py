@@ -1,12 +1,18 @@
+import json
 import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
-from tapehead.memory import Memory
+from tapehead.memory import Memory, serve_hook, store_risk, stores
 from tapehead.memory.home import session_id, session_variables
+from tests.memory.conftest import texts
+from tests.memory.samples import claude, user
+
+RELEASE_1 = Path(__file__).parents[1] / "release1" / "store" / "memory"
 
 
 def git(*args):
@@ -27,12 +33,88 @@ def test_worktrees_share_one_store_that_git_ignores(tmp_path, monkeypatch):
     assert (Memory().root, Memory().recall("walrus")) == (str(tmp_path / "work" / ".tapehead"), [item])
 
 
-def test_outside_a_repository_it_is_the_users_data_folder(tmp_path, monkeypatch):
+@pytest.fixture
+def repository(monkeypatch):
+    if not shutil.which("git"):
+        pytest.skip("needs git")
+    monkeypatch.delenv("TAPEHEAD_HOME")
+    git("init")
+    return Path.cwd()
+
+
+@pytest.mark.parametrize("first", ["remember", "import"])
+def test_a_new_store_survives_git_clean_and_a_move(cli, repository, tmp_path, monkeypatch, first):
+    if first == "import":
+        cli("import", claude("s1", user("feed the walrus")), "--into", ".tapehead")
+    else:
+        cli("remember", "feed the walrus")
+    git("clean", "-ffdx")
+    monkeypatch.chdir(repository.rename(tmp_path / "moved"))
+    assert texts(Memory().recall("walrus")) == ["feed the walrus"]
+    assert (os.readlink(".tapehead"), git("status", "--porcelain")) == (".git/tapehead", "")
+    assert store_risk(Memory().root) is None
+
+
+def test_a_store_of_release_1_is_used_and_its_hint_makes_it_safe(repository):
+    shutil.copytree(RELEASE_1, ".tapehead")
+    assert Memory().recall("redis", semantic=False)[0].id == "m1"
+    risk = store_risk(Memory().root)
+    assert "git clean" in risk.problem
+    subprocess.run(risk.hint.partition("run: ")[2], shell=True, check=True)
+    git("clean", "-fdx")
+    assert (Memory().recall("redis", semantic=False)[0].id, store_risk(Memory().root)) == ("m1", None)
+
+
+def test_a_sandboxs_empty_git_folder_makes_no_second_store(repository, monkeypatch):
+    (repository / "deep" / ".git").mkdir(parents=True)
+    monkeypatch.chdir("deep")
+    assert Memory().root == str(repository / ".tapehead")
+
+
+def test_a_submodule_has_its_own_store(repository, monkeypatch):
+    (repository / ".git" / "modules").mkdir()
+    git("init", "--separate-git-dir", ".git/modules/part", "part")
+    monkeypatch.chdir("part")
+    Memory().remember("walrus")
+    assert Path(".tapehead").resolve() == repository / ".git" / "modules" / "part" / "tapehead"
+
+
+def test_outside_git_each_project_has_its_own_store(tmp_path, monkeypatch):
     monkeypatch.setenv("TAPEHEAD_HOME", "")
+
+    def start(folder):
+        (tmp_path / folder).mkdir(parents=True, exist_ok=True)
+        event = {"hook_event_name": "SessionStart", "source": "startup", "cwd": str(tmp_path / folder)}
+        return serve_hook(json.dumps(event).encode(), print)
+
+    Memory().remember("Of the folder above", kind="decision")
+    start("work/shop"), os.makedirs("shop/deep"), monkeypatch.chdir("shop/deep")
+    Memory().remember("Prices are in cents", kind="decision")
+    assert b"cents" in start("work/shop") and b"above" not in start("work/shop")
+    assert b"cents" not in start("work/blog") + start("work")
     usual = "Library/Application Support" if sys.platform == "darwin" else ".local/share"
-    assert Memory().root == str(tmp_path / "home" / usual / "tapehead")
+    assert Memory().root.startswith(str(tmp_path / "home" / usual / "tapehead"))
+
+
+def test_release_1s_store_for_all_folders_outside_git_is_used_until_a_project_has_one(tmp_path, monkeypatch):
+    monkeypatch.setenv("TAPEHEAD_HOME", "")
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
-    assert Memory().root == str(tmp_path / "data" / "tapehead")
+    shared = str(shutil.copytree(RELEASE_1, tmp_path / "data" / "tapehead"))
+    assert (Memory().root, Memory().recall("redis", semantic=False)[0].id) == (shared, "m1")
+    assert "mkdir .tapehead" in store_risk(shared).hint
+    os.mkdir(".tapehead")
+    assert (Memory().recall("redis"), stores()) == ([], [os.path.abspath(".tapehead"), shared])
+
+
+def test_every_store_is_listed_from_anywhere(repository, tmp_path, monkeypatch):
+    Memory().remember("one")
+    assert stores() == [str(repository / ".tapehead")]
+    git("clean", "-fdx")
+    (tmp_path / "plain").mkdir(), monkeypatch.chdir(tmp_path / "plain")
+    Memory().remember("two")
+    assert [texts(Memory(root).recall("one two")) for root in stores()] == [["two"], ["one"]]
+    shutil.rmtree(repository)
+    assert stores() == [Memory().root]
 
 
 def test_the_store_is_private(memory, store):

@@ -20,6 +20,7 @@ _LINKS_FOLLOWED_MAX = 40
 _PUBLISH_WAIT = 60.0
 
 is_file, is_folder, real_path, list_folder = os.path.isfile, os.path.isdir, os.path.realpath, os.scandir
+is_link, make_link = os.path.islink, os.symlink
 
 
 def os_error(code: int, path: str) -> OSError:
@@ -27,7 +28,7 @@ def os_error(code: int, path: str) -> OSError:
     return OSError(code, os.strerror(code), path)
 
 
-def open_file(path: StrPath, mode: Literal["rb", "wb", "xb"] = "rb", buffering: int = -1) -> BinaryIO:
+def open_file(path: StrPath, mode: Literal["rb", "wb", "xb", "ab"] = "rb", buffering: int = -1) -> BinaryIO:
     """Open a file that is no tape, or a pipe. A file that this makes is private."""
     return open(path, mode, buffering, opener=partial(os.open, mode=0o600))
 

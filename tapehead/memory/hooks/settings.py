@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from tapehead.engine import disk, replacing
 from tapehead.format import BOM, jsontext
-from tapehead.memory.home import find_worktree
 from tapehead.memory.hooks.injection import program
 from tapehead.memory.item import RefusedError
+from tapehead.memory.location import find_worktree
 
 if TYPE_CHECKING:
     from tapehead.transcripts import Hooks

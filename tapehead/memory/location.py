@@ -1,0 +1,136 @@
+"""Which store a folder uses, whether it is safe there, and which stores the user has."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+import xxhash
+
+from tapehead.engine import PROJECT_STORE, disk, git_folder, lasting_place, link_store
+
+# In the data folder: the stores of folders outside git, and a link to each other store. Release 1 kept one store for
+# all such folders in the data folder itself, and a store ignores the names that start with a dot.
+_PROJECTS = ".projects"
+
+
+class Risk(NamedTuple):
+    """What may befall a store, and how to make it safe."""
+
+    problem: str
+    hint: str
+
+
+def find_home(cwd: str | None = None, *, starting: bool = False) -> str:
+    """The store for work in a folder. Outside git, a folder in which a session is `starting` becomes a project."""
+    if named := os.environ.get("TAPEHEAD_HOME"):
+        return os.path.abspath(os.path.expanduser(named))
+    here = disk.real_path(cwd or os.getcwd())
+    if worktree := find_worktree(here):
+        return _of_repository(worktree)
+    # A store for the home folder, or for the root, is not that of every project below.
+    above = (disk.real_path(os.path.expanduser("~")), os.sep)
+    folders = [folder for folder in _upwards(here) if folder == here or folder not in above]
+    for folder in folders:
+        if disk.is_folder(root := os.path.join(folder, PROJECT_STORE)):
+            return root
+    if _has_shared_store():
+        return _data_folder()
+    if starting:
+        with suppress(OSError):
+            disk.make_folder(_entry(here))
+    return next(filter(disk.is_folder, map(_entry, folders)), _entry(here))
+
+
+def find_worktree(folder: str) -> str | None:
+    """Codex's sandbox mounts an empty .git in the folder where it works, so an empty one is the last resort."""
+    found = [each for each in _upwards(disk.real_path(folder)) if disk.exists(os.path.join(each, ".git"))]
+    marks = {each: os.path.join(each, ".git") for each in found}
+    real = (each for each, git in marks.items() if disk.is_file(git) or disk.exists(os.path.join(git, "HEAD")))
+    return next(real, None) or next((each for each, git in marks.items() if disk.can_write(git)), None)
+
+
+def main_worktree(worktree: str) -> str:
+    git = git_folder(worktree)
+    if git is None or not _is_linked(worktree):
+        return worktree
+    return os.path.dirname(git) if os.path.basename(git) == ".git" else git
+
+
+def _is_linked(worktree: str) -> bool:
+    """Whether `git worktree add` made it. A submodule's .git is a file too, but leads elsewhere."""
+    mark = os.path.join(worktree, ".git")
+    return disk.is_file(mark) and os.path.dirname(disk.read_file(mark, 8192)).endswith(b"/worktrees")
+
+
+def _of_repository(worktree: str) -> str:
+    root = os.path.join(main_worktree(worktree), PROJECT_STORE)
+    if not disk.exists(root) and (place := lasting_place(root)) and disk.is_folder(place):
+        link_store(root, place)  # git clean took the link
+        return root if disk.exists(root) else place
+    return root
+
+
+def _upwards(folder: str) -> Iterator[str]:
+    yield folder
+    while folder != (folder := os.path.dirname(folder)):
+        yield folder
+
+
+def _data_folder() -> str:
+    data = os.environ.get("XDG_DATA_HOME", "")
+    if not os.path.isabs(data):
+        usual = "~/Library/Application Support" if sys.platform == "darwin" else "~/.local/share"
+        data = os.path.expanduser(usual)
+    return os.path.join(data, "tapehead")
+
+
+def _has_shared_store() -> bool:
+    data = _data_folder()
+    return disk.is_folder(os.path.join(data, "memory")) or any(name.endswith(".tape") for name in disk.list_files(data))
+
+
+def _entry(folder: str) -> str:
+    name = os.path.basename(folder).lstrip(".")[:40]
+    return os.path.join(_data_folder(), _PROJECTS, f"{name}-{xxhash.xxh3_64_hexdigest(os.fsencode(folder))}")
+
+
+def enlist(root: str) -> None:
+    """Let `stores` find a project's store from anywhere."""
+    if os.path.basename(root) == PROJECT_STORE and not disk.exists(entry := _entry(real := disk.real_path(root))):
+        with suppress(OSError):  # a sandbox may forbid it, and a later hook will do it
+            disk.status_of(real)
+            disk.make_folder(os.path.dirname(entry))
+            disk.make_link(real, entry)
+
+
+def stores() -> list[str]:
+    """The folders of this user's stores: the one for this folder, and each that a hook or `remember` has used."""
+    found = [find_home(), *([_data_folder()] if _has_shared_store() else [])]
+    with suppress(FileNotFoundError), disk.list_folder(os.path.join(_data_folder(), _PROJECTS)) as entries:
+        found += sorted(disk.real_path(entry.path) for entry in entries)
+    by_place = {disk.real_path(root): root for root in reversed(found)}
+    return [root for root in dict.fromkeys(found) if root in by_place.values() and disk.is_folder(root)]
+
+
+def store_risk(root: str) -> Risk | None:
+    """Why a store may be lost, or may mix up projects. None if it is safe."""
+    from shlex import quote  # slow to import
+
+    real = disk.real_path(root)
+    if real == disk.real_path(_data_folder()):
+        return Risk(
+            "all folders outside git share this store, so one project's sessions are injected into another's.",
+            f'Run "mkdir {PROJECT_STORE}" in a project to give it a store of its own. To give each one, move '
+            f"{quote(real)}/memory and the tapes beside it to another folder, which TAPEHEAD_HOME can then name.",
+        )
+    worktree = find_worktree(os.path.dirname(real))
+    if worktree is None or real.startswith(f"{git_folder(worktree)}{os.sep}"):
+        return None
+    problem = '"git clean -fdx" would delete this store.'
+    if (place := lasting_place(real)) is None:
+        return Risk(problem, "Move it out of the repository, and name its new place in TAPEHEAD_HOME.")
+    if disk.exists(place):
+        return Risk(f"{problem} It also hides the store in {place}.", "Move it away, or its tapes into that store.")
+    return Risk(problem, f"While no session is running, run: mv {quote(real)} {quote(place)}")
