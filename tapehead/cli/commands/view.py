@@ -3,7 +3,7 @@ import click
 import tapehead
 from tapehead import view
 from tapehead.cli import errors, options, output
-from tapehead.engine import replacing
+from tapehead.engine import disk, replacing
 from tapehead.view import describe_voids
 
 
@@ -31,7 +31,7 @@ def command(path: str, target: str, start: int, stop: int | None, raw: bool) -> 
     if target == "-":
         output.write(page)
     else:
-        with replacing(target) as name, open(name, "wb") as file:
+        with replacing(target) as name, disk.open_file(name, "wb") as file:
             file.write(page)
         output.note(f"Wrote {target} ({output.size(len(page))}).")
     return outcome.status
