@@ -140,6 +140,10 @@ class Conversation:
         ]
         self._floor = now
 
+    def settle(self, seq: int) -> None:
+        """Say that the events so far do not tell how things stood before this frame."""
+        self._floor = max(self._floor, seq)
+
     def _keep(self, first: int | None) -> None:
         self.summary, self._response = [], None
         if first is None:

@@ -39,6 +39,10 @@ def _value_text(value: object) -> str:
 
 
 def item_title(item: Item) -> str:
+    return _title(item) + " (taken back)" * item.taken_back
+
+
+def _title(item: Item) -> str:
     if item.type == "call":
         return f"call {item.name}"
     if item.type == "result":

@@ -1,6 +1,7 @@
 """Conversations on tapes: record and resume one, run the agent loop, and read what happened. See docs/sessions.md."""
 
 from tapehead.messages import Call, Context
+from tapehead.session.branches import Branches
 from tapehead.session.calls import every_call
 from tapehead.session.drivers import current_call
 from tapehead.session.errors import CallStateError, MessageError, SessionError, UnknownCallError
@@ -13,6 +14,7 @@ from tapehead.session.session import Session
 from tapehead.session.usage import Response, precedence, responses
 
 __all__ = [
+    "Branches",
     "Call",
     "CallStateError",
     "Context",

@@ -16,14 +16,18 @@ from tapehead.messages import (
     parse,
 )
 from tapehead.session import frames, loading
+from tapehead.session.branches import Branches
 
 
 def every_call(tape: Reader, at: int | None, on_damage: OnDamage | None, ids: Set[str] | None = None) -> CallTable:
     """The calls now, or just after the frame `at`, without their arguments. With `ids`, only those calls are sure."""
     stop = len(tape) if at is None else at + 1
     found = AllCalls(ids)
-    spans = loading.live_spans(tape, stop)[0][::-1]
+    spans = loading.find_live(tape, stop).spans[::-1]
+    branches = Branches(tape, 0, stop)
     for seq, event in frames.forward(tape, [range(stop)], on_damage):
+        if branches.is_replaced(seq):
+            continue
         while spans and spans[-1].stop <= seq:
             spans.pop()
         found.apply(seq, event, is_live=bool(spans) and seq in spans[-1])

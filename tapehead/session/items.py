@@ -65,6 +65,7 @@ class Item:
     format: str = ""  # of the transcript that it was imported from
     notice: bool = False  # on a message: the harness wrote it in the user's name
     shell: Shell | None = None  # on a message: the command that the user ran, or its output
+    taken_back: bool = False  # the conversation went back to before it. What a call did has happened all the same
 
     @property
     def typed(self) -> str:

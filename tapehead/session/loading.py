@@ -3,27 +3,43 @@
 from collections.abc import Iterator
 from itertools import chain
 
+import msgspec
+
 from tapehead import Bookmark, DamagedTapeError, Reader, TapeRewoundError
 from tapehead.engine import OnDamage
 from tapehead.messages import Compaction, Configure, Conversation, Event, Lost, Message, Restart, Rewind
 from tapehead.session import frames
-from tapehead.transcripts import COMPACTION_KINDS, SETUP_KINDS, dialect_of, skip_damage
+from tapehead.session.branches import Branches
+from tapehead.transcripts import COMPACTION_KINDS, LINK_KINDS, SETUP_KINDS, dialect_of, skip_damage
+
+
+class Live(msgspec.Struct):
+    """Where the live context lies on its tape."""
+
+    spans: list[range]  # the frames that nothing has undone, from where the last compaction keeps
+    compaction: Compaction | None = None  # that one's setup
+    places: dict[int, int] = {}  # for a frame with a later version of a record, the frame whose place it takes
+    last_change: int = -1  # the last frame at which a transcript took back or replaced a record
 
 
 def load(tape: Reader, stop: int, on_damage: OnDamage | None) -> Conversation:
     """The state after the first `stop` frames. It reads only what the last compaction kept."""
     state = Conversation()
-    for seq, event in _live_events(tape, *live_spans(tape, stop), on_damage):
+    live = find_live(tape, stop)
+    for seq, event in _live_events(tape, live, on_damage):
         if isinstance(event, Message):
             state.add(seq, event)
         else:
             state.apply(seq, event)
+    state.settle(live.last_change)
     state.dialect = state.dialect or dialect_of(tape, stop)
     return state
 
 
 def advance(state: Conversation, tape: Reader, start: int, stop: int, on_damage: OnDamage | None) -> Conversation:
     """Bring a state that has seen `start` frames up to `stop`."""
+    if _has_links(tape, start, stop) and Branches(tape, start, stop).last_change >= start:
+        return load(tape, stop, on_damage)
     rewound = False
     for seq, event in frames.forward(tape, [range(start, stop)], on_damage):
         if isinstance(event, Rewind):
@@ -38,19 +54,55 @@ def advance(state: Conversation, tape: Reader, start: int, stop: int, on_damage:
 
 def check(tape: Reader, stop: int, on_damage: OnDamage | None) -> str | None:
     """Report the damage that `load` would find, and return the dialect, without holding the messages."""
-    spans, compaction = live_spans(tape, stop)
+    live = find_live(tape, stop)
     state = Conversation()
-    for seq, event in _live_events(tape, spans, compaction, on_damage):
+    for seq, event in _live_events(tape, Live(live.spans, live.compaction), on_damage):
         state.apply(seq, event)
         if state.dialect is not None:
             break
-    for _ in frames.within(tape, spans, on_damage):
+    for _ in frames.within(tape, live.spans, on_damage):
         pass
     return state.dialect or dialect_of(tape, stop)
 
 
-def live_spans(tape: Reader, stop: int) -> tuple[list[range], Compaction | None]:
-    """The runs of frames that no rewind has undone, from where the last compaction keeps; and its setup."""
+def find_live(tape: Reader, stop: int) -> Live:
+    """It reads back only as far as the last compaction on the live branch keeps."""
+    live = _after_rewinds(tape, stop)
+    floor = live.spans[0].start
+    if not _has_links(tape, floor, stop):
+        return live
+    while True:  # the floor sinks each time
+        branches = Branches(tape, floor, stop, margin=0)
+        if branches.last_change < 0:
+            return live
+        floor, compaction = _last_compaction(tape, branches)
+        if floor >= branches.start:
+            spans, places = branches.spans(floor)
+            return Live(spans or [range(stop, stop)], compaction, places, branches.last_change)
+
+
+def _has_links(tape: Reader, start: int, stop: int) -> bool:
+    return next(tape.replay(start, stop, kinds=list(LINK_KINDS), on_damage=skip_damage), None) is not None
+
+
+def _last_compaction(tape: Reader, branches: Branches) -> tuple[int, Compaction | None]:
+    """The frame from which the context starts, and the setup of the compaction that says so."""
+    for seq, event in frames.backward(tape, 0, branches.stop, COMPACTION_KINDS | {frames.COMPACT}, skip_damage):
+        if branches.is_taken_back(seq) or branches.is_replaced(seq) or seq in branches.subagents:
+            continue
+        if isinstance(event, Restart):
+            return seq, None
+        if isinstance(event, Compaction):
+            return _kept_from(seq, event), Compaction(event.dialect, setup=event.setup)
+    return 0, None
+
+
+def _kept_from(seq: int, compaction: Compaction) -> int:
+    return seq if compaction.keep_from is None else min(compaction.keep_from, seq)
+
+
+def _after_rewinds(tape: Reader, stop: int) -> Live:
+    """As `find_live`, but for what a transcript's own records take back."""
     # Damage that matters lies in the spans, and reading those reports it.
     rewinds: list[tuple[int, Event]] = []
     compaction = None
@@ -62,7 +114,7 @@ def live_spans(tape: Reader, stop: int) -> tuple[list[range], Compaction | None]
             floor = seq
             break
         elif isinstance(event, Compaction):
-            floor = seq if event.keep_from is None else min(event.keep_from, seq)
+            floor = _kept_from(seq, event)
             compaction = Compaction(event.dialect, setup=event.setup)
             rewinds += frames.backward(tape, floor, seq, frozenset(), skip_damage)
             break
@@ -72,14 +124,13 @@ def live_spans(tape: Reader, stop: int) -> tuple[list[range], Compaction | None]
             spans.append(range(seq, stop))
             stop = event.to + 1
     spans.append(range(min(floor, stop), stop))
-    return spans[::-1], compaction
+    return Live(spans[::-1], compaction)
 
 
-def _live_events(
-    tape: Reader, spans: list[range], compaction: Compaction | None, on_damage: OnDamage | None
-) -> Iterator[tuple[int, Event]]:
-    setup = [] if compaction is None else _setup(tape, spans[0].start, compaction, on_damage)
-    return chain(setup, frames.forward(tape, spans, on_damage))
+def _live_events(tape: Reader, live: Live, on_damage: OnDamage | None) -> Iterator[tuple[int, Event]]:
+    setup = [] if live.compaction is None else _setup(tape, live.spans[0].start, live.compaction, on_damage)
+    events = frames.forward(tape, live.spans, on_damage)
+    return chain(setup, sorted(events, key=lambda at: live.places.get(at[0], at[0])) if live.places else events)
 
 
 def _setup(tape: Reader, stop: int, compaction: Compaction, on_damage: OnDamage | None) -> list[tuple[int, Event]]:

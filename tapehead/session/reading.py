@@ -28,6 +28,7 @@ from tapehead.messages import (
     tool_name,
 )
 from tapehead.session import frames
+from tapehead.session.branches import Branches
 from tapehead.session.calls import every_call
 from tapehead.session.items import Item, ItemType, message_items, text_of_messages
 from tapehead.transcripts import FrameCache, format_at, skip_damage
@@ -46,14 +47,17 @@ def history(
     *,
     since: float | None = None,
 ) -> Iterator[Item]:
-    """Stream a tape's items in the order of its frames, compacted and rewound ones too."""
+    """Stream a tape's items in the order of its frames, compacted and taken-back ones too."""
     with nullcontext(tape) if isinstance(tape, Reader) else tapehead.open(tape) as reader:
         yield from History(reader).read(start, stop, on_damage, since=since)
 
 
 def describe(tape: Reader, frame: Frame) -> list[Item]:
-    """The items of one frame; none if it is no part of a session. Results lack their call's name."""
-    return History(tape, repeats=True).items(frame)
+    """The items of one frame; none if it is no part of a session.
+
+    Results lack their call's name, and nothing is marked as taken back, since other frames tell those.
+    """
+    return History(tape, repeats=True).frame_items(frame)
 
 
 class History:
@@ -72,6 +76,7 @@ class History:
         self._next = 0  # the frame after the last one that was read
         self._forgotten = 0  # the frame at which the table was last trimmed
         self._rewound = False
+        self._branches: Branches | None = None
 
     def read(
         self,
@@ -95,7 +100,22 @@ class History:
 
     def items(self, frame: Frame) -> list[Item]:
         """The items of the next frame, for a caller that reads the tape itself. Frames may be left out."""
-        self._next = frame.seq + 1
+        seq = frame.seq
+        self._next = seq + 1
+        if (branches := self._branches) is None or seq < branches.start:
+            branches = self._branches = Branches(self.tape, seq)
+        if seq >= branches.stop:
+            branches.read(max(len(self.tape), seq + 1))
+        if branches.last_change < 0:
+            return self.frame_items(frame)
+        found = [] if branches.is_replaced(seq) else self.frame_items(frame)
+        if branches.is_taken_back(seq):
+            for item in found:
+                item.taken_back = True
+        return found
+
+    def frame_items(self, frame: Frame) -> list[Item]:
+        """As `items`, without a look at what other frames take back or replace."""
         if frame.seq > self._forgotten + _FRAMES_REMEMBERED:
             self._table.forget(self._forgotten, keep_open=True)
             self._forgotten = frame.seq
@@ -189,6 +209,7 @@ class History:
             return None
         item = Item(old.seq, old.time, "call", old.role, "", call.id, call.name, old.arguments, nth=call.nth)
         item.state, item.result_seq, item.format = call.state, call.result_seq, old.format
+        item.taken_back = self._branches is not None and self._branches.is_taken_back(old.seq)
         return item
 
     def _earlier(self, kind: ItemType, key: CallKey) -> Item | None:

@@ -10,6 +10,7 @@ from tapehead.transcripts.formats import (
     Action,
     Format,
     Hooks,
+    Link,
     Outcome,
     SessionInfo,
     Usage,
@@ -23,11 +24,12 @@ from tapehead.transcripts.importing import Imported, import_file
 from tapehead.transcripts.parts import (
     COMPACTION_KINDS,
     KINDS,
+    LINK_KINDS,
     REWIND_KINDS,
     SETUP_KINDS,
     skip_damage,
 )
-from tapehead.transcripts.reading import dialect_of, format_at, read, session_of
+from tapehead.transcripts.reading import dialect_of, format_at, links, read, session_of
 from tapehead.transcripts.records import as_text
 from tapehead.transcripts.stores import import_all, import_into
 
@@ -35,6 +37,7 @@ __all__ = [
     "COMPACTION_KINDS",
     "FORMATS",
     "KINDS",
+    "LINK_KINDS",
     "REGISTERED",
     "REWIND_KINDS",
     "SETUP_KINDS",
@@ -43,6 +46,7 @@ __all__ = [
     "FrameCache",
     "Hooks",
     "Imported",
+    "Link",
     "Outcome",
     "SessionInfo",
     "SourceError",
@@ -59,6 +63,7 @@ __all__ = [
     "import_all",
     "import_file",
     "import_into",
+    "links",
     "read",
     "register",
     "session_of",

@@ -31,22 +31,25 @@ class Part(NamedTuple):
 
 _ENDS = {b"\n": "", b",": "item", b"": "open"}
 
-# Registering a format adds its kinds to these five, so look in them when needed, and keep no copy.
+# Registering a format adds its kinds to these six, so look in them when needed, and keep no copy.
 KIND_OF = {Part(PLAIN, "", b"\n"): "import.jsonl", Part(PLAIN, "", b""): "import.jsonl.open"}
 PARTS = {kind: part for part, kind in KIND_OF.items()} | {REST: Part("", "", b""), RAW: Part("", "", b"")}
 KINDS = {AGAIN, CUT}  # all that may give events
 SETUP_KINDS = {AGAIN, CUT}  # those that may give a Restart or a Configure
 COMPACTION_KINDS: set[str] = set()  # a Compaction in a frame of another kind works too, but saves no reading
+LINK_KINDS = {AGAIN}  # those that may take back or replace another
 REWIND_KINDS = frozenset({CUT})
 
 
-def add_kinds(format: str, roles: tuple[str, ...]) -> None:
+def add_kinds(format: str, roles: tuple[str, ...], *, linked: bool) -> None:
     for role, (end, suffix) in product(("", *roles), _ENDS.items()):
         if (role, suffix) == ("tools", ""):  # a list of tools is part of a document, and never a line
             continue
         part, kind = Part(format, role, end), ".".join(filter(None, ("import", format, role, suffix)))
         KIND_OF[part], PARTS[kind] = kind, part
         KINDS.add(kind)
+        if linked:
+            LINK_KINDS.add(kind)
         if role:
             (COMPACTION_KINDS if role == "compact" else SETUP_KINDS).add(kind)
 

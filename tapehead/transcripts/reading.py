@@ -1,13 +1,17 @@
 """Turns the frames of an imported transcript into session events."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import msgspec
 
 from tapehead import Frame, Reader, TapeWarning
 from tapehead.format import jsontext
 from tapehead.messages import Event, Message, Restart, Rewind, clean
 from tapehead.transcripts import parts
-from tapehead.transcripts.formats import REGISTERED, Format, SessionInfo, format_named, format_of, tools_events
+from tapehead.transcripts.formats import REGISTERED, Format, Link, SessionInfo, format_named, format_of, tools_events
 from tapehead.transcripts.frame_cache import FrameCache
 from tapehead.transcripts.parts import AGAIN, CUT, KINDS, PARTS
 from tapehead.transcripts.records import as_dict, as_text, records
@@ -33,6 +37,26 @@ def read(tape: Reader, frame: Frame, lines: FrameCache | None = None) -> Sequenc
         if isinstance(event, Message):
             event.again = True
     return events
+
+
+def links(lines: FrameCache, frame: Frame) -> tuple[int, list[Link]]:
+    """For a frame whose kind is in LINK_KINDS: the frame that holds its line, and the links of the records there."""
+    line = parts.line_of(lines, frame, parts.skip_damage) if frame.kind == AGAIN else frame
+    if line is None or line.kind not in parts.LINK_KINDS:
+        return frame.seq, []
+    format, load = _link_reader(line.kind)
+    try:
+        link = format.link(load(line.data))
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        found = records(line.data, whole=PARTS[line.kind].end != b"\n")
+        return line.seq, [link for record in found if (link := format.link(record))]
+    return line.seq, [link] if link else []
+
+
+@cache
+def _link_reader(kind: str) -> tuple[Format, Callable[[bytes], Any]]:
+    format = format_of(kind)
+    return format, jsontext.loader(format.link_keys or dict)
 
 
 def dialect_of(tape: Reader, stop: int) -> str | None:

@@ -114,6 +114,8 @@ class Activity:
 
     def _add(self, event: Event) -> None:
         self._is_cut |= event.cut
+        if event.taken_back and event.type not in ("call", "result"):
+            return
         match event.type:
             case "message" if event.role == "user" and event.shell:
                 self._shell(event, event.shell)

@@ -1,6 +1,6 @@
 """The transcript formats, one file each. Nothing outside this package names a harness's fields, tools or tags."""
 
-from tapehead.transcripts.formats.base import Action, Format, Hooks, Outcome, SessionInfo, Usage, counts
+from tapehead.transcripts.formats.base import Action, Format, Hooks, Link, Outcome, SessionInfo, Usage, counts
 from tapehead.transcripts.formats.openai_chat import is_chat_message, is_tool_list, tools_events
 from tapehead.transcripts.formats.registry import (
     CHAT,
@@ -19,6 +19,7 @@ __all__ = [
     "Action",
     "Format",
     "Hooks",
+    "Link",
     "Outcome",
     "SessionInfo",
     "Usage",

@@ -30,6 +30,21 @@ class SessionInfo(msgspec.Struct):
     branch: str = ""
 
 
+class Link(msgspec.Struct, gc=False):
+    """A record's place in its conversation. A record without one just follows the record before it."""
+
+    id: str = ""  # a later record with this id is a copy, and counts for nothing
+    parent: str | None = None  # the id of the record that it follows, or "" if it is the first of its conversation
+    step: bool = True  # it begins a prompt or a response. Only whole steps are taken back
+    response: str = ""  # records in a row that share this are one step
+    aside: bool = False  # it is no message: others may name it as their parent, but it takes nothing back
+    subagent: bool = False  # among its parent's records, it is no part of the context
+    replaces: bool = False  # it is no copy of an earlier record with its id, but takes that one's place
+    undo_from: str = ""  # it takes back the record with this id, and all after it
+    undo_steps: int = 0  # it takes back this many steps
+    stands_for: tuple[str, ...] = ()  # more ids that name this record from now on
+
+
 class Action(msgspec.Struct):
     """What a call does if it succeeds."""
 
@@ -82,6 +97,8 @@ class Format:
     dialect = ""  # of the messages that `events` gives
     roles: tuple[str, ...] = ()  # all that `role` may answer
     types_with_roles: tuple[str, ...] = ()  # an import may skip `role` for a record with any other "type"
+    # A TypedDict of the keys that `link` reads. With it, finding the live branch skips the rest of each line.
+    link_keys: Any = None
     # Tags around text that the user did not type. The second keeps what the hooks inject from being recalled again.
     notice_tags: tuple[str, ...] = ("system-reminder", "tapehead-memory")
 
@@ -106,6 +123,10 @@ class Format:
     def events(self, record: Json, tape: Reader, seq: int) -> list[Event]:
         """What the record at frame `seq` means. The answer may depend on earlier frames, but on no later one."""
         return []
+
+    def link(self, record: Json) -> Link | None:
+        """For a format in which records are taken back, replaced or written again."""
+        return None
 
     def line_events(self, found: list[Json], role: str, tape: Reader, seq: int) -> list[Event]:
         """The events of a frame's records. `role` is the one in the frame's kind."""

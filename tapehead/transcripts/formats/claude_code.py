@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from tapehead import Reader
 from tapehead.engine import disk
 from tapehead.messages import Compaction, Event, Json, Message, Shell, clean
 from tapehead.transcripts import parts
 from tapehead.transcripts.formats import shapes
-from tapehead.transcripts.formats.base import Action, Format, Hooks, Outcome, SessionInfo, Usage, counts
+from tapehead.transcripts.formats.base import Action, Format, Hooks, Link, Outcome, SessionInfo, Usage, counts
 from tapehead.transcripts.records import as_dict, as_text, records, without
 
 DIALECT = "anthropic"
@@ -24,6 +24,30 @@ _HOUSEKEEPING = re.compile(r"/?(clear|exit|model|compact|resume|status|cost|conf
 _SHELL_INPUT = re.compile(r"<bash-input>(.*)</bash-input>", re.DOTALL)
 _SHELL_OUTPUT = re.compile(r"</?bash-std(?:out|err)>")
 _TASK_CREATED = re.compile(r"Task #(\w+) created[^:]*: (.*)")
+_LOCAL = ("<command-name>", "<local-command-std", "<bash-")
+_CAVEAT = ("Caveat: The messages below were", "<local-command-caveat>")
+
+
+class _BlockKeys(TypedDict, total=False):
+    type: Any
+
+
+class _MessageKeys(TypedDict, total=False):
+    id: Any
+    content: str | list[_BlockKeys]
+
+
+class _LinkKeys(TypedDict, total=False):
+    type: Any
+    subtype: Any
+    uuid: Any
+    parentUuid: Any
+    logicalParentUuid: Any
+    isSidechain: Any
+    isMeta: Any
+    isCompactSummary: Any
+    compactMetadata: Any
+    message: _MessageKeys
 
 
 class ClaudeCode(Format):
@@ -31,6 +55,7 @@ class ClaudeCode(Format):
     dialect = DIALECT
     roles = ("compact",)
     types_with_roles = ("system",)
+    link_keys = _LinkKeys
     notice_tags = (
         *Format.notice_tags,
         *("local-command-caveat", "local-command-stdout", "command-message", "task-notification"),
@@ -53,7 +78,7 @@ class ClaudeCode(Format):
         return bool(kind) and "sessionId" in record and "parentUuid" in record
 
     def role(self, record: Json, *, leading: bool) -> str:
-        return "compact" if _is_boundary(record) and _first_preserved(record) is None else ""
+        return "compact" if _is_boundary(record) and not _preserved(record) else ""
 
     def events(self, record: Json, tape: Reader, seq: int) -> list[Event]:
         if self.role(record, leading=False):
@@ -79,6 +104,25 @@ class ClaudeCode(Format):
             event.notice = record.get("isMeta") is True or (text == "Warmup" and record.get("isSidechain") is True)
             event.shell = self._shell(text)
         return [event]
+
+    def link(self, record: Json) -> Link | None:
+        if not (own := as_text(record.get("uuid"))):
+            return None
+        parent = as_text(record["parentUuid"]) if "parentUuid" in record else None
+        link = Link(own, parent, subagent=record.get("isSidechain") is True)
+        kind, body = record.get("type"), as_dict(record.get("message"))
+        content = body.get("content")
+        if kind == "assistant":
+            link.parent, link.response = parent or None, as_text(body.get("id"))
+        elif _is_boundary(record):
+            link.parent, link.stands_for = as_text(record.get("logicalParentUuid")) or None, _preserved(record)[-1:]
+        elif kind != "user" or (record.get("isMeta") is True and not as_text(content).startswith(_CAVEAT)):
+            link.step, link.aside = False, True
+        elif record.get("isCompactSummary") is True or _has_result(content):
+            link.parent, link.step = None, False
+        elif as_text(content).startswith(_LOCAL):
+            link.parent = None  # old releases hang each of these on the session's first caveat
+        return link
 
     def _shell(self, text: str) -> Shell | None:
         """A command that the user ran and its output are two messages."""
@@ -158,11 +202,17 @@ def _is_boundary(record: Json) -> bool:
     return record.get("type") == "system" and record.get("subtype") == "compact_boundary"
 
 
-def _first_preserved(boundary: Json) -> str | None:
+def _has_result(content: Any) -> bool:
+    return isinstance(content, list) and any(as_dict(block).get("type") == "tool_result" for block in content)
+
+
+def _preserved(boundary: Json) -> tuple[str, ...]:
+    """The ids of the first and the last message that a compaction keeps."""
     details = as_dict(boundary.get("compactMetadata"))
     listed = as_dict(details.get("preservedMessages")).get("uuids")
-    first = listed[0] if isinstance(listed, list) and listed else None
-    return as_text(first or as_dict(details.get("preservedSegment")).get("headUuid")) or None
+    if not isinstance(listed, list) or not listed:
+        listed = [as_dict(details.get("preservedSegment")).get(key) for key in ("headUuid", "tailUuid")]
+    return tuple(filter(None, map(as_text, (listed[0], listed[-1])))) if as_text(listed[0]) else ()
 
 
 def _summary(message: Json, tape: Reader, seq: int) -> Event:
@@ -171,9 +221,9 @@ def _summary(message: Json, tape: Reader, seq: int) -> Event:
     for frame in islice(earlier, _BOUNDARY_DISTANCE_MAX):
         line = parts.line_of(tape, frame, parts.skip_damage) if frame.kind == parts.AGAIN else frame
         for boundary in filter(_is_boundary, records(line.data) if line else ()):
-            if (first := _first_preserved(boundary)) is None:
+            if not (kept := _preserved(boundary)):
                 return Message(DIALECT, message, summary=True)
-            keep_from = parts.find_back(tape, frame.seq, "uuid", first)
+            keep_from = parts.find_back(tape, frame.seq, "uuid", kept[0])
             return Compaction(DIALECT, [message], keep_from, _text_of(message["content"]))
     return Message(DIALECT, message, summary=True)
 

@@ -2,14 +2,24 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, TypedDict
 from weakref import WeakKeyDictionary
 
 from tapehead import Reader
 from tapehead.messages import Compaction, Configure, Event, Json, Message, clean
 from tapehead.transcripts import parts
 from tapehead.transcripts.formats import shapes
-from tapehead.transcripts.formats.base import EXIT_STATUS, Action, Format, Hooks, Outcome, SessionInfo, Usage, counts
+from tapehead.transcripts.formats.base import (
+    EXIT_STATUS,
+    Action,
+    Format,
+    Hooks,
+    Link,
+    Outcome,
+    SessionInfo,
+    Usage,
+    counts,
+)
 from tapehead.transcripts.records import as_dict, as_text, records
 
 DIALECT = "responses"
@@ -22,12 +32,29 @@ _RUNNING = re.compile(r"^Process running with session ID (\d+)$", re.MULTILINE)
 _firsts_of: WeakKeyDictionary[Reader, tuple[int, set[int]]] = WeakKeyDictionary()
 
 
+class _PayloadKeys(TypedDict, total=False):
+    type: Any
+    role: Any
+    content: Any
+    num_turns: Any
+
+
+class _LinkKeys(TypedDict, total=False):
+    type: Any
+    payload: _PayloadKeys
+
+
 class Codex(Format):
     name = "codex"
     dialect = DIALECT
     roles = ("compact", "setup")
     types_with_roles = tuple(_ROLES)
-    notice_tags = (*Format.notice_tags, "environment_context", "user_instructions", "turn_aborted")
+    link_keys = _LinkKeys
+    notice_tags = (
+        *Format.notice_tags,
+        *("environment_context", "user_instructions", "turn_aborted", "recommended_plugins", "skill"),
+        *("subagent_notification", "user_shell_command", "goal_context", "codex_internal_context", "hook_prompt"),
+    )
     folder = ".codex"
     folder_variable = "CODEX_HOME"
     transcripts_folder = "sessions"
@@ -56,6 +83,16 @@ class Codex(Format):
             system = as_text(as_dict(base).get("text") or base or payload.get("instructions"))
             return [Configure(DIALECT, {"system": system})] if system and _is_first_meta(tape, seq) else []
         return [Message(DIALECT, _item(record))] if _is_bare_item(record) else []
+
+    def link(self, record: Json) -> Link | None:
+        payload = as_dict(record.get("payload"))
+        if payload.get("type") == "thread_rolled_back":
+            return Link(step=False, undo_steps=counts(payload, "num_turns")[0])
+        if record.get("type") != "response_item" or payload.get("role") != "user":
+            return None
+        content = payload.get("content")
+        texts = [as_dict(block).get("text") for block in content] if isinstance(content, list) else [content]
+        return Link() if any(not isinstance(text, str) or self._own_words(text) for text in texts) else None
 
     def session(self, record: Json, key: str) -> SessionInfo:
         payload = as_dict(record.get("payload"))
@@ -103,7 +140,10 @@ class Codex(Format):
         return names[-1] if names else ""
 
     def typed(self, text: str) -> str:
-        text = super().typed(text)
+        return super().typed(self._own_words(text))
+
+    def _own_words(self, text: str) -> str:
+        text = self.without_notices(text)
         return "" if text.startswith("# AGENTS.md instructions") else text
 
     def action(self, name: str, arguments: Any) -> Action:

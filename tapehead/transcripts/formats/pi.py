@@ -1,13 +1,13 @@
 """pi. Its messages have a form of their own, which is turned into Anthropic's."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypedDict
 
 from tapehead import Reader
 from tapehead.messages import Compaction, Event, Json, Message, Shell, clean
 from tapehead.transcripts import parts
 from tapehead.transcripts.formats import shapes
-from tapehead.transcripts.formats.base import Format, SessionInfo, Usage, counts
+from tapehead.transcripts.formats.base import Format, Link, SessionInfo, Usage, counts
 from tapehead.transcripts.records import as_dict, as_text, without
 
 DIALECT = "anthropic"
@@ -15,11 +15,17 @@ _SPEAKERS = ("user", "assistant", "toolResult", "bashExecution", "custom", "hook
 _ENTRY_KEYS = {"model_change": "modelId", "thinking_level_change": "thinkingLevel", "compaction": "tokensBefore"}
 
 
+class _LinkKeys(TypedDict, total=False):
+    id: Any
+    parentId: Any
+
+
 class Pi(Format):
     name = "pi"
     dialect = DIALECT
     roles = ("compact",)
     types_with_roles = ("compaction",)
+    link_keys = _LinkKeys
     folder = ".pi/agent"
     folder_variable = "PI_CODING_AGENT_DIR"
     transcripts_folder = "sessions"
@@ -45,6 +51,10 @@ class Pi(Format):
         if kind == "custom_message":
             return [Message(DIALECT, _user(record.get("content")))]
         return _message(as_dict(record.get("message"))) if kind == "message" else []
+
+    def link(self, record: Json) -> Link | None:
+        """The first version of the format has no ids, and the header has no parent."""
+        return Link(as_text(record.get("id")), as_text(record["parentId"])) if "parentId" in record else None
 
     def session(self, record: Json, key: str) -> SessionInfo:
         own = as_text(record.get("id")) if record.get("type") == "session" else ""

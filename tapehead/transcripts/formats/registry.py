@@ -22,7 +22,7 @@ def register(format: Format) -> None:
         raise ValueError(f"a format needs a new name of lowercase letters, digits and hyphens, not {format.name!r}")
     if format.dialect not in DIALECTS:
         raise ValueError(f"a format's dialect must be one of {', '.join(DIALECTS)}, not {format.dialect!r}")
-    parts.add_kinds(format.name, format.roles)
+    parts.add_kinds(format.name, format.roles, linked=type(format).link is not Format.link)
     REGISTERED[format.name] = format
     FORMATS.insert(-1, format.name)
 
