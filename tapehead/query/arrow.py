@@ -8,8 +8,9 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
+from datetime import datetime
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import tapehead
 from tapehead import DamagedTapeError, NotATapeError, Reader, Torn
@@ -24,6 +25,8 @@ else:
 
 __all__ = ["SCHEMA", "scan", "write_parquet"]
 
+T = TypeVar("T")
+RowReader = Callable[[Reader, int, OnDamage], Iterator[tuple[Any, ...]]]
 Paths = StrPath | Iterable[StrPath]
 
 SCHEMA = pa.schema(
@@ -146,13 +149,30 @@ class Scan:
 
     def batches(self, share: slice = slice(None)) -> Iterator[pa.RecordBatch]:
         """The frames of all the parts, or of a slice of them."""
-        parts = self.parts[share]
+        return self._each(self.parts[share], self._read)
+
+    def rows(self, read: RowReader) -> Iterator[tuple[Any, ...]]:
+        """What `read` finds in each tape, with the tape's path in front. A row starts with a number and a time."""
+        since, until = (
+            time.timestamp() if isinstance(time, datetime) else time
+            for time in (self._wanted.since, self._wanted.until)
+        )
+
+        def rows_of(tape: Reader, part: Part) -> Iterator[tuple[Any, ...]]:
+            name = part.path.encode(errors="backslashreplace")
+            for seq, time, *rest in read(tape, self._length(tape, part), self._damaged):
+                if (since is None or time >= since) and (until is None or time < until):
+                    yield name, seq, round(time * 1e6), *rest
+
+        return self._each(self.parts, rows_of)
+
+    def _each(self, parts: Sequence[Part], read: Callable[[Reader, Part], Iterator[T]]) -> Iterator[T]:
         try:
             with closing(_openers([part.path for part in parts])) as openers:
                 for part, opener in zip(parts, openers, strict=True):
                     if tape := self._open(opener):
                         with tape:
-                            yield from self._read(tape, part)
+                            yield from read(tape, part)
                     self.on_tape()
         except Exception as error:
             self.failure = error
@@ -176,11 +196,14 @@ class Scan:
             self._told.add(place)
             self._wanted.on_damage(error)
 
-    def _read(self, tape: Reader, part: Part) -> Iterator[pa.RecordBatch]:
-        # A tape may grow between two reads, and a query that joins them must see one tape.
-        stop = self._lengths.setdefault(part.path, len(tape)) if part.stop is None else part.stop
+    def _length(self, tape: Reader, part: Part) -> int:
         if torn := tape.torn:
             self.torn[part.path] = torn
+        # A tape may grow between two reads, and a query that joins them must see one tape.
+        return self._lengths.setdefault(part.path, len(tape)) if part.stop is None else part.stop
+
+    def _read(self, tape: Reader, part: Part) -> Iterator[pa.RecordBatch]:
+        stop = self._length(tape, part)
         name = part.path.encode(errors="backslashreplace")
         filters: dict[str, Any] = self._wanted._asdict() | {"on_damage": self._damaged}
         for columns in tape.columns(part.start, stop, **filters):

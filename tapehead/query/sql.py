@@ -54,6 +54,23 @@ CASE WHEN value IS NOT NULL THEN value ELSE coalesce(
     CASE WHEN starts_with({_TEXT}, chr(65279)) OR contains({_TEXT}, '\\u') THEN TRY_CAST({_CLEANED} AS JSON) END,
     to_json({_TEXT})) END
 """
+_STRING, _FLAG, _NUMBER = pa.large_string(), pa.bool_(), pa.int64()
+# Each view of conversations: its rows' columns after tape, seq and time, and its query.
+_VIEWS = {
+    "messages": (dict.fromkeys(("format", "role", "text", "typed"), _STRING) | {"taken_back": _FLAG}, "FROM _messages"),
+    "calls": (
+        dict.fromkeys(("format", "id", "name", "arguments", "state"), _STRING)
+        | {"taken_back": _FLAG, "failed": _FLAG, "result": _STRING},
+        "SELECT * REPLACE (TRY_CAST(arguments AS JSON) AS arguments) FROM _calls",
+    ),
+    "usage": (
+        {"model": _STRING}
+        | dict.fromkeys(("input", "output", "cache_read", "cache_write", "response"), _NUMBER)
+        | {"precedence": _STRING},
+        "SELECT * EXCLUDE (response, precedence) FROM _usage "
+        "QUALIFY row_number() OVER (PARTITION BY response ORDER BY output DESC, precedence, tape) = 1",
+    ),
+}
 # A table's columns are aligned over this many rows, so that a long result streams.
 _PAGE_ROWS = 10_000
 _JSON_ROWS = 256
@@ -86,10 +103,10 @@ def connect(
     internal: bool = False,
     on_damage: OnDamage | None = None,
 ) -> duckdb.DuckDBPyConnection:
-    """A DuckDB connection with two views of the tapes, which each query reads afresh.
+    """A DuckDB connection with views of the tapes, which each query reads afresh.
 
     In `frames`, `data` is JSON: the payload's value, else its text as a string, else NULL. In `raw_frames` it is
-    the payload's bytes.
+    the payload's bytes. `messages`, `calls` and `usage` read the tapes as conversations.
     """
     wanted = Wanted.of(kinds, since, until, internal, on_damage)
     return _connect_to(Scan([Part(path) for path in tapes_in(paths)], wanted))
@@ -191,7 +208,33 @@ def _connect_to(scan: Scan) -> duckdb.DuckDBPyConnection:
     shares = " UNION ALL ".join(f"FROM _share_{nth}" for nth in range(count))
     connection.execute(f"CREATE TEMPORARY VIEW raw_frames AS SELECT * EXCLUDE (value) FROM ({shares})")
     connection.execute(f"CREATE TEMPORARY VIEW frames AS SELECT tape, seq, time, kind, {_DATA} AS data FROM ({shares})")
+    # In a schema of their own, so that a table of the user's with such a name comes first.
+    connection.execute("CREATE SCHEMA conversations")
+    for name, (columns, query) in _VIEWS.items():
+        connection.register(f"_{name}", _Rows(scan, name, pa.schema([*list(SCHEMA)[:3], *columns.items()])))
+        connection.execute(f"CREATE VIEW conversations.{name} AS {query}")
+    connection.execute("SET search_path = 'main,conversations'")
     return connection
+
+
+class _Rows:
+    """As `_Stream`, for the function of this name in `conversations`."""
+
+    def __init__(self, scan: Scan, name: str, schema: pa.Schema) -> None:
+        self._scan, self._name, self._schema = scan, name, schema
+
+    def __arrow_c_schema__(self) -> object:
+        return self._schema.__arrow_c_schema__()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return pa.RecordBatchReader.from_batches(self._schema, self._batches()).__arrow_c_stream__(requested_schema)
+
+    def _batches(self) -> Iterator[pa.RecordBatch]:
+        from tapehead.query import conversations  # slow to import, and a query of frames does without it
+
+        rows = self._scan.rows(getattr(conversations, self._name))
+        while some := list(islice(rows, _JSON_ROWS)):
+            yield pa.record_batch(list(zip(*some, strict=True)), schema=self._schema)
 
 
 class _Stream:

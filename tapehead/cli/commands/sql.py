@@ -29,11 +29,12 @@ def command(query: str, paths: tuple[str, ...], skip_damage: bool, width: int, a
 
     The table is frames(tape, seq, time, kind, data). Its data is JSON: the payload's value, else its text as a
     string, else NULL. raw_frames has the bytes. --kind, --since and --until skip whole segments, which WHERE
-    does not.
+    does not. The views messages, calls and usage read conversations, the same for every format.
 
     \b
     Example:
       tapehead sql "select data->>'type' as type, count(*) from frames group by all" history/
+      tapehead sql "select name, count(*) from calls where failed group by all" history/
     """
     from tapehead.query.sql import run  # here, so that --help works without the extra
 
