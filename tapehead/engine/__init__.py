@@ -5,7 +5,7 @@ from tapehead.engine.copying import frames_for_copy, left_out_of_copy
 from tapehead.engine.create import LockedTape, building
 from tapehead.engine.disk import OnError, StrPath, files_under
 from tapehead.engine.labels import is_url, open_source
-from tapehead.engine.options import DURABILITIES, checked
+from tapehead.engine.options import DURABILITIES, WriterOptions, checked
 from tapehead.engine.paths import find_tapes, replacing
 from tapehead.engine.project_store import PROJECT_STORE, git_folder, lasting_place, link_store, prepare_store
 from tapehead.engine.reader import Columns, OnDamage
@@ -24,6 +24,7 @@ __all__ = [
     "OnError",
     "StrPath",
     "Time",
+    "WriterOptions",
     "building",
     "checked",
     "clear_index",

@@ -4,13 +4,14 @@ from tapehead.messages import Call, Context
 from tapehead.session.branches import Branches
 from tapehead.session.calls import every_call
 from tapehead.session.drivers import current_call
-from tapehead.session.errors import CallStateError, MessageError, SessionError, UnknownCallError
+from tapehead.session.errors import CallStateError, MessageError, PlaybackError, SessionError, UnknownCallError
 from tapehead.session.frames import session_kinds
 from tapehead.session.items import Item, describe_context
 from tapehead.session.live import Listener, LiveEvent, Stream
 from tapehead.session.loop import arun, run
+from tapehead.session.playback import Playback
 from tapehead.session.reading import History, describe, history
-from tapehead.session.session import Session
+from tapehead.session.session import DialectName, Session
 from tapehead.session.usage import Response, precedence, responses
 
 __all__ = [
@@ -18,11 +19,14 @@ __all__ = [
     "Call",
     "CallStateError",
     "Context",
+    "DialectName",
     "History",
     "Item",
     "Listener",
     "LiveEvent",
     "MessageError",
+    "Playback",
+    "PlaybackError",
     "Response",
     "Session",
     "SessionError",

@@ -18,11 +18,19 @@ from tapehead.session.threads import Outcome, attempt
 _UNWIND_SECONDS = 0.25  # how long arun waits, at its end, for cancelled tools to clean up
 _WAIT_MAX = 3600.0  # a lock refuses a timeout that is too long
 
-_current: ContextVar[Call] = ContextVar("tapehead.session.call")
+running_call: ContextVar[Call] = ContextVar("tapehead.session.call")
 
 
 class Interrupted(Exception):
     """A tool's outcome will never be known."""
+
+
+class Failed(Exception):
+    """A tool's failure, with the output that is to be recorded as it is."""
+
+    def __init__(self, output: Any) -> None:
+        super().__init__(output)
+        self.output = output
 
 
 class Job(msgspec.Struct, eq=False):
@@ -41,7 +49,7 @@ Steps: TypeAlias = Generator[Step, Any, Any]
 
 def current_call() -> Call:
     """The call that the running tool is answering. Raises LookupError outside a tool of `run` or `arun`."""
-    if (call := _current.get(None)) is None:
+    if (call := running_call.get(None)) is None:
         raise LookupError("current_call() works only inside a tool that run or arun has called")
     return call
 
@@ -137,11 +145,11 @@ def _expire(jobs: list[Job]) -> list[Job]:
 
 @contextmanager
 def _answering(call: Call) -> Iterator[None]:
-    token = _current.set(call)
+    token = running_call.set(call)
     try:
         yield
     finally:
-        _current.reset(token)
+        running_call.reset(token)
 
 
 def _call(function: Callable[[], Any]) -> Any:

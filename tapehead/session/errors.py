@@ -17,3 +17,11 @@ class UnknownCallError(SessionError):
 
 class CallStateError(SessionError):
     """The call's state forbids the step, as when it may have run already."""
+
+
+class PlaybackError(SessionError):
+    """The program has asked a Playback for something that its tape was not asked. `seq` is the tape's frame."""
+
+    def __init__(self, problem: str, path: str | None = None, seq: int | None = None) -> None:
+        super().__init__(problem, path)
+        self.seq = seq

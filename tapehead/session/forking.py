@@ -1,23 +1,47 @@
 """Copies the beginning of a session to a new tape."""
 
 import os
+from typing import TypeAlias
 
 from tapehead import Reader
 from tapehead.engine import OnDamage, building, frames_for_copy
-from tapehead.format import kinds, lineage
-from tapehead.messages import CallKey, CallState, encode_states
+from tapehead.format import kinds
+from tapehead.messages import CallKey, CallState, CallTable, Conversation, Json, encode_states
 from tapehead.session import frames
+
+Changes: TypeAlias = dict[str, dict[CallKey, CallState]]  # by the kind of frame that records them
 
 
 def fork(
-    parent: Reader, path: str | os.PathLike[str], at: int, states: dict[CallKey, CallState], on_damage: OnDamage | None
+    parent: Reader,
+    path: str | os.PathLike[str],
+    at: int,
+    changes: Changes,
+    meta: Json | None,
+    on_damage: OnDamage | None,
 ) -> None:
-    """Write the frames up to `at`, then a mending frame for the calls that the parent may have run."""
+    """Write the frames up to `at`, then those that change the states of the calls that are open there."""
+    if meta is not None and not isinstance(meta, dict):
+        raise TypeError(f"meta must be a dict, not {type(meta).__name__}")
+    if "parent" in (meta or {}):
+        raise ValueError('meta cannot have the key "parent", since a fork records its origin there')
     # A Store's key belongs to the parent's file.
-    meta = {key: value for key, value in lineage.meta_for_copy(parent.label.meta).items() if key != kinds.KEY_FIELD}
-    meta["parent"] = {"id": parent.label.id, "path": parent.absolute_path, "at": at}
-    with building(path, durability="buffered", meta=meta) as child:
+    label = {key: value for key, value in parent.label.meta.items() if key != kinds.KEY_FIELD} | (meta or {})
+    label["parent"] = {"id": parent.label.id, "path": parent.absolute_path, "at": at}
+    with building(path, durability="buffered", meta=label) as child:
         for frame in frames_for_copy(parent, at + 1, on_damage):
             child.copy_frame(frame)
-        if states:
-            child.append_json({"states": encode_states(states)}, kind=frames.MEND)
+        for kind, states in changes.items():
+            if states:
+                child.append_json({"states": encode_states(states)}, kind=kind)
+
+
+def reopening(every: CallTable, then: Conversation) -> Changes:
+    """Frees the calls that were running, and the last response's unknown ones. The model has been told of the rest."""
+    running = [key for key, state in every.pending().items() if state == "dispatched"]
+    unknown = [call.key for call in then.last_calls() if call.state == "unknown"]
+    # No frame takes an unknown call straight to not_run (rule C4), so it goes by way of a dispatch.
+    return {
+        frames.DISPATCH: dict.fromkeys(unknown, "dispatched"),
+        frames.MEND: dict.fromkeys(running + unknown, "not_run"),
+    }

@@ -26,6 +26,12 @@ DEPTH_MAX = 256
 _OPENINGS = {name: b'{"dialect":"%s","message":' % name.encode() for name in DIALECTS}
 
 
+class Response(list[Json]):
+    """A response's messages in their request form, with what is stored beside them."""
+
+    meta: Json | None = None
+
+
 class Incoming(msgspec.Struct):
     """A message on its way to the tape. Its event holds a copy, so the caller may go on changing theirs."""
 
@@ -91,6 +97,8 @@ def take(dialect: Dialect, given: Any, meta: Json | None = None) -> list[Incomin
     """The messages in a dict, an SDK's object or a list of either. Raises Malformed."""
     if meta is not None and not isinstance(meta, dict):
         raise Malformed(f"meta must be a dict, not {type(meta).__name__}")
+    if isinstance(given, Response) and given.meta is not None:
+        meta = given.meta | (meta or {})
     if isinstance(given, list | tuple):
         batch = [incoming for each in given for incoming in _unpacked(dialect, each)]
     else:

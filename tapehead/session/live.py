@@ -1,6 +1,7 @@
 """The live stream. Deltas pass through memory; frames reach each listener from the tape."""
 
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -10,14 +11,16 @@ from typing import Any, Self
 
 import tapehead
 from tapehead import Reader, TapeError, Writer
-from tapehead.engine import OnDamage
+from tapehead.engine import OnDamage, disk, is_url
 from tapehead.format import jsontext
 from tapehead.messages import Json
+from tapehead.session import polling, threads
 from tapehead.session.errors import SessionError
 from tapehead.session.loading import move_bookmark
 
 DELTAS_MAX = 10_000  # held for each listener; one that is further behind loses the oldest
-POLL_SECONDS = 0.05  # for frames that no Session of this process announces
+_URL_POLL_SECONDS = 1.0
+_IDLE_SECONDS = 30.0  # a listener that nothing has woken looks for itself
 _FRAMES_AT_ONCE = 256
 
 
@@ -44,24 +47,47 @@ class Audience:
         self.listeners: tuple[Listener, ...] = ()
         self.streams: list[Stream] = []  # the responses in progress
         self.final: int | None = None  # the count of frames when the session closed
+        self._stamp: object = None  # changes when the tape does
         self._lock = threading.Lock()
 
-    def join(self, start: int) -> "Listener":
+    def join(self, start: int, partial: bool) -> "Listener":
         listener = Listener(self, start)
         with self._lock:
+            if partial:
+                listener._missed.extend(delta for stream in self.streams[:] for delta in stream._deltas)
             self.listeners += (listener,)
+            polling.add(self)
         return listener
 
     def leave(self, listener: "Listener") -> None:
         with self._lock:
             self.listeners = tuple(each for each in self.listeners if each is not listener)
+            if not self.listeners:
+                polling.remove(self)
 
-    def delta(self, chunk: Any) -> None:
-        if self.listeners:
-            placed = (len(self.tape), chunk)
-            for listener in self.listeners:
-                listener._deltas.append(placed)
-                listener._wake()
+    def delta(self, chunk: Any, stream: "Stream") -> None:
+        count, kept = len(self.tape), _to_keep(chunk)
+        with self._lock:  # so that a listener who joins now gets it once
+            stream._deltas.append((count, kept))
+            listeners = self.listeners
+        for listener in listeners:
+            listener._deltas.append((count, chunk))
+            listener._wake()
+
+    def poll(self) -> None:
+        stamp: object
+        if isinstance(self.tape, Writer):
+            stamp = len(self.tape)
+        elif is_url(self.tape.path):
+            stamp = time.monotonic() // _URL_POLL_SECONDS
+        else:
+            try:
+                stamp = disk.stamp_of(self.tape.absolute_path)
+            except OSError:
+                stamp = time.monotonic()  # let the listeners read, and find out
+        if stamp != self._stamp:
+            self._stamp = stamp
+            self.wake()
 
     def note_request(self, count: int) -> None:
         """A program may take its context inside `streaming`, so a response that has not begun may be to this one."""
@@ -71,6 +97,7 @@ class Audience:
 
     def wake(self) -> None:
         for listener in self.listeners:
+            listener._behind = True
             listener._wake()
 
     def end(self) -> None:
@@ -78,11 +105,19 @@ class Audience:
             self.flush()
             self.final = 0 if self.tape.closed else len(self.tape)
             self.wake()
+            polling.remove(self)
 
     def flush(self) -> None:
         if isinstance(self.tape, Writer) and not self.tape.closed:
             with suppress(TapeError, ValueError):  # failed or just closed: the writer's own caller hears of it
                 self.tape.flush()
+
+
+def _to_keep(chunk: Any) -> Any:
+    """Anthropic's client puts all the text so far into each event, and keeping those would take quadratic memory."""
+    if hasattr(chunk, "model_copy") and "snapshot" in getattr(chunk, "__dict__", ()):
+        return chunk.model_copy(update={"snapshot": None})
+    return chunk
 
 
 class Stream:
@@ -94,15 +129,17 @@ class Stream:
         self._add = add
         self._seen = len(audience.tape) if seen is None else seen  # the frames that its request was made from
         self._begun = seen is not None
+        self._deltas: list[tuple[int, Any]] = []  # for a listener that comes late
         audience.streams.append(self)
 
     def delta(self, chunk: Any) -> None:
         """Pass any object to the listeners. It never reaches the tape."""
         self._begun = True
-        self._audience.delta(chunk)
+        self._audience.delta(chunk, self)
 
     def commit(self, message: Any, defer: Iterable[str] = (), error: bool = False, meta: Json | None = None) -> int:
         """Add the finished message, as Session.add does. In the context it comes before what it did not see."""
+        self._deltas = []  # first, since a listener that starts after the frame must not get them
         self.seq = self._add(message, defer, error, meta, self._seen)
         self._seen, self._begun = self.seq + 1, False
         return self.seq
@@ -116,17 +153,21 @@ class Listener:
 
     def __init__(self, audience: Audience, start: int) -> None:
         self._audience = audience
-        self._bookmark = audience.tape.bookmark()
+        # Asking a Writer for its bookmark could wait for a sync. It finds out by itself if its file changes.
+        known = None if isinstance(audience.tape, Writer) else audience.tape.bookmark()
         self._reader = tapehead.open(audience.tape.absolute_path)  # its own, so that the writer never waits for a read
+        self._bookmark = known or self._reader.bookmark()
         self._cursor = start  # the first frame that is not yet in _ready
         self._ready: deque[LiveEvent] = deque()
         self._deltas: deque[tuple[int, Any]] = deque(maxlen=DELTAS_MAX)  # each with the frames before it
+        self._missed: deque[tuple[int, Any]] = deque()  # the deltas from before it joined
+        self._behind = True  # the tape may have frames from `_cursor` on
         self._held: tuple[int, Any] | None = None
         self._signal = threading.Event()
         self._wake_task: Callable[[], object] | None = None
         self._reading = threading.Lock()
         self._closed = False
-        if not self._reader.holds(self._bookmark):
+        if self._reader.label.id != audience.tape.label.id or not self._reader.holds(self._bookmark):
             self._reader.close()
             raise SessionError("another tape has taken its place.", audience.tape.path, hint="Open the session again.")
 
@@ -138,8 +179,8 @@ class Listener:
                     wake_task()
 
     def _next_delta(self) -> tuple[int, Any] | None:
-        if self._held is None and self._deltas:
-            self._held = self._deltas.popleft()
+        if self._held is None and (deltas := self._missed or self._deltas):
+            self._held = deltas.popleft()
         return self._held
 
     def _take(self) -> LiveEvent | None:
@@ -153,13 +194,24 @@ class Listener:
             self._held = None
             return LiveEvent(True, delta[1])
 
+    def _must_read(self) -> bool:
+        """For when there is nothing to take, so that a delta that is held waits for frames."""
+        return self._behind or self._held is not None
+
     def _read(self) -> bool:
         """Fetch the frames that come before the next delta. Returns whether there is more to take."""
+        self._behind, final = False, self._audience.final
+        self._audience.flush()
+        try:
+            return self._fetch(final)
+        finally:
+            if final is not None or self._cursor < self._bookmark.frames:
+                self._behind = True
+
+    def _fetch(self, final: int | None) -> bool:
         with self._reading:
             if self._closed:
                 return False
-            final = self._audience.final
-            self._audience.flush()
             if self._reader.refresh() != self._bookmark.frames:
                 self._bookmark = move_bookmark(self._reader, self._bookmark)
             stop = min(self._bookmark.frames, self._cursor + _FRAMES_AT_ONCE)
@@ -186,8 +238,8 @@ class Listener:
             self._signal.clear()
             if (event := self._take()) is not None:
                 return event
-            if not self._read() and not self._closed:
-                self._signal.wait(POLL_SECONDS)
+            if not (self._must_read() and self._read()) and not self._closed and not self._signal.wait(_IDLE_SECONDS):
+                self._behind = True
         self.close()
         raise StopIteration
 
@@ -205,10 +257,13 @@ class Listener:
                 self._signal.clear()
                 if (event := self._take()) is not None:
                     return event
-                if not await asyncio.to_thread(self._read) and not self._closed:
-                    with suppress(TimeoutError):
-                        async with asyncio.timeout(POLL_SECONDS):
-                            await woken.wait()
+                if (self._must_read() and (await threads.in_thread(self._read)).unwrap()) or self._closed:
+                    continue
+                try:
+                    async with asyncio.timeout(_IDLE_SECONDS):
+                        await woken.wait()
+                except TimeoutError:
+                    self._behind = True
         finally:
             self._wake_task = None
         self.close()

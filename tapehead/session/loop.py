@@ -10,11 +10,12 @@ import msgspec
 
 from tapehead import FrameTooLargeError, TapeError
 from tapehead.messages import DIALECTS, Call, Context
-from tapehead.session.drivers import Interrupted, Job, Steps, adrive, drive
-from tapehead.session.errors import MessageError, SessionError
+from tapehead.session.drivers import Failed, Interrupted, Job, Steps, adrive, drive
+from tapehead.session.errors import MessageError, PlaybackError, SessionError
 from tapehead.session.session import Session, describe_error
 
 REFUSED = "The user refused this call, so it was not run."
+NO_TOOL = "There is no tool named"
 
 Model: TypeAlias = Callable[[Context, Callable[[Any], None]], Any]
 Tools: TypeAlias = Mapping[str, Callable[..., Any]]
@@ -164,7 +165,9 @@ class _Loop(msgspec.Struct):
         if isinstance(error, Interrupted):
             self.s.abandon(job.call)
             return
-        if isinstance(error, Exception):
+        if isinstance(error, Failed):
+            output = error.output
+        elif isinstance(error, Exception) and not isinstance(error, PlaybackError):
             output = describe_error(error) if self.on_error is None else (yield partial(self.on_error, job.call, error))
             if not isinstance(output, str):
                 raise TypeError(f"on_error must return a string, not {type(output).__name__}")
@@ -183,7 +186,7 @@ def _awaits_model(context: Context, seen: int) -> bool:
 def _bind(call: Call, tools: Tools) -> Callable[[], Any] | str:
     """The tool with its arguments, or what to tell the model instead."""
     if call.name not in tools:
-        return f"There is no tool named {call.name!r}. The tools are: {', '.join(tools) or 'none'}."
+        return f"{NO_TOOL} {call.name!r}. The tools are: {', '.join(tools) or 'none'}."
     if isinstance(call.arguments, dict):
         return partial(tools[call.name], **call.arguments)
     if call.freeform:

@@ -4,14 +4,16 @@ import os
 import threading
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from types import EllipsisType, TracebackType
-from typing import Any, Self
+from typing import Any, Literal, Self, TypeAlias, Unpack, cast
 
 import tapehead
-from tapehead import Reader, TapeError, TapeWarning
-from tapehead.engine import OnDamage, disk
+from tapehead import Reader, Store, TapeError, TapeWarning
+from tapehead.engine import OnDamage, WriterOptions, disk
+from tapehead.format import kinds
 from tapehead.messages import (
     DIALECTS,
     RUNNABLE,
@@ -26,13 +28,21 @@ from tapehead.messages import (
     states_on_return,
     substitute,
 )
-from tapehead.session import calls, forking, frames, losses
+from tapehead.session import calls, forking, frames, losses, threads
 from tapehead.session import incoming as incoming
 from tapehead.session.errors import CallStateError, SessionError, UnknownCallError
 from tapehead.session.live import Listener, Stream
+from tapehead.session.opening import Opening
 from tapehead.session.recorder import Recorder
 
 _DIALECT_CHOICE = ", ".join(map(repr, DIALECTS))
+
+DialectName: TypeAlias = Literal["openai", "anthropic", "responses"]
+
+
+class SessionOptions(WriterOptions, total=False):
+    readonly: bool
+    on_damage: OnDamage | None
 
 
 class Session:
@@ -44,11 +54,11 @@ class Session:
     def __init__(
         self,
         path: str | os.PathLike[str],
-        dialect: str | None = None,
+        dialect: DialectName | None = None,
         *,
         readonly: bool = False,
         on_damage: OnDamage | None = None,
-        **writer_options: Any,
+        **writer_options: Unpack[WriterOptions],
     ) -> None:
         if dialect is not None and dialect not in DIALECTS:
             raise SessionError(
@@ -57,7 +67,8 @@ class Session:
         if dialect is None and not readonly and not disk.exists(os.fspath(path)):
             raise SessionError(f"a new session needs dialect=, one of {_DIALECT_CHOICE}.", os.fspath(path))
         self.readonly = readonly
-        self.tape: Reader = tapehead.open(path, "r" if readonly else "a", **writer_options)
+        mode: Any = "r" if readonly else "a"
+        self.tape: Reader = tapehead.open(path, mode, **writer_options)
         self._recorder = Recorder(self.tape, dialect, on_damage)
         self._lock = threading.RLock()
         self._looping = threading.Lock()  # held by run or arun
@@ -66,6 +77,31 @@ class Session:
         except BaseException:
             self.tape.close()
             raise
+
+    @classmethod
+    def in_store(
+        cls, store: Store, key: str, dialect: DialectName | None = None, **options: Unpack[SessionOptions]
+    ) -> Self:
+        """Open the session that a store keeps under a key, so that `store.keys()` lists it."""
+        path = store.path(key)
+        if not options.get("readonly"):
+            disk.make_folder(str(store.root))
+            options["meta"] = {**(options.get("meta") or {}), kinds.KEY_FIELD: key}
+        return cls(path, dialect, **options)
+
+    @classmethod
+    def aopen(
+        cls, path: str | os.PathLike[str], dialect: DialectName | None = None, **options: Unpack[SessionOptions]
+    ) -> Opening[Self]:
+        """`Session(...)` for asyncio: `await` it, or use `async with`."""
+        return Opening(partial(cls, path, dialect), dict(options))
+
+    @classmethod
+    def ain_store(
+        cls, store: Store, key: str, dialect: DialectName | None = None, **options: Unpack[SessionOptions]
+    ) -> Opening[Self]:
+        """`in_store` for asyncio: `await` it, or use `async with`."""
+        return Opening(partial(cls.in_store, store, key, dialect), dict(options))
 
     def _begin(self, dialect: str | None) -> None:
         recorder = self._recorder
@@ -84,9 +120,9 @@ class Session:
         recorder.writer().flush()
 
     @property
-    def dialect(self) -> str | None:
+    def dialect(self) -> DialectName | None:
         """None only for a read-only tape that holds no session yet."""
-        return self._recorder.dialect
+        return cast(DialectName | None, self._recorder.dialect)
 
     def close(self) -> None:
         with self._lock:
@@ -95,11 +131,20 @@ class Session:
             finally:
                 self.tape.close()
 
+    async def aclose(self) -> None:
+        await threads.finish(self.close)
+
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
         self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        await self.aclose()
 
     def __repr__(self) -> str:
         return f"<Session {str(self.tape.path)!r} {self.dialect}{' readonly' * self.readonly}>"
@@ -157,23 +202,35 @@ class Session:
             metas = [event.meta for event in events if isinstance(event, Message | Configure)]
             return metas[-1] if metas else None
 
-    def listen(self, start: int | None = None) -> Listener:
-        """Deltas and frames as they come, after the frames from `start` on."""
-        with self._lock, self._recorder as recorder:
+    def listen(self, start: int | None = None, *, partial: bool = False) -> Listener:
+        """Deltas and frames as they come, after the frames from `start` on.
+
+        With `partial` it first gives the deltas so far of the response in progress.
+        """
+        # A writer's lock is held during syncs, and an event loop must not wait for those.
+        with self._lock if self.readonly else nullcontext(), self._recorder as recorder:
             count = recorder.count()
             if start is None:
                 start = count
-            return recorder.audience.join(max(0, start + count) if start < 0 else start)
+            return recorder.audience.join(max(0, start + count) if start < 0 else start, partial)
 
-    def fork(self, path: str | os.PathLike[str], at: int | None = None) -> Path:
-        """Copy the frames up to and including `at` to a new tape, under the same numbers."""
+    def fork(
+        self, path: str | os.PathLike[str], at: int | None = None, *, rerun: bool = False, meta: Json | None = None
+    ) -> Path:
+        """Copy the frames up to and including `at` to a new tape, under the same numbers. `meta` goes into its label.
+
+        With `rerun`, the calls that are open at that frame are free to run there, even if they have run here.
+        """
         with self._lock, self._recorder as recorder:
             count = recorder.count()
             at = count - 1 if at is None and count else recorder.frame_number(at or 0)
             # The fork can dispatch a call from outside its context too, and will not see what came later.
             then = calls.every_call(self.tape, at, recorder.on_damage)
-            states = states_on_return(then, recorder.events_after(at))
-            forking.fork(self.tape, path, at, states, recorder.on_damage)
+            if rerun:
+                changes = forking.reopening(then, recorder.state_at(at))
+            else:
+                changes = {frames.MEND: states_on_return(then, recorder.events_after(at))}
+            forking.fork(self.tape, path, at, changes, meta, recorder.on_damage)
             return Path(path)
 
     @contextmanager
@@ -196,6 +253,11 @@ class Session:
     def add(self, message: Any, defer: Iterable[str] = (), error: bool = False, meta: Json | None = None) -> int:
         """Add a dict, an SDK's object, or a list of them as one batch. Returns the last frame's number."""
         return self._add(message, defer, error, meta, None)
+
+    async def aadd(self, message: Any, defer: Iterable[str] = (), error: bool = False, meta: Json | None = None) -> int:
+        """`add` for asyncio. Cancelling it waits for the write, so the message may be on the tape."""
+        seq: int = await threads.finish(partial(self.add, message, defer, error, meta))
+        return seq
 
     def _add(self, message: Any, defer: Iterable[str], error: bool, meta: Json | None, seen: int | None) -> int:
         """`seen` is for a response: how many frames there were when it was asked for."""

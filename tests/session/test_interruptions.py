@@ -39,7 +39,7 @@ def test_words_added_while_the_model_streams_follow_its_reply_and_are_answered(s
         return assistant(s.dialect, "Deleting.", calls, thinking="hm")
 
     s.add(user("go"))
-    context = loop(s, model, {"work": lambda n: "ran"})
+    context = loop(s, model, {"work": lambda n: "ran"}, max_steps=3)
     assert said(context) == ["go", "Deleting.", "STOP", "now", "Stopped."]
     assert states(s) == ["requested"] * len(calls)
     with Session(path, readonly=True) as reader:

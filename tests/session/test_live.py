@@ -6,7 +6,7 @@ from itertools import islice
 
 import pytest
 
-from tapehead.session import Session, live
+from tapehead.session import Session, live, polling
 from tests.session.speak import stored, user
 
 
@@ -86,3 +86,46 @@ def test_an_exception_is_recorded_without_the_deltas(s, path, error):
     assert s.tape[-1].kind == "session.aborted"
     assert s.tape[-1].json()["error"] in ("ConnectionError: reset", "KeyboardInterrupt")
     assert s.context().messages == [] and b"half an" not in stored(path)
+
+
+def test_a_listener_that_joins_in_a_response_can_have_all_of_it(s, monkeypatch):
+    monkeypatch.setattr(live, "DELTAS_MAX", 2)
+    with pytest.raises(ConnectionError), s.streaming() as out:
+        out.delta("lost")
+        raise ConnectionError
+    asked = s.add(user("go"))
+    with s.streaming() as out:
+        for chunk in "abc":
+            out.delta(chunk)
+        listeners = [s.listen(partial=True), s.listen(asked, partial=True), s.listen()]
+        out.delta("d")
+        out.commit(user("!"))
+        listeners.append(s.listen(partial=True))
+    s.close()
+    assert ["".join(map(text, events)) for events in listeners] == ["abcd!", "goabcd!", "d!", ""]
+
+
+def test_the_snapshots_of_anthropic_s_events_are_not_kept(s):
+    event = pytest.importorskip("anthropic.lib.streaming").TextEvent(type="text", text="b", snapshot="ab")
+    with s.streaming() as out:
+        out.delta(event)
+        with s.listen(partial=True) as events:
+            kept = next(events).data
+    assert (kept.text, kept.snapshot, event.snapshot) == ("b", None, "ab")
+
+
+@pytest.mark.parametrize("readonly", [False, True])
+def test_an_idle_listener_reads_nothing_yet_hears_a_frame_that_nobody_announces(s, path, monkeypatch, readonly):
+    async def listen(events):
+        heard = asyncio.ensure_future(anext(events))
+        await asyncio.sleep(6 * polling.POLL_SECONDS)
+        idle = len(reads)
+        s.tape.append(b"mine")
+        s.tape.flush()
+        return idle, (await asyncio.wait_for(heard, 10)).data
+
+    reads, read = [], live.Listener._read
+    monkeypatch.setattr(live.Listener, "_read", lambda listener: reads.append(1) or read(listener))
+    with Session(path, readonly=True) as reader, (reader if readonly else s).listen() as events:
+        idle, data = asyncio.run(listen(events))
+    assert idle <= 2 and data == b"mine"
