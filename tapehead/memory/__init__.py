@@ -1,7 +1,7 @@
 """Work that outlasts a context window: memories, search and handovers, answered from tapes."""
 
 from tapehead.engine import purge
-from tapehead.memory.archive import Total, sessions, usage
+from tapehead.memory.archive import Total, is_store, sessions, usage
 from tapehead.memory.front import Memory, serve_hook
 from tapehead.memory.handover import Handover
 from tapehead.memory.hooks import Cost, Scope, install, uninstall
@@ -29,6 +29,7 @@ __all__ = [
     "Total",
     "excerpt",
     "install",
+    "is_store",
     "job",
     "purge",
     "query_terms",

@@ -102,18 +102,22 @@ def _changed(file: str) -> Callable[[Listing], bool]:
     )
 
 
+def is_store(folder: str) -> bool:
+    """Whether recall searches this folder, here or elsewhere."""
+    if os.path.basename(os.path.abspath(folder)) == PROJECT_STORE or disk.is_file(index_path(folder)):
+        return True
+    return disk.real_path(folder) == disk.real_path(find_home())
+
+
 def _sources(paths: Paths) -> list[str | list[str]]:
     """The stores, which keep an index, and one list of all the other tapes."""
-    home = find_home()
     if paths is None:
-        return [home] if disk.is_folder(home) else []
+        return [home] if disk.is_folder(home := find_home()) else []
     stores, others = {}, []
     given: list[StrPath] = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     for path in (os.fspath(each) for each in given):
-        real = disk.real_path(path)
-        is_store = real == disk.real_path(home) or os.path.basename(real) == PROJECT_STORE
-        if disk.is_folder(path) and (is_store or disk.is_file(index_path(path))):
-            stores[real] = os.path.abspath(path)
+        if disk.is_folder(path) and is_store(path):
+            stores[disk.real_path(path)] = os.path.abspath(path)
         elif (found := find_tapes(path)) and (is_url(path) or disk.exists(found[0])):
             others += found
         else:

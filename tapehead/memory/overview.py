@@ -24,6 +24,8 @@ def listing_of(tape: Reader, used: list[Response], on_damage: OnDamage = skip_da
     format, request, start, end = "", "", None, 0.0
     files: dict[str, None] = {}
     for item in history(tape, on_damage=on_damage):
+        if item.cut:  # it has the time of an import
+            continue
         start, end = min(item.time, start or item.time), max(item.time, end)
         format = item.format or format
         if not request and not item.shell:

@@ -25,19 +25,22 @@ from tapehead.transcripts.parts import (
     COMPACTION_KINDS,
     KINDS,
     LINK_KINDS,
+    PLAIN,
     REWIND_KINDS,
     SETUP_KINDS,
     skip_damage,
 )
 from tapehead.transcripts.reading import dialect_of, format_at, links, read, session_of
 from tapehead.transcripts.records import as_text
-from tapehead.transcripts.stores import import_all, import_into
+from tapehead.transcripts.stores import NOT_RECALLED, import_all, import_into
 
 __all__ = [
     "COMPACTION_KINDS",
     "FORMATS",
     "KINDS",
     "LINK_KINDS",
+    "NOT_RECALLED",
+    "PLAIN",
     "REGISTERED",
     "REWIND_KINDS",
     "SETUP_KINDS",

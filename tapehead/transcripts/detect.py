@@ -2,15 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from itertools import dropwhile
+from itertools import dropwhile, islice
 
 import msgspec
 
+from tapehead import Reader
 from tapehead.format import BOM, FRAME_SIZE_MAX, jsontext
 from tapehead.messages import Json
 from tapehead.transcripts.abridge import abridged
 from tapehead.transcripts.formats import CHAT, REGISTERED, is_chat_message
-from tapehead.transcripts.parts import PLAIN
+from tapehead.transcripts.parts import PLAIN, newest
 from tapehead.transcripts.records import records
 from tapehead.transcripts.stream import BLOCK_SIZE, Stream
 
@@ -31,13 +32,20 @@ def detect_format(found: Iterable[Json]) -> str:
     """The format that these records are in. Every release adds record types, so most may be unknown."""
     listed = list(found)
     # Chat messages look like parts of many formats, so they count only where no harness is recognised.
-    harnesses = [format for format in REGISTERED.values() if format is not CHAT]
-    votes = Counter(format for record in listed for format in harnesses if format.recognises(record))
+    # A format may be a special case of one that was registered before it, so a record votes for the later one.
+    harnesses = [format for format in reversed(REGISTERED.values()) if format is not CHAT]
+    votes = Counter(filter(None, (next((f for f in harnesses if f.recognises(record)), None) for record in listed)))
     for format, count in votes.most_common(1):
         if count * 10 >= len(listed) or format.recognises(listed[0]):
             return format.name
     is_chat = listed and sum(map(CHAT.recognises, listed)) * 2 >= len(listed)
     return CHAT.name if is_chat and not any(map(CHAT.is_foreign, listed)) else PLAIN
+
+
+def stored_format(tape: Reader) -> str:
+    """The format that would be detected today in the lines that a tape holds."""
+    lines = islice(newest(tape), _SAMPLE_LINES)
+    return detect_format(record for _, line in lines for record in records(_short(line.data)))
 
 
 def formats_without(found: list[Json]) -> set[str]:
@@ -59,7 +67,13 @@ def sample(stream: Stream, *, expect_chat: bool = False) -> Sample:
         size *= 2
     spread = _is_spread(head, lines, single=is_harness or any(map(is_chat_message, found)))
     del head, lines
-    return Sample(format, found, spread and (expect_chat or b'"role"' in stream.head(_SAMPLE_SIZE_MAX)[0]))
+    head = stream.head(_SAMPLE_SIZE_MAX)[0] if spread else b""
+    return Sample(format, found, spread and (expect_chat or any(f'"{key}"'.encode() in head for key in message_keys())))
+
+
+def message_keys() -> set[str]:
+    """A JSON document without any of these keys holds no messages."""
+    return {"role", *(format.document_key for format in REGISTERED.values() if format.document_key)}
 
 
 def _short(line: bytes) -> bytes:

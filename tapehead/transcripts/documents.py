@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from tapehead.format import jsontext
-from tapehead.transcripts.detect import detect_format
+from tapehead.transcripts.detect import detect_format, message_keys
 from tapehead.transcripts.formats import CHAT, is_chat_message, is_tool_list
 from tapehead.transcripts.parts import PLAIN
 from tapehead.transcripts.records import as_dict, skip_filler
@@ -49,6 +49,7 @@ class Document:
         self.broken_line: int | None = None
         self._text = data.decode("utf-8", "surrogateescape")
         self._spans: list[_Span] = []
+        self._keys = message_keys()
         try:
             self._top_level()
         except _Broken as broken:
@@ -99,7 +100,7 @@ class Document:
             format = PLAIN
         if format == PLAIN or self.format not in (PLAIN, format):
             for start, _, value in values:
-                if _holds_role(value, _DEPTH_MAX - depth):
+                if _holds_messages(value, _DEPTH_MAX - depth, self._keys):
                     self._descend(start, depth)
             return
         self.format = format
@@ -116,8 +117,9 @@ class Document:
         if closer == "]":
             self._sequence([member[1:] for member in members], depth + 1)
         else:
+            is_marked = any(key in self._keys - {"role"} for key, *_ in members)
             for _, start, _, value in members:
-                if _holds_role(value, _DEPTH_MAX - depth):
+                if is_marked or _holds_messages(value, _DEPTH_MAX - depth, self._keys):
                     self._descend(start, depth + 1)
             self._add_tools(members, known)
         if failed_at is not None:
@@ -158,8 +160,8 @@ class Document:
             self._spans[known : known + 1] = [tools[0]._replace(begins_run=True), spans[0]._replace(begins_run=False)]
 
 
-def _holds_role(value: Any, depth: int) -> bool:
-    if "role" in as_dict(value):
+def _holds_messages(value: Any, depth: int, keys: set[str]) -> bool:
+    if not keys.isdisjoint(as_dict(value)):
         return True
     inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return depth > 0 and any(_holds_role(item, depth - 1) for item in inner)
+    return depth > 0 and any(_holds_messages(item, depth - 1, keys) for item in inner)

@@ -56,6 +56,7 @@ class Source:
         self._unfit = detect.formats_without(sample.records)
         self.document = document if format in (None, self._found) else None
         self.origin = Origin(path, format or self._found, stream.encoding, format is None)
+        self.first_records = sample.records[:1]
         self.first_time = next(filter(None, map(time_of, sample.records)), None)
 
     def other_format(self, named: str) -> str | None:
@@ -142,6 +143,8 @@ def record(source: Source, writer: Writer, on_bad_line: OnBadLine, *, may_rewrit
         result.lines = _feed(source, merge, on_fault)
         merge.finish(source.stream.undecoded)
     result.added, result.dropped, result.scrubbed_dropped = merge.added, merge.dropped, merge.scrubbed_left
+    if source.document and before and before.format != now.format:
+        result.dropped = 0  # the lines are all there, cut in other places
     return result
 
 
@@ -162,7 +165,7 @@ def _feed(source: Source, merge: Merge, on_fault: Callable[[int, str], None]) ->
 
 
 def _format_for(source: Source, tape: Reader, before: Origin | None) -> str:
-    """A tape keeps its format, unless it was taken for plain JSONL when its source had hardly begun."""
+    """A tape keeps its format, unless that was plain JSONL, or its own lines show that it was the wrong one."""
     now = source.origin
     if before is None:
         if next(iter(tape), None) is not None:
@@ -172,7 +175,7 @@ def _format_for(source: Source, tape: Reader, before: Origin | None) -> str:
         if before.format != now.format:
             source.document = None
         return before.format
-    if before.format not in (PLAIN, now.format):
+    if before.format not in (PLAIN, now.format) and detect.stored_format(tape) != now.format:
         raise SourceError(
             f"was imported as {before.format}, and {source.stream.name} would be {now.format}",
             tape.path,

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -70,8 +71,14 @@ def dialect_of(tape: Reader, stop: int) -> str | None:
 def session_of(tape: Reader, key: str) -> SessionInfo:
     """What an imported transcript says of its session, and where that began. `key` is the tape's, in its store."""
     info = SessionInfo()
-    for frame in tape.replay(stop=_HEAD_FRAMES, kinds=list(KINDS - {AGAIN, CUT}), on_damage=parts.skip_damage):
-        for record in records(frame.data):
+    # Where an import has corrected the format, the lines are stored again from there on.
+    corrected = next(tape.replay(kinds=parts.SOURCE, reverse=True, on_damage=parts.skip_damage), None)
+    starts = (corrected.seq, 0) if corrected else (0,)
+    kinds = list(KINDS - {AGAIN, CUT})
+    heads = (tape.replay(at, at + _HEAD_FRAMES, kinds=kinds, on_damage=parts.skip_damage) for at in starts)
+    for frame in chain.from_iterable(heads):
+        # A document's text before its list of messages is a record once it is closed.
+        for record in records(frame.data + b"]}" if frame.data.rstrip().endswith(b"[") else frame.data):
             found = format_of(frame.kind).session(record, key)
             if found.id and not info.id:
                 info.id, info.subagent = clean(found.id), found.subagent

@@ -10,10 +10,13 @@ import xxhash
 from tapehead import Store, TapeError
 from tapehead.engine import PROJECT_STORE, OnError, StrPath, disk, files_under, prepare_store
 from tapehead.transcripts.errors import SourceError
+from tapehead.transcripts.formats import REGISTERED, format_named
 from tapehead.transcripts.importing import STDIN, Imported, OnBadLine, OnRead, open_source, record, writer_options
 from tapehead.transcripts.merge import Rewritten
 from tapehead.transcripts.origin import first_origin
 from tapehead.transcripts.parts import PLAIN
+
+NOT_RECALLED = 'is in no known transcript format, so recall will not see it. It is kept as plain jsonl, for "grep".'
 
 _SUFFIX = re.compile(r"(\.(?:jsonl|ndjson|json|traj))?(\.(?:gz|zst))?$", re.IGNORECASE)
 
@@ -107,7 +110,10 @@ def import_into(
     path = disk.real_path(os.fspath(source))
     name = os.path.basename(os.fspath(source))
     name = _SUFFIX.sub("", name) or name
-    own_key = f"{name}-{xxhash.xxh3_64_hexdigest(os.fsencode(path))[:12]}"
+    digest = xxhash.xxh3_64_hexdigest(os.fsencode(path))[:12]
+    if f"{name}-{digest}" not in store:
+        name = _session_key(path, name, store) or name
+    own_key = f"{name}-{digest}"
     if own_key not in store:
         with (
             open_source(source, format, on_read) as opened,
@@ -127,3 +133,17 @@ def import_into(
         store.open(own_key, "a", **writer_options(opened, lock_timeout)) as writer,
     ):
         return record(opened, writer, on_bad_line)
+
+
+def _session_key(path: str, name: str, store: Store) -> str:
+    """The session's id, if every file of its format has this name and the file has no tape under that name yet."""
+    if not disk.is_file(path) or all(format.file_name != name for format in REGISTERED.values()):
+        return ""
+    if name in store:
+        with store.open(name) as tape:
+            if (owner := first_origin(tape)) and owner.source == path:
+                return ""
+    with open_source(path, None, None) as source:
+        format = format_named(source.origin.format)
+        found = (format.session(each, name).id for each in source.first_records if format.file_name == name)
+        return next(filter(None, found), "")

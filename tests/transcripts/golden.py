@@ -9,7 +9,7 @@ from unittest import mock
 import tapehead
 from tapehead.session import Session
 from tapehead.transcripts import export, import_file
-from tests.transcripts import samples
+from tests.transcripts import more_samples, samples
 from tests.transcripts.samples import CHAT, TOOLS, boundary, claude, codex, item, jsonl
 
 FOLDER = Path(__file__).resolve().parents[2] / "spec" / "golden" / "imports"
@@ -41,7 +41,7 @@ VERSIONS = {
     "openai-chat-document": [_document([_REQUEST, {"tools": TOOLS, "messages": CHAT}])],
     "openai-chat-mixed": [_document([_REQUEST, CHAT[1]])],
 }
-for _name, _records in {"claude-code": _CLAUDE, "codex": _CODEX, "pi": _PI}.items():
+for _name, _records in ({"claude-code": _CLAUDE, "codex": _CODEX, "pi": _PI} | more_samples.BY_FORMAT).items():
     VERSIONS[_name] = [jsonl(_records)]
     VERSIONS[f"{_name}-growing"] = _growing(_records)
     VERSIONS[f"{_name}-list"] = [_document([*_records, _records[1]])]

@@ -55,6 +55,7 @@ def command(
             with outcome.reading(source, named=True):
                 result = transcripts.import_file(source, tape, on_bad_line=partial(printer.bad_line, source), **common)
                 printer.done(source, result)
+                _warn_of_plain([result], os.path.dirname(os.path.abspath(tape)))
             return outcome.status
         results = transcripts.import_all(
             sources,
@@ -65,6 +66,7 @@ def command(
             on_done=printer.done,
             **common,
         )
+    _warn_of_plain(results, str(into))
     printer.summary(results)
     return outcome.status
 
@@ -103,6 +105,14 @@ class _Printer(ExitStack):
             added = plural(sum(result.added for result in results), "new frame")
             left_out = f"; passed over {plural(self._skipped, 'JSON file')} without messages" if self._skipped else ""
             output.note(f"Imported {len(results):,} of {len(self._sizes):,} files, {added}{left_out}.")
+
+
+def _warn_of_plain(results: list[transcripts.Imported], folder: str) -> None:
+    if plain := [result for result in results if result.format == transcripts.PLAIN and result.added]:
+        from tapehead.memory import is_store  # slow to import
+
+        for result in plain if is_store(folder) else ():
+            output.warn(f"{result.source}: {transcripts.NOT_RECALLED}")
 
 
 def _report(result: transcripts.Imported, as_json: bool) -> None:

@@ -48,13 +48,15 @@ def serve(home: Home, event: dict[str, Any]) -> dict[str, Any] | None:
 def keep(home: Home, transcript: str, session: str | None) -> str:
     """Import what is new in a transcript and in those of its subagents, and index it."""
     from tapehead.memory.transcript import identify  # slow to import, and the prompt hook needs neither
-    from tapehead.transcripts import format_named, import_into
+    from tapehead.transcripts import NOT_RECALLED, PLAIN, format_named, import_into
 
     disk.status_of(transcript)  # fail before a store is made for nothing
     prepare_store(home.root)
     store = tapehead.Store(home.root)
     imported = import_into(transcript, store, lock_timeout=frames.LOCK_SECONDS)
     path = imported.tape
+    if imported.format == PLAIN and imported.added:
+        home.warn(f"{transcript}: {NOT_RECALLED}")
     for child in format_named(imported.format).subagents(transcript):
         # Some file systems keep times to two seconds only.
         if (

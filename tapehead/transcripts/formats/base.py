@@ -96,7 +96,9 @@ class Format:
     name = PLAIN  # part of each frame's kind, so it can never change
     dialect = ""  # of the messages that `events` gives
     roles: tuple[str, ...] = ()  # all that `role` may answer
-    types_with_roles: tuple[str, ...] = ()  # an import may skip `role` for a record with any other "type"
+    types_with_roles: tuple[str | None, ...] = ()  # an import may skip `role` for a record with any other "type"
+    document_key = ""  # a key that marks a JSON document as one with this format's records inside
+    file_name = ""  # without its suffixes, if every session's file has the same. The session's id is then the key
     # A TypedDict of the keys that `link` reads. With it, finding the live branch skips the rest of each line.
     link_keys: Any = None
     # Tags around text that the user did not type. The second keeps what the hooks inject from being recalled again.

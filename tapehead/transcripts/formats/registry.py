@@ -7,8 +7,11 @@ from tapehead.transcripts import parts
 from tapehead.transcripts.formats.base import Format, Hooks
 from tapehead.transcripts.formats.claude_code import ClaudeCode
 from tapehead.transcripts.formats.codex import Codex
+from tapehead.transcripts.formats.copilot_cli import CopilotCli
+from tapehead.transcripts.formats.gemini_cli import GeminiCli
 from tapehead.transcripts.formats.openai_chat import OpenAIChat
 from tapehead.transcripts.formats.pi import Pi
+from tapehead.transcripts.formats.qwen_code import QwenCode
 
 GENERAL = Format()
 CHAT = OpenAIChat()
@@ -45,4 +48,7 @@ def harnesses() -> dict[str, Hooks]:
 register(ClaudeCode())
 register(Codex())
 register(Pi())
+register(GeminiCli())
+register(CopilotCli())
+register(QwenCode())  # after Claude Code, whose records look like its own
 register(CHAT)

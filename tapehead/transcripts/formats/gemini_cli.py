@@ -1,0 +1,200 @@
+"""Gemini CLI. A file is a list of messages and of changes to that list; older releases wrote one document."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+from tapehead import Reader
+from tapehead.messages import Aborted, Compaction, Event, Json, Message, clean
+from tapehead.transcripts import parts
+from tapehead.transcripts.formats import gemini_parts as gemini
+from tapehead.transcripts.formats import shapes
+from tapehead.transcripts.formats.base import Action, Format, Link, SessionInfo, Usage, counts
+from tapehead.transcripts.formats.gemini_parts import DIALECT, GeminiFamily
+from tapehead.transcripts.records import as_dict, as_text, records
+
+_USER_KEYS = frozenset({"id", "timestamp", "type", "content", "displayContent"})
+_UUID_SIZE = 36
+_NEARBY = 16  # records between a call and the message that repeats its result
+_FOLDER = re.compile(r"\*\*Workspace Directories:\*\*\s+- (.+)")
+_SUMMARY = "<state_snapshot>"
+
+
+class GeminiCli(GeminiFamily):
+    name = "gemini-cli"
+    roles = ("compact",)
+    types_with_roles = (None,)
+    document_key = "projectHash"
+    notice_tags = (*Format.notice_tags, "session_context", "hook_context", "state_snapshot")
+    folder = ".gemini"
+    transcripts_folder = "tmp"
+
+    def home(self) -> str:
+        moved = os.environ.get("GEMINI_CLI_HOME")  # it stands for the user's home, and not for the folder
+        return os.path.abspath(os.path.join(moved, self.folder)) if moved else super().home()
+
+    def recognises(self, record: Json) -> bool:
+        if "projectHash" in record:  # a whole document is cut into its messages
+            return "sessionId" in record and "messages" not in record
+        if record.get("type") == "user":
+            return len(as_text(record.get("id"))) == _UUID_SIZE and _USER_KEYS >= record.keys() > {
+                "timestamp",
+                "content",
+            }
+        is_change = "$rewindTo" in record or "lastUpdated" in as_dict(record.get("$set"))
+        return (is_change and len(record) == 1) or (record.get("type") == "gemini" and "id" in record)
+
+    def role(self, record: Json, *, leading: bool) -> str:
+        return "compact" if _new_list(record) is not None or _rearranges(record) else ""
+
+    def link(self, record: Json) -> Link | None:
+        if target := as_text(record.get("$rewindTo")):
+            return Link(step=False, undo_from=target)
+        return Link(own, replaces=True) if (own := as_text(record.get("id"))) else None
+
+    def events(self, record: Json, tape: Reader, seq: int) -> list[Event]:
+        if _rearranges(record):
+            return [_compaction(_replayed([*reversed(list(_before(tape, seq))), record]))]
+        if (listed := _new_list(record)) is None:
+            repeats = any("functionResponse" in part for part in gemini.listed(record.get("content")))
+            return _events([record], _answered(islice(_before(tape, seq), _NEARBY)) if repeats else set())
+        earlier = list(islice(_before(tape, seq), _NEARBY))
+        is_first = len(earlier) < _NEARBY and not any("id" in each or _new_list(each) for each in earlier)
+        return _events(listed, set()) if is_first else [_compaction(listed)]
+
+    def session(self, record: Json, key: str) -> SessionInfo:
+        opening = (gemini.text_in(gemini.listed(first.get("content"))) for first in (_new_list(record) or [])[:1])
+        folder = _FOLDER.search(next(opening, ""))
+        return SessionInfo(as_text(record.get("sessionId")), folder=folder[1].strip() if folder else "")
+
+    def usages(self, records: Iterable[Json]) -> Iterator[Usage]:
+        for record in records:
+            yield from filter(None, map(self.usage, _new_list(record) or [record]))
+
+    def usage(self, record: Json) -> Usage | None:
+        if not (used := record.get("tokens")):
+            return None
+        sent, for_tools, *rest = counts(used, "input", "tool", "output", "cached", "thoughts", "total")
+        usage = gemini.tokens(sent + for_tools, *rest)
+        usage.model, usage.response = as_text(record.get("model")), as_text(record.get("id"))
+        return usage
+
+    def title(self, records: Iterable[Json]) -> str:
+        told = [text for record in records if (text := as_text(as_dict(record.get("$set", record)).get("summary")))]
+        return told[-1] if told else ""
+
+    def action(self, name: str, arguments: Any) -> Action:
+        action = super().action(name, arguments)
+        if action.tasks is not None:
+            todos = map(as_dict, clean(as_dict(arguments).get("todos") or []))
+            action.tasks = {
+                str(number): (as_text(task.get("description")), as_text(task.get("status")))
+                for number, task in enumerate(todos)
+            }
+        return action
+
+
+def _new_list(record: Json) -> list[Json] | None:
+    """The messages that take the place of all earlier ones, if the record sets them."""
+    listed = as_dict(record.get("$set", record)).get("messages")
+    return list(map(as_dict, listed)) if isinstance(listed, list) else None
+
+
+def _rearranges(record: Json) -> bool:
+    patch = as_dict(record.get("$patch"))
+    return bool(_ids(patch, "removeIds") or _ids(patch, "orderIds"))
+
+
+def _ids(patch: Json, key: str) -> list[str]:
+    return list(map(as_text, given)) if isinstance(given := patch.get(key), list) else []
+
+
+def _before(tape: Reader, seq: int) -> Iterator[Json]:
+    """The records before a frame, newest first, back to the last one that set the whole list."""
+    stop = seq
+    for frame in tape.replay(stop=seq, reverse=True, internal=True, on_damage=parts.skip_damage):
+        if frame.seq >= stop:
+            continue
+        if frame.kind in (parts.CUT, parts.TRIM) and (start := parts.number_in(frame, "from")) is not None:
+            stop = start
+        line = parts.line_of(tape, frame, parts.skip_damage) if frame.kind == parts.AGAIN else frame
+        for record in reversed(records(line.data)) if line and line.kind in parts.PARTS else ():
+            yield record
+            if _new_list(record):
+                return
+
+
+def _replayed(changes: list[Json]) -> list[Json]:
+    """The list of messages that these records leave."""
+    found: dict[str, Json] = {}
+    for record in changes:
+        if (listed := _new_list(record)) is not None:
+            found = {as_text(each.get("id")): each for each in listed}
+        elif own := as_text(record.get("id")):
+            found[own] = record
+        elif target := as_text(record.get("$rewindTo")):
+            while found and found.popitem()[0] != target:
+                pass
+        patch = as_dict(record.get("$patch"))
+        for own in _ids(patch, "removeIds"):
+            found.pop(own, None)
+        found |= {own: found.pop(own) for own in _ids(patch, "orderIds") if own in found}
+    return list(found.values())
+
+
+def _compaction(listed: list[Json]) -> Compaction:
+    messages = [event.message for event in _events(listed, set()) if isinstance(event, Message)]
+    texts = (gemini.text_in(gemini.listed(each.get("content"))) for each in listed[:3])
+    return Compaction(DIALECT, messages, None, next((text for text in texts if _SUMMARY in text), ""))
+
+
+def _calls(record: Json) -> list[Json]:
+    return list(map(as_dict, given)) if isinstance(given := record.get("toolCalls"), list) else []
+
+
+def _answered(found: Iterable[Json]) -> set[str]:
+    return {as_text(call.get("id")) for record in found for call in _calls(record) if call.get("result")}
+
+
+def _events(listed: list[Json], answered: set[str]) -> list[Event]:
+    """A call's record holds its result, and newer releases repeat that in the user's next message."""
+    events: list[Event] = []
+    for record in listed:
+        kind, content = record.get("type"), gemini.listed(record.get("content"))
+        if kind == "error":
+            events.append(Aborted(gemini.text_in(content)))
+        elif kind == "gemini":
+            answered |= _answered([record])
+            events += _response(record, content)
+        elif kind == "user" and not gemini.text_in(content).lstrip().startswith(("/", "?")):  # commands are not sent
+            ids = [as_dict(part.get("functionResponse")).get("id") for part in content]
+            if kept := [part for part, own in zip(content, ids, strict=True) if not own or str(own) not in answered]:
+                events.append(Message(DIALECT, gemini.message("user", kept)))
+    return events
+
+
+def _response(record: Json, content: list[Json]) -> Iterator[Message]:
+    calls = _calls(record)
+    if not any(part.get("thought") for part in content) and isinstance(thoughts := record.get("thoughts"), list):
+        told = (f"{shapes.text(t.get('subject'))}\n{shapes.text(t.get('description'))}" for t in map(as_dict, thoughts))
+        content = [*({"text": text.strip(), "thought": True} for text in told), *content]
+    if not any("functionCall" in part for part in content):
+        content = [*content, *({"functionCall": call} for call in calls)]
+    meta: Json = {key: record[key] for key in ("id", "model", "tokens") if key in record}
+    yield Message(DIALECT, gemini.message("assistant", content), meta=meta or None)
+    if results := [part for call in calls for part in _result(call)]:
+        yield Message(DIALECT, gemini.message("user", results))
+
+
+def _result(call: Json) -> list[Json]:
+    """The call's answer under the call's own id, and then any files that came with it."""
+    if not (given := gemini.listed(call.get("result"))):
+        return []
+    answer = next((as_dict(part["functionResponse"]) for part in given if "functionResponse" in part), None)
+    body = answer.get("response") if answer else {"output": gemini.text_in(given)}
+    if call.get("status") in ("error", "cancelled") and not as_dict(body).get("error"):
+        body = {"error": as_dict(body).get("output") or body}
+    own = {"functionResponse": {"id": call.get("id"), "name": call.get("name"), "response": body}}
+    return [own, *(part for part in given if "inlineData" in part)]
