@@ -7,7 +7,8 @@
 #define TH_WINDOW_LOG_MAX 23
 
 enum { TH_DATA = 1, TH_SEAL = 2, TH_MARK = 3, TH_REPAIR = 4 };
-enum { TH_PLAIN = 0, TH_ZSTD = 1 };
+enum { TH_PLAIN = 0, TH_ZSTD = 1, TH_REFERENCES = 2 };
+enum { TH_CODEC_BITS = 0x07 };
 
 typedef struct {
     uint64_t offset, first, synced, checksum, salt;
@@ -15,7 +16,8 @@ typedef struct {
     uint8_t type, flags, epoch;
 } th_header;
 
-/* The frames of one chunk: `raw` bytes at `position` of buffer number `source`. */
+/* The frames of one chunk: `raw` bytes at `position` of buffer number `source`. Until a chunk with references is
+ * expanded, that is where its `stored` bytes lie. */
 typedef struct {
     uint64_t offset, first;
     uint32_t source, position, stored, raw, count;
@@ -76,6 +78,12 @@ size_t th_find_displaced_header(const uint8_t *buffer, size_t size, uint64_t mea
 int th_scan(th_cursor *cursor, const uint8_t *buffer, size_t size, th_batch *batch);
 void th_gather(const th_run *runs, size_t count, const uint8_t *buffer, uint64_t base, uint8_t *out, uint64_t *extents);
 size_t th_check_runs(const th_run *runs, size_t count, uint8_t **sources);
+
+/* Finding repeats, in pieces.c. `th_cut` gives the sizes and hashes of the first pieces, and returns their count.
+ * The other two count the equal bytes from `a` and `b` on, or back from just before them, up to `size`. */
+size_t th_cut(const uint8_t *data, size_t size, size_t least, uint64_t *sizes, uint64_t *hashes, size_t count_max);
+size_t th_same_after(const uint8_t *a, const uint8_t *b, size_t size);
+size_t th_same_before(const uint8_t *a, const uint8_t *b, size_t size);
 
 /* Sets bit i of `bits` if payload i is strict JSON in UTF-8, with no lone surrogate and at most 64 deep.
  * `offsets` holds count + 1 values of 64 bits. */

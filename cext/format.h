@@ -21,7 +21,7 @@
 #define TH_TIME_MIN (-62135596800000000ll)
 #define TH_TIME_MAX 253402300799000000ll
 
-enum { TH_CODEC_BITS = 0x07, TH_STARTS_WINDOW = 0x08, TH_CLOSING = 0x10, TH_SKIPPABLE = 0x20 };
+enum { TH_STARTS_WINDOW = 0x08, TH_CLOSING = 0x10, TH_SKIPPABLE = 0x20 };
 
 /* XXH3 of a header's first 34 bytes and then `offset`, without copying them together. */
 uint64_t th_xxh3_header(const uint8_t *header, uint64_t offset);

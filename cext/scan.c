@@ -69,7 +69,7 @@ static inline int check_chunk(scanner *s, const uint8_t *at, th_header *h) {
 
 static inline bool is_known(const th_header *h) {
     if (h->type > TH_REPAIR) return h->flags & TH_SKIPPABLE;
-    return (h->flags & TH_CODEC_BITS) <= TH_ZSTD;
+    return (h->flags & TH_CODEC_BITS) <= TH_REFERENCES;
 }
 
 static inline uint64_t end_of(const th_header *h) { return h->offset + h->stored + TH_CHUNK_OVERHEAD; }
@@ -118,9 +118,9 @@ static inline int take_frames(scanner *s, const uint8_t *body, const th_header *
     close_window(s);
     if (b->run_count > 0 && (s->raw >= b->budget || codec != b->codec || b->run_count == b->runs_max))
         return TH_FULL;
-    if (codec == TH_PLAIN) {
+    if (codec != TH_ZSTD) {
         if (h->first + h->count <= b->start) return GO_ON;
-        if (!th_frames_hold(body, h->raw, h->count)) return lose(s, h);
+        if (codec == TH_PLAIN && !th_frames_hold(body, h->raw, h->count)) return lose(s, h);
         add_run(s, h, 0, (uint64_t)(body - s->buffer), true);
         return GO_ON;
     }

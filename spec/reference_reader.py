@@ -6,6 +6,7 @@ It holds the whole file in memory, ignores seals and prefers plainness to speed.
 """
 
 import json
+import struct
 import sys
 from collections import namedtuple
 
@@ -15,7 +16,7 @@ import zstandard
 MAGIC = b"\x89TAPE\r\n\x1a"
 DATA, SEAL, MARK, REPAIR = 1, 2, 3, 4
 CODEC, STARTS_WINDOW, CLOSING, SKIPPABLE = 0x07, 0x08, 0x10, 0x20
-PLAIN, ZSTD = 0, 1
+PLAIN, ZSTD, REFERENCES = 0, 1, 2
 MIB = 1 << 20
 TIMES = range(-62_135_596_800 * 10**6, 253_402_300_799 * 10**6 + 1)
 
@@ -149,6 +150,68 @@ class Window:
         return bytes(raw)
 
 
+def split_references(h, body):
+    """The checksum, the references and the literal bytes in a body with references, or ValueError."""
+    count = uint(body, 8, 4)
+    table, frame = body[12 : 12 + 24 * count], body[12 + 24 * count :]
+    if not 1 <= count <= 65_536 or not frame:
+        raise ValueError("bad table")
+    references, end = list(struct.iter_unpack("<IIQII", table)), 0
+    for at, size, *_ in references:
+        if at < end or (end := at + size) > h.raw:
+            raise ValueError("references out of order")
+    size = h.raw - sum(size for _, size, *_ in references)
+    if not 1 <= size <= 64 * MIB or zstandard.frame_content_size(frame) != size:
+        raise ValueError("wrong size of the literal bytes")
+    return uint(body, 0, 8), references, zstandard.ZstdDecompressor().decompress(frame, allow_extra_data=False)
+
+
+def read_source(data, salt, start, offset, before):
+    """The literal bytes of the chunk at `offset`, read from `start`, and their cost. Or ValueError."""
+    p, window, last = start, None, None
+    while 0 < p <= offset:
+        h = header_at(data, p, salt)
+        body = body_of(data, h) if h and h.end <= before else None
+        if body is None or (last and (h.first, h.epoch) != (last.first + last.count, last.epoch)):
+            break
+        codec = h.flags & CODEC if h.type == DATA else None
+        if h.end - start > 64 * MIB or (h.raw > 64 * MIB and codec in (PLAIN, ZSTD)):
+            break
+        if p == start == offset and codec in (PLAIN, REFERENCES):
+            literals = body if codec == PLAIN else split_references(h, body)[2]
+            return literals, h.end - start + len(literals)
+        if codec == ZSTD and bool(h.flags & STARTS_WINDOW) == (p == start):
+            window = window or Window(h, body)
+            literals = window.decompress(h, body)
+            if p == offset:
+                return literals, h.end - start + window.raw
+        elif p == start or not (h.type == MARK or (h.type > REPAIR and h.flags & SKIPPABLE)):
+            break
+        p, last = h.end, h
+    raise ValueError("no source")
+
+
+def expand(data, salt, h, body):
+    """The raw bytes of a chunk with references, or ValueError (condition 11)."""
+    checksum, references, own = split_references(h, body)
+    raw, used, sources, cost = bytearray(), 0, {}, 0
+    for at, size, chunk, back, position in references:
+        gap = at - len(raw)
+        raw += own[used : used + gap]
+        used += gap
+        if chunk and (chunk, back) not in sources:
+            sources[chunk, back], more = read_source(data, salt, chunk - back, chunk, h.offset)
+            cost += more
+        literals = sources[chunk, back] if chunk else own
+        if position + size > len(literals) or cost > 128 * MIB + 16 * h.raw:
+            raise ValueError("bad reference")
+        raw += literals[position : position + size]
+    raw += own[used:]
+    if xxhash.xxh3_64_intdigest(raw) != checksum:
+        raise ValueError("not the bytes that were written")
+    return bytes(raw)
+
+
 class Tape:
     """Everything in a file, read from the front. `length` counts lost frames too."""
 
@@ -167,7 +230,7 @@ class Tape:
     def take(self, h, body):
         """Read a whole chunk, and return its end."""
         unknown = h.type > REPAIR and not h.flags & SKIPPABLE
-        if unknown or (h.type == DATA and h.flags & CODEC > ZSTD):
+        if unknown or (h.type == DATA and h.flags & CODEC > REFERENCES):
             raise Refused("newer")
         if h.type == SEAL:
             self.window = None
@@ -186,6 +249,9 @@ class Tape:
         if h.flags & CODEC == PLAIN:
             self.window = None
             return body
+        if h.flags & CODEC == REFERENCES:
+            self.window = None
+            return expand(self.data, self.salt, h, body)
         if h.flags & STARTS_WINDOW:
             self.window = Window(h, body)
         if not self.window:

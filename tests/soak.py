@@ -7,7 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.proof import flips, history, kills, mutants, recovering
+from tests.proof import flips, history, kills, mutants, recovering, references
 
 MIB = 2**20
 
@@ -32,6 +32,11 @@ def soak_mutants(options):
         caught = mutants.first_catch(mutant, range(options.seed, options.seed + count))
         assert not caught, f"{rule}: {caught}"
         print(f"  {rule}: harmless in {count:,} histories")
+
+
+def soak_references(options):
+    count = round(20_000 * options.scale)
+    show({"histories": count, **references.run(range(options.seed, options.seed + count))})
 
 
 def soak_kills(options):
@@ -67,6 +72,7 @@ def soak_recovery(_):
 PARTS = {
     "histories": soak_histories,
     "mutants": soak_mutants,
+    "references": soak_references,
     "kills": soak_kills,
     "flips": soak_flips,
     "recovery": soak_recovery,

@@ -59,7 +59,8 @@ static inline int prepare(Appender *self, size_t size, int64_t time) {
         (appender_commit(self) < 0 || appender_sync(self, self->frames_end) < 0 || check_open(self) < 0))
         return -1;
     /* What is large gets a chunk to itself, so that no chunk passes the limits. */
-    if (TH_UNLIKELY(size >= self->chunk_size || self->pending >= self->chunk_size) && appender_form(self) < 0) return -1;
+    bool alone = size >= self->chunk_size || self->pending >= self->chunk_size || self->expanded;
+    if (TH_UNLIKELY(alone) && appender_form(self) < 0) return -1;
     size += self->pending + TH_CHUNK_OVERHEAD;
     if (TH_UNLIKELY(self->formed + size > self->capacity) && appender_grow(self, size) < 0) return -1;
     if (self->unsynced_since == 0) self->unsynced_since = time;
@@ -91,9 +92,27 @@ static inline int commit_if_full(Appender *self) {
     return self->formed_raw >= WRITE_SIZE ? appender_commit(self) : 0;
 }
 
+/* Returns 1 if the frames have become a chunk with references, and 0 if they are still to be packed. */
+static int put_references(Appender *self, th_item *items, size_t count, size_t size, int64_t time, uint64_t *first) {
+    size_t raw;
+    if (prepare(self, 0, time) < 0) return -1;
+    PyObject *body = appender_find_references(self, items, count, size, time, &raw);
+    int result = !body || check_open(self) < 0 ? -1 : body != Py_None;
+    if (result == 1 && self->unsynced_since == 0) self->unsynced_since = time;
+    *first = self->count;
+    if (result == 1 && (appender_pack_references(self, items, count, body, raw) < 0 || commit_if_full(self) < 0))
+        result = -1;
+    Py_XDECREF(body);
+    return result;
+}
+
 /* Packs frames into one chunk. `first` gets the first one's number. */
 static inline int put(Appender *self, th_item *items, size_t count, size_t size, uint64_t *first) {
     int64_t time = now();
+    if (TH_UNLIKELY(size >= self->large_size && self->find_references)) {
+        int done = put_references(self, items, count, size, time, first);
+        if (done) return done < 0 ? -1 : 0;
+    }
     if (prepare(self, size, time) < 0) return -1;
     *first = self->count;
     for (size_t i = 0; i < count; i++) pack(self, &items[i], time);
@@ -281,6 +300,7 @@ static PyObject *abandon(Appender *self, PyObject *forked) {
     if (self->lock.depth == 0) { /* otherwise a call is under way, and the memory goes with the object */
         appender_end_window(self);
         Py_CLEAR(self->start_window);
+        Py_CLEAR(self->find_references);
         Py_CLEAR(self->buffer);
         self->capacity = self->pending = self->formed = 0;
     }
@@ -299,7 +319,7 @@ static PyObject *construct(PyTypeObject *type, PyObject *Py_UNUSED(args), PyObje
 #define EACH_REFERENCE(apply)                                                                         \
     apply(self->cause); apply(self->write); apply(self->sync); apply(self->check); apply(self->size); \
     apply(self->start_writeback); apply(self->start_window); apply(self->flush_mode);                 \
-    apply(self->compress); apply(self->flush); apply(self->buffer)
+    apply(self->compress); apply(self->flush); apply(self->buffer); apply(self->find_references)
 
 static int traverse(Appender *self, visitproc visit, void *arg) {
     Py_VISIT(Py_TYPE((PyObject *)self));
@@ -335,6 +355,7 @@ static PyMethodDef methods[] = {
     {"flush", METHOD(flush), METH_NOARGS, "flush($self)\n--\n\nHand every frame to the operating system."},
     {"sync", METHOD(sync_and_mark), METH_NOARGS, "sync($self)\n--\n\nPut every frame on the disk."},
     {"_start", METHOD(appender_start), METH_VARARGS | METH_KEYWORDS, NULL},
+    {"_start_references", METHOD(appender_start_references), METH_VARARGS, NULL},
     {"_note", METHOD(appender_note), METH_O, NULL},
     {"_note_extent", METHOD(appender_note_extent), METH_O, NULL},
     {"_checked", METHOD(checked), METH_VARARGS, NULL},

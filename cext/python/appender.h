@@ -40,6 +40,9 @@ typedef struct {
     PyObject *write, *sync, *check, *size, *start_writeback, *start_window, *flush_mode;
     PyObject *compress, *flush; /* of the open window, or NULL */
     uint64_t window_offset, window_raw;
+    PyObject *find_references; /* or NULL */
+    size_t large_size;         /* of a payload that is offered to it */
+    uint32_t expanded;         /* if not 0, what is pending is a body with references, for this many raw bytes */
 
     PyObject *buffer; /* a bytearray, so that a callee that keeps its view keeps the memory */
     uint8_t *bytes;
@@ -91,6 +94,12 @@ int item_take_data(PyObject *writer, th_item *item, PyObject *data);
 int take_arguments(const char *function, const char *first_name, PyObject *const *args, Py_ssize_t count,
                    PyObject *names, PyObject *values[3]);
 int raise_made(PyObject *error);
+
+/* In references.c. The first gives a body and its `raw` size, or None. The second makes a chunk of that body. */
+PyObject *appender_find_references(Appender *self, th_item *items, size_t count, size_t size, int64_t time,
+                                   size_t *raw);
+int appender_pack_references(Appender *self, const th_item *items, size_t count, PyObject *body, size_t raw);
+PyObject *appender_start_references(Appender *self, PyObject *args);
 
 PyObject *appender_start(Appender *self, PyObject *args, PyObject *keywords);
 PyObject *appender_note(Appender *self, PyObject *frames);

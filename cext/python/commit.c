@@ -197,7 +197,7 @@ static void form(Appender *self, const th_header *header) {
     if (header->type == TH_SEAL) return;
     self->last_formed.offset = header->offset;
     memcpy(self->last_formed.bytes, chunk, TH_HEADER_SIZE);
-    bool entry = (header->flags & TH_CODEC_BITS) == TH_PLAIN || (header->flags & TH_STARTS_WINDOW);
+    bool entry = (header->flags & TH_CODEC_BITS) != TH_ZSTD || (header->flags & TH_STARTS_WINDOW);
     th_segment_add_chunk(&self->segment, (th_place){header->offset, header->first}, header->raw, entry);
 }
 
@@ -215,7 +215,13 @@ int appender_form(Appender *self) {
     if (!self->pending) return 0;
     if (appender_grow(self, self->pending + 2 * TH_CHUNK_OVERHEAD + TH_SEAL_WRITTEN_MAX) < 0) return -1;
     th_header header = next_header(self, TH_DATA);
-    if (self->start_window != Py_None && compress(self, &header) < 0) return -1;
+    if (self->expanded) {
+        header.flags = TH_REFERENCES;
+        header.raw = self->expanded;
+        self->expanded = 0;
+    } else if (self->start_window != Py_None && compress(self, &header) < 0) {
+        return -1;
+    }
     form(self, &header);
     if (self->segment.used >= self->segment_size) form_seal(self);
     return 0;

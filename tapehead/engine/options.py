@@ -3,10 +3,9 @@
 import operator
 from typing import Any, Literal, NamedTuple, TypedDict
 
-from tapehead.format import LEVEL_MAX, SEGMENT_SIZE_MAX
+from tapehead.format import LEVEL_MAX, LEVEL_MIN, SEGMENT_SIZE_MAX
 
 DURABILITIES = ("buffered", "flush", "sync")  # in the order of the append path's constants
-_LEVEL_MIN = -131072
 
 
 class WriterOptions(TypedDict, total=False):
@@ -17,6 +16,7 @@ class WriterOptions(TypedDict, total=False):
     sync_interval: float | None
     lock_timeout: float
     meta: dict[str, Any] | None
+    dedup: bool | None
 
 
 class Options(NamedTuple):
@@ -27,6 +27,7 @@ class Options(NamedTuple):
     sync_interval: float | None = 5.0
     lock_timeout: float = 0.0
     meta: dict[str, Any] | None = None
+    dedup: bool | None = None
 
 
 def checked(given: WriterOptions) -> Options:
@@ -37,7 +38,9 @@ def checked(given: WriterOptions) -> Options:
         raise ValueError(f'durability must be "flush", "sync" or "buffered", not {options.durability!r}')
     if options.compression not in ("zstd", None):
         raise ValueError(f'compression must be "zstd" or None, not {options.compression!r}')
-    _check_integer("level", options.level, _LEVEL_MIN, LEVEL_MAX)
+    if not isinstance(options.dedup, bool | None):
+        raise TypeError(f"dedup must be True, False or None, not {options.dedup!r}")
+    _check_integer("level", options.level, LEVEL_MIN, LEVEL_MAX)
     _check_integer("segment_size", options.segment_size, 1, SEGMENT_SIZE_MAX)
     _check_seconds("lock_timeout", options.lock_timeout)
     if options.sync_interval is not None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tapehead.engine.disk import Source
 from tapehead.engine.findings import Damage
 from tapehead.engine.index import Extent, Index, Span
-from tapehead.engine.scan import ANY_EPOCH, Event, Parser, Piece, Search, decode, merge_damage
+from tapehead.engine.scan import ANY_EPOCH, Event, Parser, Piece, Search, Sources, decode, merge_damage
 from tapehead.engine.selection import Selection
 
 # Neighbouring segments that pass a filter are parsed as one, up to this many bytes.
@@ -19,6 +19,7 @@ class Replay:
         self._file, self._salt, self._index = file, salt, index
         self._extent, self._selection = extent, selection
         self._search = Search(file, salt, extent.size)  # one for all spans, or each would look as far again
+        self._sources = Sources(file, salt)
 
     def forwards(self) -> Iterator[Piece]:
         return merge_damage(decode(event for span in self._spans_forwards() for event in self._scan(span)))
@@ -69,7 +70,9 @@ class Replay:
             return
         epoch = 0 if span.start == self._index.origin else ANY_EPOCH  # even frame 0 may follow a torn repair
         size, end = self._extent.size, span.stop.offset
-        parser = Parser(self._file, self._salt, span.start, size, end, search=self._search, epoch=epoch)
+        parser = Parser(
+            self._file, self._salt, span.start, size, end, search=self._search, sources=self._sources, epoch=epoch
+        )
         for event in parser.scan(start, stop, budget):
             if isinstance(event, Damage) and event.lost.stop > span.stop.number:
                 event = Damage(event.offset, span.stop.offset, range(event.lost.start, span.stop.number))

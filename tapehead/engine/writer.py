@@ -8,7 +8,7 @@ import weakref
 from typing import Literal, Unpack
 
 from tapehead._native import Appender, Frame, Frames
-from tapehead.engine import claim, disk, headers, recovery, selection, voids, watch
+from tapehead.engine import claim, dedup, disk, headers, recovery, selection, voids, watch
 from tapehead.engine.batch import Batch
 from tapehead.engine.findings import Damage
 from tapehead.engine.headers import HEADER_SIZE, Header
@@ -149,6 +149,9 @@ class Writer(Appender, Reader):
             last_header=last_header,
             check_interval=watch.CHECK_INTERVAL,
         )
+        if settings.compression if settings.dedup is None else settings.dedup:
+            find = dedup.Dedup(file, self._salt, self._index, self._tail.extent, settings)
+            self._start_references(find, dedup.LARGE_SIZE)
         self._note_segment(seal.place if seal else self._index.origin)
         if end.offset < size:
             self._repair(end.offset, size)

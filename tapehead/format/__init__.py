@@ -1,7 +1,17 @@
 """The parts of a tape as values: bytes in, values out, no I/O."""
 
-from tapehead.format import jsontext, kinds, lineage
-from tapehead.format.codec import FLUSH_MODE, LEVEL_MAX, Windows, decompress_each, decompression, window_starter
+from tapehead.format import jsontext, kinds, lineage, references
+from tapehead.format.codec import (
+    FLUSH_MODE,
+    LEVEL_MAX,
+    LEVEL_MIN,
+    Windows,
+    decompress_each,
+    decompression,
+    history_size,
+    one_shot_compressor,
+    window_starter,
+)
 from tapehead.format.label import (
     ID_SIZE,
     LEAD_SIZE,
@@ -27,6 +37,7 @@ __all__ = [
     "ID_SIZE",
     "LEAD_SIZE",
     "LEVEL_MAX",
+    "LEVEL_MIN",
     "MAGIC",
     "SCRUB_MARKER",
     "SEGMENT_SIZE_MAX",
@@ -46,13 +57,16 @@ __all__ = [
     "decompression",
     "encodable",
     "encode_label",
+    "history_size",
     "jsontext",
     "kinds",
     "lineage",
     "merge_ranges",
     "name_frames",
     "name_voided",
+    "one_shot_compressor",
     "plural",
+    "references",
     "resembles_label",
     "window_starter",
 ]

@@ -14,6 +14,7 @@ from tapehead._scan import lib
 Windows = tuple[Any, ...] | None
 
 FLUSH_MODE = zstandard.COMPRESSOBJ_FLUSH_BLOCK
+LEVEL_MIN = -131072
 LEVEL_MAX = zstandard.MAX_COMPRESSION_LEVEL
 
 _WINDOW_LOG_MIN = 17
@@ -33,12 +34,35 @@ _own = _PerThread()
 
 def window_starter(level: int, segment_size: int) -> Callable[[], object]:
     """A callable that begins a zstd stream, abandoning the one before. For one writer."""
-    # History never reaches past a segment, so a larger window would only cost memory.
-    window_log = min(max((segment_size - 1).bit_length(), _WINDOW_LOG_MIN), lib.TH_WINDOW_LOG_MAX)
+    return _compressor(level, segment_size, declares_size=False).compressobj
+
+
+def one_shot_compressor(level: int, segment_size: int) -> zstandard.ZstdCompressor:
+    """Makes whole zstd frames, and looks as far back as a window does."""
+    return _compressor(level, segment_size, declares_size=True)
+
+
+def history_size(segment_size: int) -> int:
+    """How far back zstd looks. History never reaches past a segment, so more would only cost memory."""
+    return 1 << min(max((segment_size - 1).bit_length(), _WINDOW_LOG_MIN), int(lib.TH_WINDOW_LOG_MAX))
+
+
+def _compressor(level: int, segment_size: int, declares_size: bool) -> zstandard.ZstdCompressor:
+    window_log = history_size(segment_size).bit_length() - 1
     parameters = zstandard.ZstdCompressionParameters(
-        compression_level=level, window_log=window_log, write_content_size=False, write_checksum=False
+        compression_level=level, window_log=window_log, write_content_size=declares_size, write_checksum=False
     )
-    return zstandard.ZstdCompressor(compression_params=parameters).compressobj
+    return zstandard.ZstdCompressor(compression_params=parameters)
+
+
+def decompress_exactly(frame: bytes | bytearray | memoryview, size: int) -> bytes | None:
+    """The content of one whole zstd frame that declares this `size`, or else None."""
+    try:
+        if zstandard.frame_content_size(frame) == size:
+            return _own.decompressor.decompress(frame, allow_extra_data=False)
+    except zstandard.ZstdError:
+        pass
+    return None
 
 
 def decompression(gathered: memoryview, extents: bytes, allocate: Callable[[int], memoryview]) -> Callable[[], Windows]:

@@ -105,6 +105,18 @@ class Cook:
             count=1 + self._in.number() % 4,
         )
 
+    def references(self):
+        """A frame that repeats a part of some earlier place, rightly if that is a plain chunk, or nearly."""
+        window, chunk = sorted(self._in.pick(self._places)[0] for _ in range(2))
+        position, size = self._in.number() % 16, self._in.number() % 16
+        piece = bytes(self._tape.bytes[chunk + HEADER_SIZE + position :][:size])
+        raw = forge.frame(piece)
+        row = [len(raw) - len(piece), len(piece), chunk, self._in.pick([0, chunk - window]), position]
+        if (field := self._in.number() % 16) < len(row):
+            row[field] = self._in.number(self._in.pick([1, 3]))
+        frame = self._in.piece() if field == len(row) else None
+        self._tape.references([row], raw[: len(raw) - len(piece)], raw, frame=frame, **self._odd())
+
     def any_chunk(self):
         type, flags, count = self._in.number() % 8, self._in.number(), self._in.number() % 4
         self._tape.chunk(type, flags, body=self._in.piece(), **{"count": count, **self._odd()})
@@ -136,5 +148,5 @@ class Cook:
         self._tape.bytes[-1 - self._in.number(2) % len(self._tape)] ^= 1
 
 
-WINDOW_STEPS = [Cook.zstd, Cook.any_frames, Cook.any_blocks, Cook.plain, Cook.mark, Cook.seal]
+WINDOW_STEPS = [Cook.zstd, Cook.any_frames, Cook.any_blocks, Cook.plain, Cook.mark, Cook.seal, Cook.references]
 ALL_STEPS = [*WINDOW_STEPS, Cook.any_chunk, Cook.repair, Cook.junk, Cook.cut, Cook.flip, Cook.displace]

@@ -34,12 +34,12 @@ static void check_batch(const th_batch *batch, uint8_t *buffer, size_t size, uin
     assert(batch->runs[0].entry);
     for (const th_run *run = batch->runs; run < batch->runs + batch->run_count; run++) {
         assert(run->offset >= base && run->offset + run->stored + TH_CHUNK_OVERHEAD <= base + size);
-        assert(batch->codec == TH_PLAIN || run->source < batch->window_count);
+        assert(batch->codec != TH_ZSTD || run->source < batch->window_count);
         sum->read += overlap(batch, run->first, run->first + run->count);
     }
     if (batch->codec == TH_PLAIN)
         assert(th_check_runs(batch->runs, batch->run_count, &buffer) == batch->run_count);
-    else
+    else if (batch->codec == TH_ZSTD)
         check_gather(batch, buffer, base);
 }
 

@@ -7,6 +7,8 @@ from pathlib import Path
 import tapehead
 from tests.safety import forge
 
+GOLDEN = Path(__file__).parents[2] / "spec" / "golden" / "engine"
+
 
 def _written(compression):
     """A tape with seals and a mark, then torn, then repaired."""
@@ -40,9 +42,11 @@ def seeds(target):
         text = '{"a": [-0.5e+3, true, false, null], "a longer key, é中😀": "\\ud83d\\ude00\\u00e9\\n"}'
         return [text.encode(), b"", b"NaN", b'"\\ud800"', *(b"[" * n + b"]" * n for n in (64, 65))]
     if target == "file":
-        tapes = [*_written(None), *_written("zstd")]
+        tapes = [*_written(None), *_written("zstd"), (GOLDEN / "references.tape").read_bytes()]
         return [mode + tape for tape in tapes for mode in (b"\x00", b"\xff")]
     rng = random.Random(0)
+    if target == "repeats":
+        return [rng.randbytes(1200) for _ in range(20)]
     texts = [b"to and fro " * 30, bytes(rng.choices(b"aaaabbc", k=400))]
     recipes = [bytes(rng.choices(range(12), k=size)) for size in range(10, 200, 10)]
     return [*recipes, *(_compressed(text) * count for text in texts for count in (1, 3))]

@@ -9,6 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import tapehead
+from spec import reference_reader
 from tapehead._native import Frames
 from tapehead._scan import ffi, lib
 from tapehead.engine.findings import Damage
@@ -20,6 +21,7 @@ from tapehead.format import label as labels
 from tapehead.format import seal as seals
 from tapehead.format.seal import Place
 from tests.fuzz import recipes
+from tests.proof.references import small_sizes
 from tests.safety import forge
 
 # Salvage writes a frame for each one lost. Larger claims would only slow the search; tests/safety has them.
@@ -178,4 +180,21 @@ def _append(path):
         raise AssertionError("an acknowledged frame is lost") from error
 
 
-TARGETS = {target.__name__: target for target in (label, seal, is_json, window, file, recipe)}
+def repeats(data):
+    """Frames made of a few shared parts come back as they were appended, whatever references the writer finds."""
+    steps = recipes.Input(data)
+    parts, frames = [steps.piece() for _ in range(4)], []
+    with tempfile.TemporaryDirectory() as folder, small_sizes():
+        path = Path(folder, "a.tape")
+        for _ in range(3):
+            options = {"compression": steps.pick(["zstd", None]), "segment_size": steps.pick([1, 500, 10**5])}
+            with tapehead.open(path, "a", dedup=True, **options) as writer:
+                for _ in range(steps.number() % 6):
+                    frames.append(b"".join(steps.pick(parts)[steps.number() % 8 :] for _ in range(steps.number() % 8)))
+                    writer.append(frames[-1])
+        with tapehead.open(path) as tape:
+            assert list(tape.payloads()) == frames
+        assert [frame[3] for frame in reference_reader.Tape(path.read_bytes()).frames] == frames
+
+
+TARGETS = {target.__name__: target for target in (label, seal, is_json, window, file, recipe, repeats)}

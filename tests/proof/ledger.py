@@ -88,7 +88,7 @@ class Ledger:
                 self.frames += [None] * (h.first - len(self.frames)) + [frame]
 
     def _add(self, h, data):
-        continues = h.flags & reference.CODEC and not h.flags & reference.STARTS_WINDOW
+        continues = h.flags & reference.CODEC == reference.ZSTD and not h.flags & reference.STARTS_WINDOW
         if h.count and not continues:
             self._window = h.offset
         chunk = Chunk(h, data, self._era, self._window)
@@ -115,6 +115,11 @@ class Ledger:
 
     def is_rotten(self, offset, end):
         return any(start < end and offset < stop for start, stop in self.inode.rot)
+
+    def explains(self, damage):
+        """Whether rot has hit the damaged bytes, or the window before them."""
+        window = min([damage.offset] + [self.homes[number].window for number in damage.lost[:1]])
+        return self.is_rotten(window, damage.end)
 
     def surviving(self):
         """The chunks whose headers are in the file."""

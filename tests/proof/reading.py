@@ -89,8 +89,7 @@ def _check_promises(ledger, report, frames, lost):
         given = {frames.get(number) == ledger.frames[number] for number in batch}
         assert len(given) == 1, f"batch {batch} is there in part"
     for damage in report.damage:
-        window = min([damage.offset] + [ledger.homes[number].window for number in damage.lost[:1]])
-        assert ledger.is_rotten(window, damage.end), f"{damage} is reported where nothing rotted"
+        assert ledger.explains(damage), f"{damage} is reported where nothing rotted"
     assert report.status == ("damaged" if report.damage else "torn" if report.torn else "intact")
 
 

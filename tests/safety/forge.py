@@ -6,7 +6,7 @@ import xxhash
 import zstandard
 
 DATA, SEAL, MARK, REPAIR = 1, 2, 3, 4
-ZSTD, STARTS_WINDOW, CLOSING, SKIPPABLE = 0x01, 0x08, 0x10, 0x20
+ZSTD, REFERENCES, STARTS_WINDOW, CLOSING, SKIPPABLE = 0x01, 0x02, 0x08, 0x10, 0x20
 HEADER_SIZE, CHUNK_OVERHEAD, END = 40, 41, b"\xa5"
 MIB = 1 << 20
 RAW_SIZE_MAX, STORED_SIZE_MAX, WINDOW_SIZE_MAX = 272 * MIB, 288 * MIB, 16 * MIB
@@ -115,6 +115,13 @@ class Forge:
         raw = b"".join(map(frame, payloads))
         fields = {"body": self.compress(raw, starts), "raw": len(raw), "count": len(payloads), **given}
         return self.chunk(DATA, ZSTD | STARTS_WINDOW * starts, **fields)
+
+    def references(self, table, literals, expansion=b"", *, frame=None, **given):
+        """`table` has (at, size, chunk, back, position) rows. `frame` takes the place of the compressed literals."""
+        body = struct.pack("<QI", xxhash.xxh3_64_intdigest(expansion), len(table))
+        body += b"".join(struct.pack("<IIQII", *row) for row in table) + (frame or zstandard.compress(literals))
+        raw = len(literals) + sum(row[1] for row in table)
+        return self.chunk(DATA, REFERENCES, body=body, **{"raw": raw, "count": 1, **given})
 
     def seal(self, entries=(), **given):
         """`entries` are (offset, number) pairs."""

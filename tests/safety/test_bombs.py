@@ -27,6 +27,7 @@ uses = {
     "replay": lambda: sum(1 for _ in tapehead.open(path)),
     "reverse": lambda: sum(1 for _ in reversed(tapehead.open(path))),
     "get": lambda: tapehead.open(path)[1].seq,
+    "last": lambda: tapehead.open(path)[-1].seq,
     "verify": lambda: tapehead.verify(path).status,
     "salvage": lambda: tapehead.salvage(path, path + ".new").frames,
     "append": lambda: tapehead.open(path, "a").close(),
@@ -131,3 +132,48 @@ def test_a_writer_gives_out_no_number_that_a_header_cannot_hold(path):
     with pytest.raises((tapehead.TapeError, OverflowError)), tapehead.open(path, "a") as writer:
         writer.append(b"a")
         writer.append(b"b")
+
+
+def referring(sources, table, literals=b"x", **given):
+    """Windows of zeros that cost 2 kB for each 64 MiB, and a chunk with the references that `table` makes for them."""
+    tape = Forge()
+    tape.plain(b"good")
+    start = len(tape)
+    for size in sources:
+        tape.chunk(DATA, ZSTD | STARTS_WINDOW, body=ZSTD_START + zstd_blocks(zeros=size), raw=size, count=1)
+    offsets = range(start, len(tape), (len(tape) - start) // len(sources)) if sources else ()
+    tape.seal()
+    tape.references(table(offsets), literals, **given)
+    return tape.close()
+
+
+def huge_frame(size):
+    return b"\x28\xb5\x2f\xfd\x80\x68" + size.to_bytes(4, "little") + zstd_blocks(zeros=size) + b"\1\0\0"
+
+
+REFERENCE_BOMBS = {
+    "the largest expansion of its own bytes": lambda: referring(
+        [],
+        lambda _: [(60 * MIB * i, 52 * MIB, 0, 0, 0) for i in range(4)],
+        raw=RAW_SIZE_MAX,
+        frame=huge_frame(64 * MIB),
+    ),
+    "literal bytes over the limit": lambda: referring(
+        [], lambda _: [(0, 1, 0, 0, 0)], raw=RAW_SIZE_MAX, frame=huge_frame(RAW_SIZE_MAX - 1)
+    ),
+    "literal bytes that claim more": lambda: referring([], lambda _: [(1, 1, 0, 0, 0)], frame=huge_frame(2**32 - 1)),
+    "a stretch of 4 GiB": lambda: referring([], lambda _: [(1, 2**32 - 1, 52, 0, 0)], raw=RAW_SIZE_MAX),
+    "a source far away": lambda: referring([], lambda _: [(1, 9, 2**64 - 1, 2**32 - 1, 0)]),
+    "a source over the limit": lambda: referring([RAW_SIZE_MAX], lambda at: [(1, RAW_SIZE_MAX - 1, at[0], 0, 0)]),
+    "the largest sources": lambda: referring(
+        [64 * MIB] * 4, lambda at: [(64 * MIB * i, 64 * MIB, at[i], 0, 0) for i in range(4)]
+    ),
+    "a byte from each of many large sources": lambda: referring(
+        [64 * MIB] * 2000, lambda at: [(i, 1, offset, 0, 0) for i, offset in enumerate(at)]
+    ),
+}
+
+
+@pytest.mark.parametrize("name", REFERENCE_BOMBS)
+def test_forged_references(path, name):
+    check(REFERENCE_BOMBS[name]().save(path), last=DAMAGED, append=None)

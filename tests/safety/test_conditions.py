@@ -282,7 +282,7 @@ def test_the_undefined_flag_is_ignored(tape, read):
     assert read() == ([b"a"], [])
 
 
-@cases(unknown_type={"type": 5}, unknown_codec={"flags": 2}, unknown_codec_that_says_skip={"flags": 7 | SKIPPABLE})
+@cases(unknown_type={"type": 5}, unknown_codec={"flags": 3}, unknown_codec_that_says_skip={"flags": 7 | SKIPPABLE})
 def test_a_newer_chunk_is_refused_by_that_name(case, tape, tmp_path):
     tape.plain(b"newer", **case)
     path = tape.close().save(tmp_path / "a.tape")

@@ -124,6 +124,12 @@ def reenter(call):
     appender.extend(call(appender) or DATA for _ in range(2))
 
 
+def referring(find):
+    appender = started(start_window=ZSTD)
+    appender._start_references(find, 1)
+    return appender
+
+
 ZSTD = codec.window_starter(1, 200)
 WATCHED = [DATA, KIND, TIME, LONG, BUFFER, OTHER, MOMENT, CAUSE, TOO_LARGE, RAW, KINDS, KINDS[0], FRAME, RUNS]
 WATCHED += [ZSTD, nothing, Frame, Frames, Appender, Null, Stream, jsontext._loads_slowly]
@@ -171,6 +177,14 @@ CALLS = {
         (RuntimeError, lambda: started()._start()),
         (TypeError, lambda: started(ordinal=2, links=(OTHER,))),
         (ValueError, lambda: started(links=((1, 1),) * 64)),
+    ],
+    "_start_references": [
+        lambda: each_of(referring(lambda *_: None), append, append),
+        lambda: each_of(referring(lambda *_: DATA), append, append),
+        (TypeError, lambda: append(referring(lambda *_: OTHER))),
+        (KeyboardInterrupt, lambda: append(referring(raising(KeyboardInterrupt)))),
+        (RuntimeError, lambda: referring(nothing)._start_references(nothing, 1)),
+        (TypeError, lambda: started()._start_references(nothing, OTHER)),
     ],
     "append": [
         lambda: started().append(DATA, kind=KIND, time=TIME),

@@ -4,6 +4,7 @@ from tapehead.engine.scan.buffers import Decoded, Scanned
 from tapehead.engine.scan.decoding import Piece, decode, merge_damage
 from tapehead.engine.scan.judge import Search
 from tapehead.engine.scan.parser import ANY_EPOCH, NUMBER_MAX, Event, Parser, StrayParser
+from tapehead.engine.scan.sources import Source, Sources
 
 __all__ = [
     "ANY_EPOCH",
@@ -14,6 +15,8 @@ __all__ = [
     "Piece",
     "Scanned",
     "Search",
+    "Source",
+    "Sources",
     "StrayParser",
     "decode",
     "merge_damage",

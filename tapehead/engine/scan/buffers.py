@@ -1,5 +1,6 @@
 """The memory that a scan fills."""
 
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -22,6 +23,8 @@ class Scanned(msgspec.Struct, frozen=True):
     run_count: int
     block: memoryview
     base: int
+    expand: Callable[[memoryview, int, int], memoryview | None]
+    """Gives the raw bytes of a chunk with references, from its body, offset and raw size."""
 
     @property
     def place(self) -> Place:

@@ -45,7 +45,7 @@ class _Gathered:
         return run
 
 
-_Unchecked = Piece | _Gathered
+_Unchecked = Piece | _Gathered | Scanned
 
 
 def decode(events: Iterable[Event]) -> Iterator[Piece]:
@@ -56,12 +56,17 @@ def decode(events: Iterable[Event]) -> Iterator[Piece]:
             yield event
         elif event.codec == lib.TH_PLAIN:
             yield _decoded(event, 0, event.run_count, (event.block,))
+        elif event.codec == lib.TH_REFERENCES:
+            yield from _expand(event)
         elif (compressed := compressed + 1) <= 2:  # a short read is over before a thread would help
             yield from _check(_Gathered(event))
         else:
             with closing(jobs.in_order(map(_job, chain([event], events)), _AHEAD_DEPTH)) as results:
                 for result in results:
-                    yield from _check(result) if isinstance(result, _Gathered) else [result]
+                    if isinstance(result, Scanned):
+                        yield from _expand(result)
+                    else:
+                        yield from _check(result) if isinstance(result, _Gathered) else [result]
 
 
 def merge_damage(pieces: Iterable[Piece]) -> Iterator[Piece]:
@@ -86,7 +91,7 @@ def merge_damage(pieces: Iterable[Piece]) -> Iterator[Piece]:
 
 
 def _job(event: Event) -> Callable[[], _Unchecked]:
-    if not isinstance(event, Scanned):
+    if not isinstance(event, Scanned) or event.codec == lib.TH_REFERENCES:  # sources are read on the caller's thread
         return lambda: event
     if event.codec == lib.TH_PLAIN:
         return partial(_decoded, event, 0, event.run_count, (event.block,))
@@ -98,6 +103,19 @@ def _decoded(scanned: Scanned, start: int, stop: int, sources: tuple[Any, ...]) 
     runs, last = scanned.runs, scanned.runs[stop - 1]
     view = memoryview(ffi.buffer(runs))[start * RUN_SIZE : stop * RUN_SIZE]
     return Decoded(runs[start].first, last.first + last.count, view, sources)
+
+
+def _expand(scanned: Scanned) -> Iterator[Piece]:
+    """Chunks with references, one at a time, since each may be huge."""
+    for index in range(scanned.run_count):
+        run = scanned.runs[index]
+        raw = scanned.expand(scanned.block[run.position : run.position + run.stored], run.offset, run.raw)
+        run.position = 0
+        if raw is not None and lib.th_check_runs(scanned.runs + index, 1, [_pointer(raw)]):
+            yield _decoded(scanned, index, index + 1, (raw,))
+        else:
+            yield Damage(run.offset, run.offset + run.stored + CHUNK_OVERHEAD, range(run.first, run.first + run.count))
+        del raw
 
 
 def _check(gathered: _Gathered) -> Iterator[Piece]:

@@ -12,6 +12,7 @@ from tapehead.engine.headers import CHUNK_OVERHEAD, HEADER_SIZE
 from tapehead.engine.scan import judge
 from tapehead.engine.scan.ahead import STRETCH_SIZE, scan_ahead
 from tapehead.engine.scan.buffers import RUN_SIZE, RUNS, Decoded, Scanned, allocate, read_block
+from tapehead.engine.scan.sources import Sources
 from tapehead.errors import UnsupportedVersionError
 from tapehead.format import WINDOW_SIZE_MAX, Place
 
@@ -63,6 +64,7 @@ class Parser:
         end: int | None = None,
         *,
         search: judge.Search | None = None,
+        sources: Sources | None = None,
         epoch: int | None = None,
         seal: int = 0,
     ) -> None:
@@ -72,7 +74,7 @@ class Parser:
         self._cursor.seal, self._torn = seal, False
         self._file, self._salt, self._size = file, salt, size
         self._end = size if end is None else end
-        self._search = search
+        self._search, self._sources = search, sources or Sources(file, salt)
         self._base, self._block_size = 0, _BLOCK_SIZE_FIRST
         self._block: bytes | memoryview = b""
         self._ahead_from, self._ahead_gap = place.offset, STRETCH_SIZE
@@ -105,7 +107,7 @@ class Parser:
             if batch.run_count:
                 if status != lib.TH_MORE and batch.run_count < runs_max // 8:
                     runs = _copy_of(runs, batch.run_count)  # reverse replay holds many batches of one block
-                yield Scanned(batch.codec, runs, batch.run_count, block, base)
+                yield Scanned(batch.codec, runs, batch.run_count, block, base, self._sources.expand)
             del block
             need = HEADER_SIZE
             if status == lib.TH_BAD:
