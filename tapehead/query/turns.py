@@ -10,13 +10,14 @@ from tapehead.format import jsontext
 if TYPE_CHECKING:
     from tapehead.session import Item
 
+_PREFIXES = ("session.", "import.", "claude-agent.", "openai-agents.", "langgraph.")
 _TITLES = {"tools": "tools", "restart": "new run", "rewind": "rewound", "replace": "replaced"}
 
 
 def is_conversation(frame: Frame) -> bool:
     """A program's own kind may start as a session's do. Other tapes are spared loading that layer."""
     kind = frame.kind
-    if not kind.startswith(("session.", "import.")) or kind.startswith("import.jsonl"):
+    if not kind.startswith(_PREFIXES) or kind.startswith("import.jsonl"):
         return False
     from tapehead.session import session_kinds
 

@@ -117,7 +117,7 @@ class Branches:
                 self._versions[self._originals.popitem()[1]].pop()
 
     def _follow(self, seq: int, link: Link, *, alone: bool) -> None:
-        if link.id in self._places and alone and self._repeat(seq, link):
+        if link.id and link.id in self._places and alone and self._repeat(seq, link):
             return
         if not link.subagent:
             self._has_main = True

@@ -10,8 +10,9 @@ from tapehead import Frame, Reader
 from tapehead.engine import OnDamage
 from tapehead.messages import Json, Message, clean
 from tapehead.session import frames
-from tapehead.transcripts import KINDS, Usage, as_text, counts, skip_damage, usage_of
+from tapehead.transcripts import Usage, as_text, counts, skip_damage, usage_of
 
+_KINDS_WITH_META = (frames.MESSAGE, "langgraph.checkpoint")  # the others state their usage in their records
 _COUNT_MAX = 1 << 32  # no response is this large, and sums of such counts fit in 64 bits
 
 
@@ -60,7 +61,7 @@ def precedence(tape: Reader) -> str:
 
 def _stated(tape: Reader, on_damage: OnDamage | None) -> Iterator[tuple[Frame, Usage]]:
     yield from usage_of(tape, on_damage)
-    for frame in tape.replay(kinds=list(frames.session_kinds() - KINDS), on_damage=on_damage):
+    for frame in tape.replay(kinds=_KINDS_WITH_META, on_damage=on_damage):
         for event in frames.events_of(tape, frame):
             if isinstance(event, Message) and event.meta and not event.again:
                 yield frame, _in_meta(event.meta, event.response or "")

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from tapehead import Frame, Reader
 from tapehead.engine import OnDamage
 from tapehead.messages import Json, clean
-from tapehead.transcripts.formats import Format, Usage, format_named
+from tapehead.transcripts.formats import Usage, format_named, format_of
 from tapehead.transcripts.origin import origin
-from tapehead.transcripts.parts import PARTS, PLAIN, skip_damage
+from tapehead.transcripts.parts import ADAPTED, PARTS, PLAIN, skip_damage
 from tapehead.transcripts.records import records
 
 
@@ -16,16 +16,20 @@ class _Records:
 
     def __init__(self, tape: Reader, on_damage: OnDamage | None) -> None:
         self._tape, self._on_damage = tape, on_damage
-        self.format: Format = format_named(found.format if (found := origin(tape)) else PLAIN)
+        if found := origin(tape):
+            self.format = format_named(found.format)
+        else:
+            first = next(tape.replay(kinds=list(ADAPTED), on_damage=skip_damage), None)
+            self.format = format_of(first.kind if first else "")
         self.frame: Frame  # that holds the last record given
 
     def __iter__(self) -> Iterator[Json]:
         if self.format.name == PLAIN:
             return
-        kinds = [kind for kind, part in PARTS.items() if part.format == self.format.name]
-        for frame in self._tape.replay(kinds=kinds, on_damage=self._on_damage):
+        own = {kind: part for kind, part in (PARTS | ADAPTED).items() if part.format == self.format.name}
+        for frame in self._tape.replay(kinds=list(own), on_damage=self._on_damage):
             self.frame = frame
-            yield from records(frame.data, whole=PARTS[frame.kind].end != b"\n")
+            yield from records(frame.data, whole=own[frame.kind].end != b"\n")
 
 
 def title_of(tape: Reader) -> str:

@@ -38,7 +38,20 @@ KINDS = {AGAIN, CUT}  # all that may give events
 SETUP_KINDS = {AGAIN, CUT}  # those that may give a Restart or a Configure
 COMPACTION_KINDS: set[str] = set()  # a Compaction in a frame of another kind works too, but saves no reading
 LINK_KINDS = {AGAIN}  # those that may take back or replace another
-REWIND_KINDS = frozenset({CUT})
+AGENTS_CUT = "openai-agents.cut"
+REWIND_KINDS = frozenset({CUT, AGENTS_CUT})
+ADAPTED: dict[str, Part] = {}  # the adapters' kinds. They are read as parts are, and no import wrote them
+
+
+def part_of(kind: str) -> Part | None:
+    return PARTS.get(kind) or ADAPTED.get(kind)
+
+
+def add_adapter_kinds(format: str, roles: tuple[str, ...], linked: tuple[str, ...]) -> None:
+    for role in roles:
+        ADAPTED[f"{format}.{role}"] = Part(format, role, b"\n")
+    KINDS.update(ADAPTED)
+    LINK_KINDS.update(f"{format}.{role}" for role in linked)
 
 
 def add_kinds(format: str, roles: tuple[str, ...], *, linked: bool) -> None:
@@ -130,7 +143,7 @@ def find_back(tape: Reader, stop: int, key: str, value: object) -> int | None:
     needle = value.encode() if value.isascii() else b""
     for frame in tape.replay(stop=stop, reverse=True, internal=True, on_damage=skip_damage):
         line = line_of(tape, frame, skip_damage) if frame.kind == AGAIN else frame
-        if line is None or line.kind not in PARTS or needle not in line.data:
+        if line is None or not part_of(line.kind) or needle not in line.data:
             continue
         if any(record.get(key) == value for record in records(line.data)):
             return frame.seq

@@ -12,7 +12,7 @@ from tapehead import Frame, Reader, TapeWarning
 from tapehead.format import jsontext
 from tapehead.messages import Event, Message, Restart, Rewind, clean
 from tapehead.transcripts import parts
-from tapehead.transcripts.formats import REGISTERED, Format, Link, SessionInfo, format_named, format_of, tools_events
+from tapehead.transcripts.formats import Format, Link, SessionInfo, format_named, format_of, tools_events
 from tapehead.transcripts.frame_cache import FrameCache
 from tapehead.transcripts.parts import AGAIN, CUT, KINDS, PARTS
 from tapehead.transcripts.records import as_dict, as_text, records
@@ -49,7 +49,7 @@ def links(lines: FrameCache, frame: Frame) -> tuple[int, list[Link]]:
     try:
         link = format.link(load(line.data))
     except (ValueError, msgspec.DecodeError, RecursionError):
-        found = records(line.data, whole=PARTS[line.kind].end != b"\n")
+        found = records(line.data, whole=line.kind in PARTS and PARTS[line.kind].end != b"\n")
         return line.seq, [link for record in found if (link := format.link(record))]
     return line.seq, [link] if link else []
 
@@ -105,8 +105,8 @@ def _line(tape: Reader, line: Frame, seq: int) -> list[Event]:
 
 
 def _events(tape: Reader, line: Frame, seq: int) -> list[Event]:
-    part = PARTS[line.kind]
-    if part.format not in REGISTERED:
+    part, format = parts.part_of(line.kind), format_of(line.kind)
+    if part is None or not format.dialect:
         return []
     if part.role == "tools":
         return tools_events(_value(line))
@@ -114,7 +114,7 @@ def _events(tape: Reader, line: Frame, seq: int) -> list[Event]:
     found = records(line.data, whole=part.end != b"\n")
     if not found:
         _value(line)  # raises if its depth is the reason
-    return REGISTERED[part.format].line_events(found, part.role, tape, seq)
+    return format.line_events(found, part.role, tape, seq)
 
 
 def _value(line: Frame) -> object:

@@ -11,6 +11,7 @@ from tapehead import DamagedTapeError, Frame, Reader, TapeError
 from tapehead.engine import OnDamage
 from tapehead.format import kinds, name_voided, plural
 from tapehead.messages import CallKey, json_text
+from tapehead.query import is_conversation
 from tapehead.session import Item, every_call, history
 from tapehead.transcripts import skip_damage
 
@@ -89,7 +90,7 @@ class _Frames:
         for frame in self._tape.replay(numbers.start, numbers.stop, internal=True, on_damage=self._damaged):
             yield from self._faults
             self._faults.clear()
-            if self._raw or not _is_of_session(frame.kind):
+            if self._raw or not _is_of_session(frame):
                 yield _frame_entry(frame)
             else:
                 self.in_session += 1
@@ -103,8 +104,8 @@ class _Frames:
             self._on_damage(error)
 
 
-def _is_of_session(kind: str) -> bool:
-    return kind.startswith(("session.", "import.", "tape.import.")) and not kind.startswith("import.jsonl")
+def _is_of_session(frame: Frame) -> bool:
+    return is_conversation(frame) or frame.kind.startswith(("tape.import.", "import.raw"))
 
 
 def _frame_entry(frame: Frame) -> Entry:
