@@ -5,6 +5,7 @@ from tapehead.engine.batch import Batch
 from tapehead.engine.bookmark import Bookmark
 from tapehead.engine.findings import Damage, Torn, Void
 from tapehead.engine.index import Segment
+from tapehead.engine.mirroring import pull, push, rm
 from tapehead.engine.opening import open
 from tapehead.engine.reader import Reader
 from tapehead.engine.results import TapeResult
@@ -16,6 +17,7 @@ from tapehead.errors import (
     DamagedTapeError,
     FrameTooLargeError,
     NotATapeError,
+    TapeDivergedError,
     TapeError,
     TapeLockedError,
     TapeRewoundError,
@@ -42,6 +44,7 @@ __all__ = [
     "Salvaged",
     "Segment",
     "Store",
+    "TapeDivergedError",
     "TapeError",
     "TapeLockedError",
     "TapeResult",
@@ -54,7 +57,10 @@ __all__ = [
     "Writer",
     "WriterFailedError",
     "open",
+    "pull",
+    "push",
     "recover",
+    "rm",
     "salvage",
     "verify",
 ]

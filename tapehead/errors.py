@@ -48,6 +48,10 @@ class WriterFailedError(TapeError):
     """A write or a sync failed, which ends the writer. Opening the tape again recovers it."""
 
 
+class TapeDivergedError(WriterFailedError):
+    """A tape and its copy in a mirror have gone different ways, as when another machine has continued it."""
+
+
 class TapeWarning(UserWarning):
     """Frames are missing from an answer, though the work could go on."""
 

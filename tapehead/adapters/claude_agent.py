@@ -36,8 +36,15 @@ class TapeSessionStore(SessionStore):
     Tasks, threads and processes may share a store.
     """
 
-    def __init__(self, root: StrPath, *, durability: Durability = "flush", lock_timeout: float = LOCK_TIMEOUT) -> None:
-        self._tapes = Tapes(root, durability, lock_timeout)
+    def __init__(
+        self,
+        root: StrPath,
+        *,
+        durability: Durability = "flush",
+        lock_timeout: float = LOCK_TIMEOUT,
+        mirror: StrPath | None = None,
+    ) -> None:
+        self._tapes = Tapes(root, durability, lock_timeout, mirror)
 
     async def append(self, key: SessionKey, entries: list[SessionStoreEntry]) -> None:
         """Add all of the entries or none, leaving out each whose `uuid` the transcript has already."""

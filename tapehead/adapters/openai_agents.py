@@ -41,6 +41,7 @@ class TapeSession:
         session_settings: SessionSettings | dict[str, Any] | None = None,
         durability: Durability = "flush",
         lock_timeout: float = LOCK_TIMEOUT,
+        mirror: StrPath | None = None,
     ) -> None:
         if not isinstance(session_id, str):
             raise TypeError(f"session_id must be a str, not {type(session_id).__name__}")
@@ -48,7 +49,7 @@ class TapeSession:
         if not isinstance(session_settings, SessionSettings):
             session_settings = SessionSettings().resolve(session_settings)
         self.session_settings = session_settings
-        self._tapes = Tapes(root, durability, lock_timeout)
+        self._tapes = Tapes(root, durability, lock_timeout, mirror)
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
         """The last `limit` items, oldest first. A negative limit is none, as in SQLite."""

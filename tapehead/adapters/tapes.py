@@ -22,12 +22,12 @@ T = TypeVar("T")
 class Tapes:
     """Tapes by name, which is any string. Threads may share it."""
 
-    def __init__(self, root: StrPath, durability: Durability, lock_timeout: float) -> None:
+    def __init__(self, root: StrPath, durability: Durability, lock_timeout: float, mirror: StrPath | None) -> None:
         if durability not in ("flush", "sync"):
             raise ValueError(f'durability must be "flush" or "sync", not {durability!r}')
         checked({"lock_timeout": lock_timeout})
         # Two spellings of one folder would queue for each other's locks.
-        self.store = Store(disk.real_path(Store(root).root))
+        self.store = Store(disk.real_path(Store(root).root), mirror=mirror)
         self._durability = durability
         self._lock_timeout = lock_timeout
 

@@ -33,6 +33,11 @@ SECTIONS = {
         "scrub": "Take secrets out of a tape",
         "bench": "Measure replay and append on this disk",
     },
+    "Copy and remove": {
+        "push": "Ship tapes' new bytes to a mirror",
+        "pull": "Make or extend local tapes from a mirror",
+        "rm": "Remove tapes, or those past an age",
+    },
     "Sessions": {
         "sessions": "List the sessions in a store",
         "usage": "Total tokens and their cost",

@@ -4,18 +4,21 @@ from tapehead.engine.claim import local_name
 from tapehead.engine.copying import frames_for_copy, left_out_of_copy
 from tapehead.engine.create import LockedTape, building
 from tapehead.engine.disk import OnError, StrPath, files_under
-from tapehead.engine.labels import is_url, open_source
+from tapehead.engine.labels import open_source
 from tapehead.engine.options import DURABILITIES, WriterOptions, checked
 from tapehead.engine.paths import find_tapes, replacing
 from tapehead.engine.project_store import PROJECT_STORE, git_folder, lasting_place, link_store, prepare_store
 from tapehead.engine.reader import Columns, OnDamage
 from tapehead.engine.search_index import INDEX_FOLDER, INDEX_WAIT, clear_index, index_path, purge, remove_index
 from tapehead.engine.selection import Kinds, Time, select
+from tapehead.engine.store import MEMORIES
+from tapehead.engine.urls import is_url
 
 __all__ = [
     "DURABILITIES",
     "INDEX_FOLDER",
     "INDEX_WAIT",
+    "MEMORIES",
     "PROJECT_STORE",
     "Columns",
     "Kinds",

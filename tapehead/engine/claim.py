@@ -4,11 +4,11 @@ import contextlib
 import errno
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tapehead.engine import disk
-from tapehead.engine.labels import is_url
+from tapehead.engine.urls import is_url
 from tapehead.errors import TapeError, TapeLockedError
 from tapehead.format import ID_SIZE, encode_label
 
@@ -65,22 +65,32 @@ def new(path: str, meta: dict[str, Any] | None, empty: disk.File | None = None) 
     It takes the place of `empty`, which the caller has locked. A label written into that could be torn by a crash.
     """
     label = encode_label(disk.random_bytes(ID_SIZE), disk.now(), {} if meta is None else meta)
+    return appearing(path, [label], empty)
+
+
+def appearing(path: str, blocks: Iterable[bytes | memoryview], old: disk.File | None) -> disk.File:
+    """A locked file with these bytes. It takes the place of `old`, which the caller has locked, or else a free name."""
     with temporary_beside(path) as (temporary, target):
         file = disk.create(temporary)
         try:
             file.name_as(path)
             _lock(file, 0)
-            while label:
-                label = label[file.write(label) :]
-            if empty:
-                file.take_access_of(empty)
+            for block in blocks:
+                write_all(file, block)
+            if old:
+                file.take_access_of(old)
             file.sync()
-            (disk.replace if empty else disk.publish)(temporary, target)
+            (disk.replace if old else disk.publish)(temporary, target)
             disk.sync_name(target)
         except BaseException:
             file.close()
             raise
     return file
+
+
+def write_all(file: disk.File, data: bytes | memoryview) -> None:
+    while data:
+        data = data[file.write(data) :]
 
 
 @contextlib.contextmanager

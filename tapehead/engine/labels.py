@@ -1,10 +1,10 @@
 """Opens a file to read and reads its label, or says what the file is instead."""
 
 import os
-import re
 
 from tapehead.engine import disk, headers
 from tapehead.engine.disk import Source, StrPath
+from tapehead.engine.urls import is_url
 from tapehead.errors import DamagedTapeError, NotATapeError, UnsupportedVersionError
 from tapehead.format import (
     VERSION,
@@ -20,17 +20,20 @@ from tapehead.format import (
 _PROBE_SIZE = 4 * 1024 * 1024
 
 
-def is_url(path: str) -> bool:
-    return "://" in path and re.match(r"[A-Za-z][\w+.:-]*://", path) is not None
-
-
 def open_source(path: StrPath) -> Source:
     name = os.fsdecode(path)
-    if is_url(name):
-        from tapehead.engine.remote import RemoteFile
+    try:
+        if is_url(name):
+            from tapehead.engine.remote import RemoteFile
 
-        return RemoteFile(name)
-    return disk.open_to_read(name)
+            return RemoteFile(name)
+        return disk.open_to_read(name)
+    except IsADirectoryError:  # in a mirror, each tape is a folder
+        from tapehead.engine.mirror import open_mirrored
+
+        if mirrored := open_mirrored(name):
+            return mirrored
+        raise
 
 
 def read_label(file: Source) -> Label:

@@ -3,6 +3,7 @@
 import operator
 from typing import Any, Literal, NamedTuple, TypedDict
 
+from tapehead.engine.disk import StrPath
 from tapehead.format import LEVEL_MAX, LEVEL_MIN, SEGMENT_SIZE_MAX
 
 DURABILITIES = ("buffered", "flush", "sync")  # in the order of the append path's constants
@@ -17,6 +18,7 @@ class WriterOptions(TypedDict, total=False):
     lock_timeout: float
     meta: dict[str, Any] | None
     dedup: bool | None
+    mirror: StrPath | None
 
 
 class Options(NamedTuple):
@@ -28,6 +30,7 @@ class Options(NamedTuple):
     lock_timeout: float = 0.0
     meta: dict[str, Any] | None = None
     dedup: bool | None = None
+    mirror: StrPath | None = None
 
 
 def checked(given: WriterOptions) -> Options:

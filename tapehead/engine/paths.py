@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from tapehead.engine import disk
 from tapehead.engine.claim import temporary_beside
 from tapehead.engine.disk import OnError, StrPath
-from tapehead.engine.labels import is_url
+from tapehead.engine.urls import is_url
 from tapehead.errors import TapeError
 from tapehead.format import MAGIC
 
@@ -27,10 +27,20 @@ def find_tapes(paths: StrPath | Iterable[StrPath], *, on_error: OnError = None) 
 
 def _local(path: str, on_error: OnError) -> list[str]:
     if disk.is_folder(path):
-        return sorted(name for name in disk.files_under(path, on_error) if name.endswith(".tape"))
+        return _tapes_among(list(disk.files_under(path, on_error)))
     if not disk.exists(path) and (matches := disk.matching(path)):
         return [name for match in matches for name in _local(match, on_error)]
     return [path]
+
+
+def _tapes_among(files: list[str]) -> list[str]:
+    """The `*.tape` files, and the folders that hold a tape of a mirror."""
+    found = [name for name in files if name.endswith(".tape")]
+    if any(name.endswith(".part") for name in files):
+        from tapehead.engine.mirror import by_tape, is_live
+
+        found += [folder for folder, names in by_tape(files).items() if is_live(names)]
+    return sorted(found)
 
 
 def _remote(url: str) -> list[str]:
@@ -44,7 +54,7 @@ def _remote(url: str) -> list[str]:
         if "*" in path:
             names = system.glob(path)
         elif system.isdir(path):
-            names = [name for name in system.find(path) if name.endswith(".tape")]
+            names = _tapes_among(system.find(path))
         else:
             return [url]
     # A file system drops the protocol and the host from the names that it lists.

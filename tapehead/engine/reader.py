@@ -13,11 +13,12 @@ from tapehead.engine.findings import Damage, Torn, Void, Voided
 from tapehead.engine.follow import Poll, afollow, follow
 from tapehead.engine.headers import Header
 from tapehead.engine.index import Extent, Index, Segment
-from tapehead.engine.labels import is_url, open_source, read_label
+from tapehead.engine.labels import open_source, read_label
 from tapehead.engine.replay import Replay
 from tapehead.engine.scan import Decoded, Piece
 from tapehead.engine.selection import Kinds, Selection, Time, select
 from tapehead.engine.tail import Tail
+from tapehead.engine.urls import is_url
 from tapehead.errors import DamagedTapeError
 from tapehead.format import Label
 from tapehead.format.kinds import REPAIR

@@ -29,8 +29,15 @@ _IDENTITY_SIZE = 64
 # Seconds before each further try of a request that failed for a passing reason.
 _RETRY_PAUSES = (0.1, 0.3, 0.9, 2.7)
 _PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
-_PASSING_ERRORS = {"ConnectionError", "ClientConnectionError", "ClientPayloadError", "FSTimeoutError"}
+_PASSING_ERRORS = {
+    "ConnectionError",
+    "ClientConnectionError",
+    "ClientPayloadError",
+    "FSTimeoutError",
+    "HTTPClientError",
+}
 
+_UNREADABLE = "cannot be read"
 _CODES: dict[type, int] = {
     FileNotFoundError: errno.ENOENT,
     PermissionError: errno.EACCES,
@@ -53,19 +60,19 @@ def filesystem(url: str) -> tuple[Any, str]:
 
 
 @contextmanager
-def requesting(url: str) -> Iterator[None]:
+def requesting(url: str, failure: str = _UNREADABLE) -> Iterator[None]:
     """Turn whatever a file system's client raises into an OSError that names the URL."""
     try:
         yield
     except Exception as error:
         if type(error) is TimeoutError:  # a signal handler's: fsspec has a class of its own
             raise
-        raise _as_os_error(error, url) from error
+        raise _as_os_error(error, url, failure) from error
 
 
-def retrying(url: str, request: Callable[[], T]) -> T:
+def retrying(url: str, request: Callable[[], T], failure: str = _UNREADABLE) -> T:
     """The answer to a request that is safe to repeat."""
-    with requesting(url):
+    with requesting(url, failure):
         for pause in _RETRY_PAUSES:
             try:
                 return request()
@@ -79,17 +86,28 @@ def retrying(url: str, request: Callable[[], T]) -> T:
 def _is_passing(error: BaseException | None) -> bool:
     # By name, since the clients that define these are optional.
     names = {kind.__name__ for kind in type(error).__mro__}
-    return getattr(error, "status", None) in _PASSING_STATUSES or not names.isdisjoint(_PASSING_ERRORS)
+    status = status_of(error)
+    # S3 answers 409 to one of two conditional puts that overlap, and asks for it to be repeated.
+    is_race = status == 409 and "ClientError" in names
+    return status in _PASSING_STATUSES or is_race or not names.isdisjoint(_PASSING_ERRORS)
 
 
-def _as_os_error(error: BaseException, url: str) -> OSError:
+def status_of(error: BaseException | None) -> int | None:
+    """The HTTP status in an error of aiohttp or of botocore."""
+    response = getattr(error, "response", None)
+    metadata = response.get("ResponseMetadata", {}) if isinstance(response, dict) else {}
+    found: int | None = metadata.get("HTTPStatusCode", getattr(error, "status", None))
+    return found
+
+
+def _as_os_error(error: BaseException, url: str, failure: str = _UNREADABLE) -> OSError:
     # Over HTTP, fsspec says "not found" for every failure, and keeps the real one as the cause.
     cause = error.__cause__
     if isinstance(error, FileNotFoundError) and cause and type(cause).__module__.startswith("aiohttp"):
         error = error if getattr(cause, "status", None) == 404 else cause
     if code := _CODES.get(type(error)):
         return os_error(code, url)
-    return OSError(errno.EIO, f"cannot be read: {str(error) or type(error).__name__}", url)
+    return OSError(errno.EIO, f"{failure}: {str(error) or type(error).__name__}", url)
 
 
 class RemoteFile:

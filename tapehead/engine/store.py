@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import Any, Literal, Unpack, overload
 
 from tapehead.engine import claim, disk, opening
-from tapehead.engine.labels import read_label
+from tapehead.engine.labels import open_source, read_label
 from tapehead.engine.options import WriterOptions
 from tapehead.engine.reader import Reader
 from tapehead.engine.writer import Writer
 from tapehead.errors import TapeError
 from tapehead.format.kinds import KEY_FIELD
+
+MEMORIES = "memory/memories.tape"  # in a folder, where no key of a Store can name it
 
 _SUFFIX = ".tape"
 _STEM_SIZE_MAX = 200
@@ -23,14 +25,25 @@ _ESCAPE = re.compile(rb"%([0-9a-f]{2})")
 class Store:
     """A key is any non-empty string. The folder is made by the first write. Threads may share a Store."""
 
-    def __init__(self, root: disk.StrPath) -> None:
+    def __init__(self, root: disk.StrPath, *, mirror: disk.StrPath | None = None) -> None:
+        """With a `mirror`, the store has that mirror's tapes too. Opening one catches up, and its writer ships."""
         self.root = Path(disk.absolute(claim.local_name(root)))
+        self.mirror: str | None = None
+        if mirror is not None:
+            from tapehead.engine.mirror import open_objects
+
+            self.mirror = open_objects(mirror).root
 
     def __repr__(self) -> str:
         return f"Store({str(self.root)!r})"
 
     def __contains__(self, key: str) -> bool:
-        return disk.exists(str(self.path(key)))
+        path = self.path(key)
+        if self.mirror is None or disk.exists(str(path)):
+            return disk.exists(str(path))
+        from tapehead.engine.mirror import Copy, open_objects
+
+        return Copy(open_objects(self.mirror), path.name).is_live()
 
     def path(self, key: str) -> Path:
         return self.root / (_stem(key) + _SUFFIX)
@@ -45,17 +58,37 @@ class Store:
             disk.make_folder(str(self.root))
             if "~" in path.name:  # the name cannot give the key back, so the label does
                 options["meta"] = {**(options.get("meta") or {}), KEY_FIELD: key}
+            if self.mirror is not None:
+                options.setdefault("mirror", self.mirror)
+        elif self.mirror is not None:
+            from tapehead.engine.shipping import catch_up_to_read
+
+            catch_up_to_read(str(path), self.mirror)
         tape: Reader = opening.open(path, mode, **options)
         return tape
 
     def keys(self) -> list[str]:
         """In order. Files that no key names are left out."""
-        stems = [name.removesuffix(_SUFFIX) for name in disk.list_files(str(self.root)) if name.endswith(_SUFFIX)]
-        return sorted(key for stem in stems if (key := self._key(stem)) and _stem(key) == stem)
+        paths = {name: str(self.root / name) for name in disk.list_files(str(self.root))}
+        if self.mirror is not None:
+            from tapehead.engine.mirror import list_copies, open_objects
+
+            copies = list_copies(open_objects(self.mirror))
+            paths = {name: copy.path for name, copy in copies.items() if copy.is_live()} | paths
+        stems = {name.removesuffix(_SUFFIX): path for name, path in paths.items() if name.endswith(_SUFFIX)}
+        return sorted(key for stem, path in stems.items() if (key := _key(stem, path)) and _stem(key) == stem)
 
     def delete(self, key: str, *, lock_timeout: float = 0) -> bool:
-        """Remove the tape's file, and say whether there was one. Raises TapeLockedError if it has a writer."""
+        """Remove the tape's file, and say whether there was one. Raises TapeLockedError if it has a writer.
+
+        With a mirror, it is removed from there too.
+        """
         path = str(self.path(key))
+        if self.mirror is not None:
+            from tapehead.engine.mirror import Copy, open_objects
+            from tapehead.engine.shipping import remove_both
+
+            return remove_both(path, Copy(open_objects(self.mirror), os.path.basename(path)), lock_timeout)
         try:
             file = claim.existing(path, lock_timeout)
         except FileNotFoundError:
@@ -67,19 +100,20 @@ class Store:
             file.close()
         return True
 
-    def _key(self, stem: str) -> str | None:
+
+def _key(stem: str, path: str) -> str | None:
+    try:
+        if "~" not in stem:
+            raw = _ESCAPE.sub(lambda match: bytes.fromhex(match[1].decode()), os.fsencode(stem))
+            return raw.decode(errors="surrogatepass")
+        file = open_source(path)
         try:
-            if "~" not in stem:
-                raw = _ESCAPE.sub(lambda match: bytes.fromhex(match[1].decode()), os.fsencode(stem))
-                return raw.decode(errors="surrogatepass")
-            file = disk.open_to_read(str(self.root / (stem + _SUFFIX)))
-            try:
-                key = read_label(file).meta.get(KEY_FIELD)
-            finally:
-                file.close()
-        except (UnicodeDecodeError, TapeError, FileNotFoundError):
-            return None
-        return key if isinstance(key, str) else None
+            key = read_label(file).meta.get(KEY_FIELD)
+        finally:
+            file.close()
+    except (UnicodeDecodeError, TapeError, FileNotFoundError):
+        return None
+    return key if isinstance(key, str) else None
 
 
 def _stem(key: str) -> str:

@@ -5,7 +5,7 @@ import errno
 import os
 import warnings
 import weakref
-from typing import Literal, Unpack
+from typing import TYPE_CHECKING, Literal, Unpack
 
 from tapehead._native import Appender, Frame, Frames
 from tapehead.engine import claim, dedup, disk, headers, recovery, selection, voids, watch
@@ -19,8 +19,17 @@ from tapehead.engine.reader import Reader
 from tapehead.engine.scan import Decoded, Parser, decode
 from tapehead.engine.selection import Selection, Time
 from tapehead.engine.tail import Tail
-from tapehead.errors import DamagedTapeError, FrameTooLargeError, VoidedFramesWarning, WriterFailedError
+from tapehead.errors import (
+    DamagedTapeError,
+    FrameTooLargeError,
+    TapeDivergedError,
+    VoidedFramesWarning,
+    WriterFailedError,
+)
 from tapehead.format import FLUSH_MODE, FRAME_SIZE_MAX, Place, jsontext, kinds, window_starter
+
+if TYPE_CHECKING:
+    from tapehead.engine.shipping import Link
 
 # Half of the highest frame number that a header can hold. Only a forged header claims so many.
 _NUMBER_SANE_MAX = 2**47
@@ -37,19 +46,29 @@ class Writer(Appender, Reader):
     """Whether opening found a torn tail, and closed it with a repair."""
     _file: disk.File
     _forked = False
+    _link: "Link | None" = None
 
     def __init__(
         self, path: disk.StrPath, mode: Literal["a", "x", "r+"] = "a", **options: Unpack[WriterOptions]
     ) -> None:
         """Mode "a" makes the tape if it is absent or empty, "x" only if absent, and "r+" never."""
         settings = checked(options)
-        file, is_new = _claim(claim.local_name(path), mode, settings)
+        name = claim.local_name(path)
+        if settings.mirror is None:
+            file, is_new = _claim(name, mode, settings)
+        else:
+            from tapehead.engine.shipping import Link
+
+            self._link = Link(name, settings.mirror)
+            file, is_new = self._link.claim(lambda: _claim(name, mode, settings), mode, settings.lock_timeout)
         try:
             self._attach(file, read_label(file))
             _open_writers.add(self)
             origin = self._index.origin
             self._tail = Tail(Extent(origin, 0, origin.offset)) if is_new else self._settle()
             self._resume(settings)
+            if not is_new:
+                self._ship()  # what an earlier writer left unshipped
         except BaseException:
             self._release(file)
             raise
@@ -74,6 +93,7 @@ class Writer(Appender, Reader):
             return
         try:
             self._finish()
+            self._ship(closing=True)
         finally:
             if not self._is_open:  # after Ctrl-C it is still open, and can be closed again
                 self._release(self._file)
@@ -111,6 +131,15 @@ class Writer(Appender, Reader):
     def _check_rewound(self, size: int) -> None:
         """Nothing can void a frame while this writer holds the lock."""
 
+    def _ship(self, closing: bool = False) -> None:
+        try:
+            if self._link:
+                self._link.sync(closing=closing)
+        except TimeoutError:
+            raise  # a signal handler's
+        except OSError as error:
+            raise self._refusal(error) from error
+
     def _settle(self) -> Tail:
         try:
             return recovery.settle(self._file, self.label)
@@ -130,7 +159,7 @@ class Writer(Appender, Reader):
         last_header = last, file.read(last, HEADER_SIZE)
         self._start(
             write=file.write,
-            sync=file.sync,
+            sync=self._link.sync if self._link else file.sync,
             check=watch.Watch(file, last_header),
             size=file.size,
             start_writeback=file.start_writeback,
@@ -201,6 +230,8 @@ class Writer(Appender, Reader):
         if cause is None:
             return disk.closed_error(self.path)
         self._file.unlock()
+        if isinstance(diverged := cause.__cause__, TapeDivergedError):
+            return TapeDivergedError(diverged.problem, self.path, hint=diverged.hint)
         full = cause.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         error = WriterFailedError(
             f"writing failed: {cause.strerror or cause}",

@@ -9,8 +9,7 @@ from typing import TypeAlias
 import msgspec
 
 from tapehead.engine import INDEX_FOLDER, disk
-
-MEMORIES = "memory/memories.tape"  # in a folder, where no key of a Store can name it
+from tapehead.engine import MEMORIES as MEMORIES
 
 
 def session_variables() -> Iterator[str]:

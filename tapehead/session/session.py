@@ -28,7 +28,7 @@ from tapehead.messages import (
     states_on_return,
     substitute,
 )
-from tapehead.session import calls, forking, frames, losses, threads
+from tapehead.session import calls, forking, frames, losses, restoring, threads
 from tapehead.session import incoming as incoming
 from tapehead.session.errors import CallStateError, SessionError, UnknownCallError
 from tapehead.session.live import Listener, Stream
@@ -42,6 +42,7 @@ DialectName: TypeAlias = Literal["openai", "anthropic", "responses"]
 
 class SessionOptions(WriterOptions, total=False):
     readonly: bool
+    restored: bool
     on_damage: OnDamage | None
 
 
@@ -58,12 +59,17 @@ class Session:
         *,
         readonly: bool = False,
         on_damage: OnDamage | None = None,
+        restored: bool = False,
         **writer_options: Unpack[WriterOptions],
     ) -> None:
         if dialect is not None and dialect not in DIALECTS:
             raise SessionError(
                 f"{dialect!r} is not a dialect.", os.fspath(path), hint=f"Choose from {_DIALECT_CHOICE}."
             )
+        if (mirror := writer_options.get("mirror")) is not None and (readonly or dialect is None):
+            restoring.fetch(os.fspath(path), mirror)
+        if readonly:
+            writer_options.pop("mirror", None)
         if dialect is None and not readonly and not disk.exists(os.fspath(path)):
             raise SessionError(f"a new session needs dialect=, one of {_DIALECT_CHOICE}.", os.fspath(path))
         self.readonly = readonly
@@ -73,7 +79,7 @@ class Session:
         self._lock = threading.RLock()
         self._looping = threading.Lock()  # held by run or arun
         try:
-            self._begin(dialect)
+            self._begin(dialect, restored or (mirror is not None and restoring.follows_conflict(self.tape)))
         except BaseException:
             self.tape.close()
             raise
@@ -84,6 +90,7 @@ class Session:
     ) -> Self:
         """Open the session that a store keeps under a key, so that `store.keys()` lists it."""
         path = store.path(key)
+        options.setdefault("mirror", store.mirror)
         if not options.get("readonly"):
             disk.make_folder(str(store.root))
             options["meta"] = {**(options.get("meta") or {}), kinds.KEY_FIELD: key}
@@ -103,7 +110,7 @@ class Session:
         """`in_store` for asyncio: `await` it, or use `async with`."""
         return Opening(partial(cls.in_store, store, key, dialect), dict(options))
 
-    def _begin(self, dialect: str | None) -> None:
+    def _begin(self, dialect: str | None, restored: bool) -> None:
         recorder = self._recorder
         found = recorder.check()
         if found is not None and found not in DIALECTS:
@@ -116,6 +123,8 @@ class Session:
             if dialect is None:
                 raise recorder.error(f"it holds no session yet, so it needs dialect=, one of {_DIALECT_CHOICE}.")
             recorder.write(frames.CONFIG, {"dialect": dialect})
+        if restored:
+            restoring.distrust(recorder)
         self.mend()
         recorder.writer().flush()
 

@@ -43,9 +43,10 @@ class TapeSaver(BaseCheckpointSaver[Any]):
         serde: SerializerProtocol | None = None,
         durability: Durability = "flush",
         lock_timeout: float = LOCK_TIMEOUT,
+        mirror: StrPath | None = None,
     ) -> None:
         super().__init__(serde=serde)
-        self._tapes = Tapes(root, durability, lock_timeout)
+        self._tapes = Tapes(root, durability, lock_timeout, mirror)
 
     def close(self) -> None:
         """Sync the tapes and unlock them now, which otherwise happens once they are idle."""

@@ -60,6 +60,7 @@ def command(paths: tuple[str, ...], file: BinaryIO | None, wait: float, as_json:
             output.warn(f"the value on line {lines[position]} of the secret file is in no frame.")
     if any(result.rewritten for result in results):
         advice = "The source file and any copies, forks or backups still hold these values. Revoke them."
+        advice += ' A mirror holds them until you run "tapehead push --replace".'
         (output.note if as_json else output.line)(advice)
     return outcome.status
 

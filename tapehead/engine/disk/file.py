@@ -61,7 +61,7 @@ class File:
     """An open regular file, which can only be read and added to."""
 
     # These run no bytecode, so a signal handler cannot come between one and the append path's record of it.
-    write: Callable[[bytes], int | None]
+    write: Callable[[bytes | memoryview], int | None]
     start_writeback: Callable[[], object]
     _is_closing = False
 

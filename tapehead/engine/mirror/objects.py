@@ -1,0 +1,209 @@
+"""The stores that can hold a mirror: a folder, S3, and any other of fsspec's file systems."""
+
+import contextlib
+import errno
+import os
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Protocol, TypeVar
+
+from tapehead.engine import disk, remote
+from tapehead.engine.urls import is_url
+from tapehead.errors import TapeError
+
+T = TypeVar("T")
+
+_PROBE = ".tapehead-mirror"
+_READINGS_MAX = 1000
+_S3_DELETES_MAX = 1000
+_proven: set[str] = set()
+
+
+class Objects(Protocol):
+    """Keys are relative to `root`. Each call has been retried before it raises."""
+
+    root: str
+
+    def create(self, key: str, data: bytes) -> bool:
+        """Store the object for good, or return False if the name is taken."""
+
+    def read(self, key: str, size: int | None = None) -> bytes:
+        """The object, or its first `size` bytes."""
+
+    def names(self, folder: str) -> list[str]:
+        """The objects directly in a folder."""
+
+    def keys(self) -> list[str]:
+        """Every object."""
+
+    def delete(self, keys: list[str]) -> None: ...
+
+    def require_atomic(self) -> None:
+        """Raise unless `create` can serve as a lock."""
+
+
+def open_objects(mirror: disk.StrPath) -> Objects:
+    root = os.fsdecode(mirror)
+    if not root:
+        raise ValueError("a mirror must be a folder or a URL, not an empty string")
+    if not is_url(root) or root.startswith("file://"):
+        return Folder(disk.absolute(root.removeprefix("file://")))
+    return (S3 if root.startswith(("s3://", "s3a://")) else Remote)(root.rstrip("/"))
+
+
+class Folder:
+    def __init__(self, root: str) -> None:
+        self.root = root.rstrip("/") or "/"
+
+    def create(self, key: str, data: bytes) -> bool:
+        path = os.path.join(self.root, key)
+        disk.make_folder(os.path.dirname(path))
+        # Named after the object, so that the sweep that follows a crash finds it.
+        temporary = f"{path}.{disk.random_bytes(8).hex()}.tmp"
+        try:
+            with disk.open_file(temporary, "xb") as file:
+                file.write(data)
+                file.flush()
+                disk.sync_file(file)
+            disk.publish(temporary, path)
+        except (FileExistsError, FileNotFoundError):  # the second: swept, since a later part exists
+            return False
+        finally:
+            disk.remove(temporary)
+        disk.sync_name(path)
+        return True
+
+    def read(self, key: str, size: int | None = None) -> bytes:
+        return disk.read_file(os.path.join(self.root, key), -1 if size is None else size)
+
+    def names(self, folder: str) -> list[str]:
+        """One reading of a folder can miss both a file that is made meanwhile and one that is deleted."""
+        path, earlier = os.path.join(self.root, folder), None
+        for _ in range(_READINGS_MAX):
+            if (names := sorted(disk.list_files(path))) == earlier:
+                return names
+            earlier = names
+        raise disk.os_error(errno.EBUSY, path)
+
+    def keys(self) -> list[str]:
+        if not disk.exists(self.root):
+            return []
+        return [path[len(self.root) :].lstrip("/") for path in disk.files_under(self.root)]
+
+    def delete(self, keys: list[str]) -> None:
+        for key in keys:
+            disk.remove(os.path.join(self.root, key))
+        disk.sync_name(os.path.join(self.root, keys[0]))
+
+    def require_atomic(self) -> None:
+        """`link` is."""
+
+
+class Remote:
+    def __init__(self, root: str) -> None:
+        self.root = root
+        self._system, path = remote.filesystem(root)
+        self._path = path.rstrip("/")
+
+    def create(self, key: str, data: bytes) -> bool:
+        path = f"{self._path}/{key}"
+
+        def put() -> bool:
+            self._system.invalidate_cache()
+            if self._system.exists(path):
+                return False
+            self._system.makedirs(path.rpartition("/")[0], exist_ok=True)
+            self._system.pipe_file(path, data)
+            return True
+
+        return self._ask(key, put)
+
+    def read(self, key: str, size: int | None = None) -> bytes:
+        data: bytes = self._ask(key, partial(self._system.cat_file, f"{self._path}/{key}", start=0, end=size))
+        return data
+
+    def names(self, folder: str) -> list[str]:
+        return [name for name in self._under(f"{self._path}/{folder}/") if "/" not in name]
+
+    def keys(self) -> list[str]:
+        return self._under(f"{self._path}/")
+
+    def delete(self, keys: list[str]) -> None:
+        for key in keys:
+            with contextlib.suppress(FileNotFoundError):
+                self._ask(key, partial(self._system.rm_file, f"{self._path}/{key}"))
+
+    def require_atomic(self) -> None:
+        raise TapeError(
+            f"{self.root.partition('://')[0]} is not known to create an object only if it is absent, "
+            "so it cannot keep two writers apart",
+            self.root,
+            hint='Use a folder or S3 for mirror=. "tapehead push" can still copy tapes here.',
+        )
+
+    def _under(self, prefix: str) -> list[str]:
+        self._system.invalidate_cache()
+        return [path.removeprefix(prefix) for path in self._ask("", partial(self._system.find, prefix))]
+
+    def _ask(self, key: str, request: Callable[[], T]) -> T:
+        return remote.retrying(f"{self.root}/{key}", request, "the request failed")
+
+
+class S3(Remote):
+    """It makes S3's own calls, since fsspec's add requests, and answer from a cache."""
+
+    def create(self, key: str, data: bytes) -> bool:
+        def put() -> bool:
+            try:
+                self._call("put_object", Key=self._key(key), Body=data, IfNoneMatch="*")
+            except OSError as error:
+                if isinstance(error, FileExistsError) or remote.status_of(error.__cause__) == 412:
+                    return False
+                raise
+            return True
+
+        return self._ask(key, put)
+
+    def read(self, key: str, size: int | None = None) -> bytes:
+        def get() -> bytes:
+            try:
+                data: bytes = self._system.cat_file(f"{self._path}/{key}", start=0, end=size)
+            except OSError as error:
+                if remote.status_of(error.__cause__) == 416:  # an empty object has no range
+                    return b""
+                raise
+            return data
+
+        return self._ask(key, get)
+
+    def delete(self, keys: list[str]) -> None:
+        for start in range(0, len(keys), _S3_DELETES_MAX):
+            batch = {"Objects": [{"Key": self._key(key)} for key in keys[start : start + _S3_DELETES_MAX]]}
+            answer = self._ask("", partial(self._call, "delete_objects", Delete=batch | {"Quiet": True}))
+            for failure in answer.get("Errors", ()):
+                raise OSError(errno.EIO, f"{failure['Key']} cannot be deleted: {failure['Code']}", self.root)
+
+    def require_atomic(self) -> None:
+        """Some servers that speak S3 ignore the condition, and an old botocore does not send it."""
+        if self.root not in _proven and self.create(_PROBE, b"") and self.create(_PROBE, b""):
+            raise TapeError(
+                "a put with If-None-Match overwrote an object, so this store cannot keep two writers apart",
+                self.root,
+                hint="Upgrade s3fs and botocore, or use a server that has conditional writes.",
+            )
+        _proven.add(self.root)
+
+    def _under(self, prefix: str) -> list[str]:
+        prefix, found, rest = prefix.partition("/")[2], [], dict[str, str]()
+        while True:
+            page = self._ask("", partial(self._call, "list_objects_v2", Prefix=prefix, **rest))
+            found += [entry["Key"].removeprefix(prefix) for entry in page.get("Contents", ())]
+            if not page.get("IsTruncated"):
+                return found
+            rest = {"ContinuationToken": page["NextContinuationToken"]}
+
+    def _key(self, key: str) -> str:
+        return f"{self._path}/{key}".partition("/")[2]
+
+    def _call(self, method: str, **arguments: Any) -> Any:
+        return self._system.call_s3(method, Bucket=self._path.partition("/")[0], **arguments)
