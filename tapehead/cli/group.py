@@ -51,6 +51,7 @@ SECTIONS = {
         "handover": "Sum up a run for whoever takes it over",
         "budget": "Show what the hooks would inject",
         "compact": "Find, archive and restore stale memories",
+        "doctor": "Check that sessions are being kept",
         "worker": "Keep the search index up to date",
         "hook": "Serve or install a coding agent's hooks",
     },

@@ -2,6 +2,7 @@
 
 from tapehead.engine import purge
 from tapehead.memory.archive import Total, is_store, sessions, usage
+from tapehead.memory.checkup import Check, Checkup, doctor
 from tapehead.memory.front import Memory, serve_hook
 from tapehead.memory.handover import Handover
 from tapehead.memory.hooks import Cost, Scope, install, uninstall
@@ -16,6 +17,8 @@ from tapehead.memory.worker import Round, job
 __all__ = [
     "KINDS",
     "TEXT_SIZE_MAX",
+    "Check",
+    "Checkup",
     "Cost",
     "Handover",
     "Item",
@@ -27,6 +30,7 @@ __all__ = [
     "Scope",
     "Source",
     "Total",
+    "doctor",
     "excerpt",
     "install",
     "is_store",

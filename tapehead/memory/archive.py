@@ -58,11 +58,11 @@ def sessions(
     for listing in filter(is_wanted, found):
         if listing.parent in parents:
             children.setdefault(listing.parent, []).append(listing)
-    listed = []
+    ordered = []
     for listing in found:
         if listing.parent not in parents and (listing.id in children or is_wanted(listing)):
-            listed += [listing, *children.pop(listing.id, ())]
-    return listed
+            ordered += [listing, *children.pop(listing.id, ())]
+    return ordered
 
 
 def usage(
@@ -102,6 +102,12 @@ def _changed(file: str) -> Callable[[Listing], bool]:
     )
 
 
+def listed(paths: Paths) -> list[str]:
+    if paths is None:
+        return [find_home()]
+    return [os.fspath(paths)] if isinstance(paths, str | os.PathLike) else [os.fspath(path) for path in paths]
+
+
 def is_store(folder: str) -> bool:
     """Whether recall searches this folder, here or elsewhere."""
     if os.path.basename(os.path.abspath(folder)) == PROJECT_STORE or disk.is_file(index_path(folder)):
@@ -111,11 +117,10 @@ def is_store(folder: str) -> bool:
 
 def _sources(paths: Paths) -> list[str | list[str]]:
     """The stores, which keep an index, and one list of all the other tapes."""
-    if paths is None:
-        return [home] if disk.is_folder(home := find_home()) else []
+    if paths is None and not disk.is_folder(find_home()):
+        return []
     stores, others = {}, []
-    given: list[StrPath] = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-    for path in (os.fspath(each) for each in given):
+    for path in listed(paths):
         if disk.is_folder(path) and is_store(path):
             stores[disk.real_path(path)] = os.path.abspath(path)
         elif (found := find_tapes(path)) and (is_url(path) or disk.exists(found[0])):

@@ -115,4 +115,5 @@ def serve_hook(data: bytes, on_warning: Callable[[str], object]) -> bytes:
     root = find_home(cwd if isinstance(cwd := event.get("cwd"), str) else None, starting=starting)
     reply = Memory(root, on_warning=on_warning).hook(event)
     enlist(root)
+    hooks.note_run(root, event)
     return jsontext.dumps(reply) + b"\n" if reply else b""

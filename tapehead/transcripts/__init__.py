@@ -21,6 +21,7 @@ from tapehead.transcripts.formats import (
 )
 from tapehead.transcripts.frame_cache import FrameCache
 from tapehead.transcripts.importing import Imported, import_file
+from tapehead.transcripts.missing import unkept
 from tapehead.transcripts.parts import (
     COMPACTION_KINDS,
     KINDS,
@@ -72,5 +73,6 @@ __all__ = [
     "session_of",
     "skip_damage",
     "title_of",
+    "unkept",
     "usage_of",
 ]

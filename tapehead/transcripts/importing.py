@@ -56,7 +56,7 @@ class Source:
         self._unfit = detect.formats_without(sample.records)
         self.document = document if format in (None, self._found) else None
         self.origin = Origin(path, format or self._found, stream.encoding, format is None)
-        self.first_records = sample.records[:1]
+        self.first_records = sample.records
         self.first_time = next(filter(None, map(time_of, sample.records)), None)
 
     def other_format(self, named: str) -> str | None:

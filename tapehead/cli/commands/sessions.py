@@ -11,7 +11,9 @@ from tapehead.cli import options, output, stores
 @click.option("--until", type=options.TIME, help="Only sessions that began before this time.")
 @click.option("--file", metavar="PATH", help="Only sessions that changed this file.")
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON object for each session, one a line.")
-def command(paths: tuple[str, ...], since: float | None, until: float | None, file: str | None, as_json: bool) -> None:
+def command(
+    paths: tuple[str, ...], everywhere: bool, since: float | None, until: float | None, file: str | None, as_json: bool
+) -> None:
     """List sessions, newest first, with subagents under their parent. By default, those of the project's store.
 
     \b
@@ -19,7 +21,7 @@ def command(paths: tuple[str, ...], since: float | None, until: float | None, fi
       tapehead sessions --since 7d --file src/billing.py
     """
     found = memory.sessions(
-        stores.chosen(paths),
+        stores.chosen(paths, everywhere),
         since=since,
         until=until,
         file=file,
@@ -37,4 +39,4 @@ def command(paths: tuple[str, ...], since: float | None, until: float | None, fi
         )
         output.table(("last active", "format", "id", "files", "title"), rows)
     else:
-        output.note("No sessions found.")
+        output.note('No sessions found. "tapehead doctor" says whether any are being kept.')

@@ -12,16 +12,16 @@ _COUNTS = ("input", "output", "cache_read", "cache_write")
 @stores.which
 @click.option("--by", type=click.Choice(["day", "model", "session"]), default="day", show_default=True)
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON object for each group, one a line.")
-def command(paths: tuple[str, ...], by: Literal["day", "model", "session"], as_json: bool) -> None:
+def command(paths: tuple[str, ...], everywhere: bool, by: Literal["day", "model", "session"], as_json: bool) -> None:
     """Total tokens, by default those of the project's store. Copied history counts once.
 
     The cost is in US dollars, and needs the genai-prices extra.
 
     \b
     Example:
-      tapehead usage --by model
+      tapehead usage --all --by model
     """
-    totals = memory.usage(stores.chosen(paths), by=by, on_warning=output.warn, progress=output.progress)
+    totals = memory.usage(stores.chosen(paths, everywhere), by=by, on_warning=output.warn, progress=output.progress)
     columns = (by, *_COUNTS, "cost")
     if as_json:
         for total in totals:

@@ -2,6 +2,20 @@
 
 from tapehead.memory.hooks.budget import Budget, Cost, measure
 from tapehead.memory.hooks.events import keep, read_event, serve
-from tapehead.memory.hooks.settings import Scope, install, uninstall
+from tapehead.memory.hooks.runs import last_runs, note_run
+from tapehead.memory.hooks.settings import Scope, install, installed, uninstall
 
-__all__ = ["Budget", "Cost", "Scope", "install", "keep", "measure", "read_event", "serve", "uninstall"]
+__all__ = [
+    "Budget",
+    "Cost",
+    "Scope",
+    "install",
+    "installed",
+    "keep",
+    "last_runs",
+    "measure",
+    "note_run",
+    "read_event",
+    "serve",
+    "uninstall",
+]

@@ -62,6 +62,24 @@ def uninstall(harness: str, *, scope: Scope | None = None) -> Installed:
     return _edit(*_settings_of(harness, scope), change)
 
 
+def installed(harness: str, project: str | None = None) -> tuple[list[str], set[str]]:
+    """The settings files that have the hook, and the events for which it can run. `project` defaults to this one."""
+    from tapehead.transcripts import format_named
+
+    (own, hooks), (users, _) = _settings_of(harness, "project"), _settings_of(harness, "user")
+    if project is not None:
+        own = os.path.join(project, format_named(harness).folder, hooks.file)
+    files, served = {}, set()
+    for path in filter(disk.is_file, (own, users)):
+        events = _parse(disk.read_file(path), path, hooks).get("hooks", {})
+        for event in hooks.events:
+            for hook in (hook for group in events.get(event, ()) for hook in _hooks(group) if _is_ours(hook)):
+                files[path] = True
+                if _runs(hook["command"]):
+                    served.add(event)
+    return list(files), served
+
+
 def _settings_of(harness: str, scope: Scope | None) -> tuple[str, Hooks]:
     """The file to edit, and the hooks that belong in it."""
     from tapehead.transcripts import format_named, harnesses  # slow to import, and the prompt hook needs neither
