@@ -7,6 +7,7 @@ from tapehead.engine.findings import Damage, Torn, Void
 from tapehead.engine.index import Segment
 from tapehead.engine.mirroring import pull, push, rm
 from tapehead.engine.opening import open
+from tapehead.engine.packing import pack
 from tapehead.engine.reader import Reader
 from tapehead.engine.results import TapeResult
 from tapehead.engine.salvage import Salvaged, salvage
@@ -57,6 +58,7 @@ __all__ = [
     "Writer",
     "WriterFailedError",
     "open",
+    "pack",
     "pull",
     "push",
     "recover",

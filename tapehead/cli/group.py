@@ -31,6 +31,7 @@ SECTIONS = {
         "recover": "Close a torn tail",
         "salvage": "Copy every readable frame to a new tape",
         "scrub": "Take secrets out of a tape",
+        "pack": "Rewrite closed tapes in less space",
         "bench": "Measure replay and append on this disk",
     },
     "Copy and remove": {

@@ -6,6 +6,7 @@ from tapehead.engine.create import LockedTape, building
 from tapehead.engine.disk import OnError, StrPath, files_under
 from tapehead.engine.labels import open_source
 from tapehead.engine.options import DURABILITIES, WriterOptions, checked
+from tapehead.engine.packing import PACK_LEVEL
 from tapehead.engine.paths import find_tapes, replacing
 from tapehead.engine.project_store import PROJECT_STORE, git_folder, lasting_place, link_store, prepare_store
 from tapehead.engine.reader import Columns, OnDamage
@@ -19,6 +20,7 @@ __all__ = [
     "INDEX_FOLDER",
     "INDEX_WAIT",
     "MEMORIES",
+    "PACK_LEVEL",
     "PROJECT_STORE",
     "Columns",
     "Kinds",
