@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from tapehead import Reader
 from tapehead.engine import OnDamage, building, frames_for_copy
-from tapehead.format import kinds
+from tapehead.format import kinds, lineage
 from tapehead.messages import CallKey, CallState, CallTable, Conversation, Json, encode_states
 from tapehead.session import frames
 
@@ -26,7 +26,8 @@ def fork(
     if "parent" in (meta or {}):
         raise ValueError('meta cannot have the key "parent", since a fork records its origin there')
     # A Store's key belongs to the parent's file.
-    label = {key: value for key, value in parent.label.meta.items() if key != kinds.KEY_FIELD} | (meta or {})
+    inherited = lineage.meta_for_copy(parent.label.meta)
+    label = {key: value for key, value in inherited.items() if key != kinds.KEY_FIELD} | (meta or {})
     label["parent"] = {"id": parent.label.id, "path": parent.absolute_path, "at": at}
     with building(path, durability="buffered", meta=label) as child:
         for frame in frames_for_copy(parent, at + 1, on_damage):
