@@ -6,7 +6,7 @@ from setuptools import Extension, setup
 
 native = Extension(
     "tapehead._native",
-    sources=sorted(glob("cext/python/*.c")) + [f"cext/{name}.c" for name in ("chunk", "segment", "xxh3")],
+    sources=sorted(glob("cext/python/*.c")) + [f"cext/{name}.c" for name in ("chunk", "parity", "segment", "xxh3")],
     depends=sorted(glob("cext/**/*.h", recursive=True)),
     extra_compile_args=["-std=gnu11", "-O3", "-fvisibility=hidden", "-fno-plt"],
     libraries=["m"],

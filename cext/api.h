@@ -6,7 +6,7 @@
 #define TH_WINDOW_SIZE_MAX 16777216
 #define TH_WINDOW_LOG_MAX 23
 
-enum { TH_DATA = 1, TH_SEAL = 2, TH_MARK = 3, TH_REPAIR = 4 };
+enum { TH_DATA = 1, TH_SEAL = 2, TH_MARK = 3, TH_REPAIR = 4, TH_PARITY = 5 };
 enum { TH_PLAIN = 0, TH_ZSTD = 1, TH_REFERENCES = 2 };
 enum { TH_CODEC_BITS = 0x07 };
 
@@ -70,8 +70,8 @@ uint64_t th_xxh3_portable(const uint8_t *data, size_t size);
 /* In these, `base` is the file offset of buffer[0]. */
 bool th_find_header(const uint8_t *buffer, size_t size, uint64_t base, uint64_t salt, th_header *found);
 bool th_find_any_header(const uint8_t *buffer, size_t size, uint64_t base, th_header *found);
-bool th_find_clear_seal(const uint8_t *buffer, size_t size, uint64_t base, uint64_t salt, th_vouch *vouch,
-                        th_header *found);
+bool th_find_clear_chunk(const uint8_t *buffer, size_t size, uint64_t base, uint64_t salt, uint8_t type,
+                         th_vouch *vouch, th_header *found);
 bool th_read_chunk(const uint8_t *buffer, size_t size, uint64_t base, uint64_t salt, th_header *found);
 size_t th_find_displaced_header(const uint8_t *buffer, size_t size, uint64_t meant, uint64_t salt);
 
@@ -88,6 +88,18 @@ size_t th_same_before(const uint8_t *a, const uint8_t *b, size_t size);
 /* Sets bit i of `bits` if payload i is strict JSON in UTF-8, with no lone surrogate and at most 64 deep.
  * `offsets` holds count + 1 values of 64 bits. */
 void th_mark_json(const uint8_t *data, const uint8_t *offsets, size_t count, uint8_t *bits);
+
+/* Parity, in parity.c. It covers `size` bytes, at least one: those of the ranges, given in two parts. */
+
+#define TH_RANGES_MAX 64
+
+typedef struct {
+    uint64_t offset, size;
+} th_range;
+
+size_t th_parity_size(size_t size, size_t range_count);
+void th_parity_write(uint8_t *body, const th_range *ranges, size_t range_count, const uint8_t *head, size_t head_size,
+                     const uint8_t *tail, size_t tail_size);
 
 /* Like malloc and free, but large buffers are used again. In buffers.c. */
 

@@ -10,7 +10,10 @@ builder.cdef("ssize_t th_system_read(int, void *, size_t, int64_t); void th_syst
 builder.set_source(
     "tapehead._scan",
     '#include <stdlib.h>\n#include "format.h"\n#include "system.h"',
-    sources=[f"cext/{name}.c" for name in ("ahead", "buffers", "chunk", "frame", "is_json", "pieces", "scan", "xxh3")],
+    sources=[
+        f"cext/{name}.c"
+        for name in ("ahead", "buffers", "chunk", "frame", "is_json", "parity", "pieces", "scan", "xxh3")
+    ],
     depends=sorted(map(str, Path("cext").glob("*.h"))),
     include_dirs=["cext"],
     extra_compile_args=["-std=gnu11", "-O3", "-fvisibility=hidden", "-pthread"],

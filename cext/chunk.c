@@ -124,15 +124,15 @@ bool th_find_last_header(const uint8_t *buffer, size_t size, uint64_t base, uint
     return false;
 }
 
-/* Searches backwards for a seal's header that is clear of every void. */
-bool th_find_clear_seal(const uint8_t *buffer, size_t size, uint64_t base, uint64_t salt, th_vouch *vouch,
-                        th_header *found) {
+/* Searches backwards for a header of one type that is clear of every void. */
+bool th_find_clear_chunk(const uint8_t *buffer, size_t size, uint64_t base, uint64_t salt, uint8_t type,
+                         th_vouch *vouch, th_header *found) {
     for (; th_find_last_header(buffer, size, base, salt, found); size = (size_t)(found->offset - base) + END) {
         /* Nothing vouches across a repair or a change of epoch. */
         if (found->type == TH_REPAIR || found->epoch != vouch->epoch || found->synced > vouch->synced)
             vouch->synced = found->synced;
         vouch->epoch = found->epoch;
-        if (found->type == TH_SEAL && vouch->synced >= found->offset) return true;
+        if (found->type == type && vouch->synced >= found->offset) return true;
     }
     return false;
 }

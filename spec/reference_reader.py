@@ -14,7 +14,7 @@ import xxhash
 import zstandard
 
 MAGIC = b"\x89TAPE\r\n\x1a"
-DATA, SEAL, MARK, REPAIR = 1, 2, 3, 4
+DATA, SEAL, MARK, REPAIR, PARITY = 1, 2, 3, 4, 5
 CODEC, STARTS_WINDOW, CLOSING, SKIPPABLE = 0x07, 0x08, 0x10, 0x20
 PLAIN, ZSTD, REFERENCES = 0, 1, 2
 MIB = 1 << 20
@@ -284,6 +284,41 @@ class Tape:
         inside = [h for h in headers_after(self.data, s - 1, self.salt) if body_of(self.data, h) is not None]
         self.torn = (s, len(self.data), sum(h.count for h in inside))
         return s
+
+
+class Parity:
+    """The body of the parity chunk `h`, or ValueError. Reading a tape needs none of this."""
+
+    def __init__(self, h, body):
+        self.block, self.columns, count = uint(body, 0, 2), uint(body, 2, 2), uint(body, 4, 1)
+        starts = range(5, 5 + 10 * count, 10)
+        self.ranges = [(uint(body, at, 6), uint(body, at, 6) + uint(body, at + 6, 4)) for at in starts]
+        bounds = [bound for pair in self.ranges for bound in pair] + [h.offset]
+        blocks = -(-sum(end - offset for offset, end in self.ranges) // max(1, self.block))
+        if bounds != sorted(bounds) or self.block < 32 or not 1 <= blocks <= 128 * self.columns:
+            raise ValueError("bad parity")
+        if not len(body) == starts.stop + 4 * blocks + self.columns * self.block <= 16 * MIB:
+            raise ValueError("bad parity")
+        self.hashes = [uint(body, starts.stop + 4 * i, 4) for i in range(blocks)]
+        self.sums = body[starts.stop + 4 * blocks :]
+
+    def restore(self, data):
+        """The right bytes for each bad block, by its number. ValueError if there is more damage than it can undo."""
+        joined = b"".join(data[offset:end] for offset, end in self.ranges)
+        blocks = [joined[at : at + self.block] for at in range(0, len(joined), self.block)]
+        changes = [uint(self.sums, column * self.block, self.block) for column in range(self.columns)]
+        for i, block in enumerate(blocks):
+            changes[i % self.columns] ^= int.from_bytes(block, "little")
+        restored = {}
+        for i, block in enumerate(blocks):
+            if xxhash.xxh3_64_intdigest(block) % 2**32 != self.hashes[i]:
+                right = int.from_bytes(block, "little") ^ changes[i % self.columns]
+                restored[i] = right.to_bytes(self.block, "little")[: len(block)]
+                if xxhash.xxh3_64_intdigest(restored[i]) % 2**32 != self.hashes[i]:
+                    raise ValueError("too much damage")
+        if any(changes) and not restored:
+            raise ValueError("the parity does not fit its hashes")
+        return restored
 
 
 def describe(data):

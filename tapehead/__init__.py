@@ -4,6 +4,7 @@ from tapehead._native import Frame
 from tapehead.engine.batch import Batch
 from tapehead.engine.bookmark import Bookmark
 from tapehead.engine.findings import Damage, Torn, Void
+from tapehead.engine.heal import Healed, heal
 from tapehead.engine.index import Segment
 from tapehead.engine.mirroring import pull, push, rm
 from tapehead.engine.opening import open
@@ -38,6 +39,7 @@ __all__ = [
     "DamagedTapeError",
     "Frame",
     "FrameTooLargeError",
+    "Healed",
     "Label",
     "NotATapeError",
     "Reader",
@@ -57,6 +59,7 @@ __all__ = [
     "VoidedFramesWarning",
     "Writer",
     "WriterFailedError",
+    "heal",
     "open",
     "pack",
     "pull",

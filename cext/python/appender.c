@@ -284,7 +284,7 @@ static PyObject *finish(Appender *self, PyObject *Py_UNUSED(unused)) {
     if (th_lock_acquire(&self->lock) < 0) return NULL;
     int result = 0;
     if (self->state != CLOSED) {
-        if (check_open(self) < 0 || appender_commit(self) < 0 || appender_sync(self, self->written.offset) < 0 ||
+        if (check_open(self) < 0 || appender_commit_last(self) < 0 || appender_sync(self, self->written.offset) < 0 ||
             check_open(self) < 0 || appender_mark(self, true) < 0)
             result = -1;
         else
@@ -303,6 +303,7 @@ static PyObject *abandon(Appender *self, PyObject *forked) {
         Py_CLEAR(self->find_references);
         Py_CLEAR(self->buffer);
         self->capacity = self->pending = self->formed = 0;
+        uncovered_free(&self->uncovered);
     }
     return NONE();
 }
@@ -337,6 +338,7 @@ static void dealloc(Appender *self) {
     PyTypeObject *type = Py_TYPE((PyObject *)self);
     PyObject_GC_UnTrack(self);
     clear(self);
+    uncovered_free(&self->uncovered);
     if (self->lock.mutex) PyThread_free_lock(self->lock.mutex);
     PyObject_GC_Del(self);
     Py_DECREF(type);
@@ -356,6 +358,7 @@ static PyMethodDef methods[] = {
     {"sync", METHOD(sync_and_mark), METH_NOARGS, "sync($self)\n--\n\nPut every frame on the disk."},
     {"_start", METHOD(appender_start), METH_VARARGS | METH_KEYWORDS, NULL},
     {"_start_references", METHOD(appender_start_references), METH_VARARGS, NULL},
+    {"_start_parity", METHOD(appender_start_parity), METH_VARARGS, NULL},
     {"_note", METHOD(appender_note), METH_O, NULL},
     {"_note_extent", METHOD(appender_note_extent), METH_O, NULL},
     {"_checked", METHOD(checked), METH_VARARGS, NULL},

@@ -8,6 +8,7 @@
 
 #include "../segment.h"
 #include "lock.h"
+#include "uncovered.h"
 
 enum { BUFFERED, FLUSH, SYNC };
 enum { CLOSED, OPEN, FAILED, FORKED };
@@ -66,6 +67,7 @@ typedef struct {
     uint64_t vouched;    /* frames that some header vouches for */
     int64_t sync_interval, unsynced_since; /* microseconds; -1 for never, 0 for nothing unsynced */
     th_segment segment;
+    th_uncovered uncovered;
 } Appender;
 
 static inline uint8_t *pending_bytes(Appender *self) { return self->bytes + self->formed + TH_HEADER_SIZE; }
@@ -76,6 +78,7 @@ int appender_grow(Appender *self, size_t size);
 int appender_form(Appender *self);
 int appender_commit(Appender *self);
 int appender_commit_repair(Appender *self, uint64_t void_offset);
+int appender_commit_last(Appender *self);
 int appender_mark(Appender *self, bool closing);
 int appender_sync(Appender *self, uint64_t offset);
 int appender_check(Appender *self, bool for_sync);
@@ -102,6 +105,7 @@ int appender_pack_references(Appender *self, const th_item *items, size_t count,
 PyObject *appender_start_references(Appender *self, PyObject *args);
 
 PyObject *appender_start(Appender *self, PyObject *args, PyObject *keywords);
+PyObject *appender_start_parity(Appender *self, PyObject *args);
 PyObject *appender_note(Appender *self, PyObject *frames);
 PyObject *appender_note_extent(Appender *self, PyObject *size);
 

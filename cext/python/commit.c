@@ -45,7 +45,8 @@ static int fail(Appender *self) { return ends_writer(self) ? appender_refuse(sel
 int appender_grow(Appender *self, size_t size) {
     size += self->formed;
     if (size <= self->capacity) return 0;
-    size_t capacity = size > WRITE_SIZE / 4 ? size + WRITE_SIZE : size * 2 + 1024;
+    /* With room for parity, so that a huge chunk is not copied again to make some. */
+    size_t capacity = size > WRITE_SIZE / 4 ? size + size / 32 + WRITE_SIZE : size * 2 + 1024;
     PyObject *buffer = PyByteArray_FromStringAndSize(NULL, (Py_ssize_t)capacity);
     if (!buffer) return -1;
     uint8_t *bytes = (uint8_t *)PyByteArray_AsString(buffer);
@@ -91,8 +92,17 @@ static int take_size(PyObject *result, uint64_t least, uint64_t most, uint64_t *
     return -1;
 }
 
+static int keep_uncovered(Appender *self) {
+    th_uncovered *u = &self->uncovered;
+    if (u->wanted && !uncovered_keep(u, self->bytes + u->formed_from, self->formed - u->formed_from))
+        return PyErr_NoMemory(), -1;
+    u->formed_from = self->formed;
+    return 0;
+}
+
 static int drain(Appender *self) {
     uint64_t size, start = self->written.offset;
+    if (keep_uncovered(self) < 0) return -1;
     if (self->sent_unsure) {
         if (take_size(call(self, self->size, NULL), start + self->sent, start + self->formed, &size) < 0)
             return fail(self);
@@ -109,7 +119,7 @@ static int drain(Appender *self) {
     }
     self->written = (th_place){start + self->formed, self->count};
     self->last_written = self->last_formed;
-    self->formed = self->formed_raw = self->sent = 0;
+    self->formed = self->formed_raw = self->sent = self->uncovered.formed_from = 0;
     if (self->capacity > 4 * WRITE_SIZE) { /* one huge frame must not hold its memory for good */
         Py_CLEAR(self->buffer);
         self->capacity = 0;
@@ -194,7 +204,7 @@ static void form(Appender *self, const th_header *header) {
         return;
     }
     self->frames_end = self->written.offset + self->formed;
-    if (header->type == TH_SEAL) return;
+    if (header->count == 0) return;
     self->last_formed.offset = header->offset;
     memcpy(self->last_formed.bytes, chunk, TH_HEADER_SIZE);
     bool entry = (header->flags & TH_CODEC_BITS) != TH_ZSTD || (header->flags & TH_STARTS_WINDOW);
@@ -210,7 +220,33 @@ static void form_seal(Appender *self) {
     appender_end_window(self);
 }
 
-/* Makes a chunk of the pending frames, and after it the seal that may fall due. */
+static size_t uncovered_size(Appender *self) {
+    th_uncovered *u = &self->uncovered;
+    return u->kept_size + self->formed - u->formed_from;
+}
+
+static int form_parity(Appender *self) {
+    th_uncovered *u = &self->uncovered;
+    th_header header = next_header(self, TH_PARITY);
+    header.flags = TH_SKIPPABLE;
+    header.stored = header.raw = (uint32_t)th_parity_size(uncovered_size(self), u->range_count);
+    if (appender_grow(self, header.stored + TH_CHUNK_OVERHEAD) < 0) return -1;
+    th_range *last = &u->ranges[u->range_count - 1];
+    last->size = header.offset - last->offset;
+    th_parity_write(pending_bytes(self), u->ranges, u->range_count, u->kept, u->kept_size, self->bytes + u->formed_from,
+                    self->formed - u->formed_from);
+    /* The next one covers this one, so that a burst across this one's header and the bytes before it can be undone. */
+    u->ranges[0].offset = header.offset;
+    u->range_count = 1;
+    u->formed_from = self->formed;
+    u->kept_size = 0;
+    if (u->capacity > 2 * u->interval) uncovered_free(u);
+    form(self, &header);
+    u->parity_end = self->frames_end;
+    return 0;
+}
+
+/* Makes a chunk of the pending frames, and after it the seal and the parity that may fall due. */
 int appender_form(Appender *self) {
     if (!self->pending) return 0;
     if (appender_grow(self, self->pending + 2 * TH_CHUNK_OVERHEAD + TH_SEAL_WRITTEN_MAX) < 0) return -1;
@@ -224,12 +260,21 @@ int appender_form(Appender *self) {
     }
     form(self, &header);
     if (self->segment.used >= self->segment_size) form_seal(self);
-    return 0;
+    return self->uncovered.wanted && uncovered_size(self) >= self->uncovered.interval ? form_parity(self) : 0;
 }
 
 int appender_commit(Appender *self) {
     if (appender_form(self) < 0) return -1;
     return self->formed ? drain(self) : 0;
+}
+
+/* The commit before the closing mark. */
+int appender_commit_last(Appender *self) {
+    th_uncovered *u = &self->uncovered;
+    if (appender_form(self) < 0) return -1;
+    bool grown = u->wanted && !self->ends_closed && self->frames_end != u->parity_end;
+    bool due = u->parity_end || uncovered_size(self) + TH_CHUNK_OVERHEAD > u->left_at_close_max;
+    return grown && due && form_parity(self) < 0 ? -1 : appender_commit(self);
 }
 
 int appender_commit_repair(Appender *self, uint64_t void_offset) {

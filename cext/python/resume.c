@@ -57,6 +57,30 @@ PyObject *appender_start(Appender *self, PyObject *args, PyObject *keywords) {
     return NONE();
 }
 
+/* Turns parity on. Takes the checked bytes that earlier writers left uncovered, and their ranges. */
+PyObject *appender_start_parity(Appender *self, PyObject *args) {
+    th_uncovered *u = &self->uncovered;
+    const char *bytes;
+    Py_ssize_t size, interval, left_at_close_max;
+    PyObject *ranges;
+    if (!PyArg_ParseTuple(args, "y#O!nn", &bytes, &size, &PyList_Type, &ranges, &interval, &left_at_close_max))
+        return NULL;
+    size_t count = (size_t)PyList_Size(ranges);
+    if (u->wanted || self->formed || count >= TH_RANGES_MAX) return PyErr_Format(PyExc_ValueError, "parity cannot start");
+    unsigned long long offset = 0, end = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!PyArg_Parse(PyList_GetItem(ranges, (Py_ssize_t)i), "(KK)", &offset, &end)) return NULL;
+        u->ranges[i] = (th_range){offset, end - offset};
+    }
+    if (end != self->written.offset || count == 0) u->ranges[count++].offset = self->written.offset;
+    u->interval = (size_t)interval;
+    if (!uncovered_keep(u, (const uint8_t *)bytes, (size_t)size)) return PyErr_NoMemory();
+    u->range_count = count;
+    u->left_at_close_max = (size_t)left_at_close_max;
+    u->wanted = true;
+    return NONE();
+}
+
 /* Adds what earlier writers left in the open segment: a Frames iterator's frames, or with None, damage. */
 PyObject *appender_note(Appender *self, PyObject *frames) {
     th_segment *segment = &self->segment;

@@ -29,6 +29,7 @@ SECTIONS = {
     "Check and repair": {
         "verify": "Check every byte of tapes",
         "recover": "Close a torn tail",
+        "heal": "Restore changed bytes from parity or a copy",
         "salvage": "Copy every readable frame to a new tape",
         "scrub": "Take secrets out of a tape",
         "pack": "Rewrite closed tapes in less space",

@@ -4,6 +4,7 @@ from tapehead.engine.claim import local_name
 from tapehead.engine.copying import frames_for_copy, left_out_of_copy
 from tapehead.engine.create import LockedTape, building
 from tapehead.engine.disk import OnError, StrPath, files_under
+from tapehead.engine.heal import heal_locked
 from tapehead.engine.labels import open_source
 from tapehead.engine.options import DURABILITIES, WriterOptions, checked
 from tapehead.engine.packing import PACK_LEVEL
@@ -37,6 +38,7 @@ __all__ = [
     "find_tapes",
     "frames_for_copy",
     "git_folder",
+    "heal_locked",
     "index_path",
     "is_url",
     "lasting_place",

@@ -5,7 +5,9 @@ from typing import NamedTuple
 import msgspec
 
 from tapehead.errors import DamagedTapeError
-from tapehead.format import name_frames
+from tapehead.format import Place, name_frames
+
+HEAL_HINT = 'Run "tapehead heal" to restore it from parity, or "tapehead salvage" to copy the rest.'
 
 
 class Damage(msgspec.Struct, frozen=True):
@@ -15,9 +17,14 @@ class Damage(msgspec.Struct, frozen=True):
     end: int
     lost: range
 
-    def error(self, path: str) -> DamagedTapeError:
+    @property
+    def place(self) -> Place:
+        return Place(self.offset, self.lost.start)
+
+    def error(self, path: str, healable: bool = False) -> DamagedTapeError:
         problem = f"{name_frames(self.lost)} {'is' if len(self.lost) == 1 else 'are'} damaged (byte {self.offset})"
-        return DamagedTapeError(problem, path, self.lost, self.offset, hint='Run "tapehead salvage" to copy the rest.')
+        hint = HEAL_HINT if healable else 'Run "tapehead salvage" to copy the rest.'
+        return DamagedTapeError(problem, path, self.lost, self.offset, hint=hint)
 
 
 class Torn(msgspec.Struct, frozen=True):

@@ -29,6 +29,14 @@ class Header(NamedTuple):
         return bool(self.type == lib.TH_REPAIR)
 
     @property
+    def is_parity(self) -> bool:
+        return bool(self.type == lib.TH_PARITY)
+
+    @property
+    def is_mark(self) -> bool:
+        return bool(self.type == lib.TH_MARK)
+
+    @property
     def next_epoch(self) -> int:
         return (self.epoch + self.is_repair) % 256
 
@@ -87,13 +95,24 @@ def at(file: Readable, salt: int, offset: int) -> Header | None:
 
 def clear_seals(file: Readable, salt: int, offset: int, end: int) -> Iterator[Header]:
     """The headers of seals that are clear of every void, from `end` back to `offset`."""
-    found, vouch = ffi.new("th_header *"), ffi.new("th_vouch *", {"epoch": -1})
-    read_size = 64 * 1024
+    return _clear_chunks(file, salt, offset, end, lib.TH_SEAL, ffi.new("th_vouch *", {"epoch": -1}), 64 * 1024)
+
+
+def last_parity(file: Readable, salt: int, offset: int, end: int, epoch: int) -> Header | None:
+    """The last parity header from `offset` on that no void covers, given that none covers `end`, in `epoch`."""
+    vouch = ffi.new("th_vouch *", {"synced": end, "epoch": epoch})
+    return next(_clear_chunks(file, salt, offset, end, lib.TH_PARITY, vouch, 16 * 1024), None)
+
+
+def _clear_chunks(
+    file: Readable, salt: int, offset: int, end: int, sort: int, vouch: Any, read_size: int
+) -> Iterator[Header]:
+    found = ffi.new("th_header *")
     while end - offset >= HEADER_SIZE:
         base = max(offset, end - read_size)
         data = file.read(base, end - base)
         size = len(data)
-        while lib.th_find_clear_seal(data, size, base, salt, vouch, found):
+        while lib.th_find_clear_chunk(data, size, base, salt, sort, vouch, found):
             size = found.offset - base + HEADER_SIZE - 1
             yield _header(found)
         end = base + HEADER_SIZE - 1

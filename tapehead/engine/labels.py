@@ -4,6 +4,8 @@ import os
 
 from tapehead.engine import disk, headers
 from tapehead.engine.disk import Source, StrPath
+from tapehead.engine.findings import HEAL_HINT, Damage
+from tapehead.engine.healing import Hints
 from tapehead.engine.urls import is_url
 from tapehead.errors import DamagedTapeError, NotATapeError, UnsupportedVersionError
 from tapehead.format import (
@@ -50,8 +52,11 @@ def read_label(file: Source) -> Label:
         ) from None
     except BadLabelError:
         pass
-    if resembles_label(start) or headers.infer_salt(file, min(file.size(), _PROBE_SIZE)) is not None:
-        raise DamagedTapeError("the label is damaged", file.path, hint='Run "tapehead salvage" to copy the frames.')
+    salt = headers.infer_salt(file, min(file.size(), _PROBE_SIZE))
+    if resembles_label(start) or salt is not None:
+        healable = salt is not None and Hints(file, salt).is_healable(Damage(0, len(start), range(0)))
+        hint = HEAL_HINT if healable else 'Run "tapehead salvage" to copy the frames.'
+        raise DamagedTapeError("the label is damaged", file.path, hint=hint)
     if not start:
         raise NotATapeError("not a tape: the file is empty", file.path, hint="Appending to it makes it one.")
     raise NotATapeError("not a tape", file.path, hint='If it is JSONL, "tapehead import" makes one from it.')

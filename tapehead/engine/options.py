@@ -17,6 +17,7 @@ class WriterOptions(TypedDict, total=False):
     sync_interval: float | None
     lock_timeout: float
     meta: dict[str, Any] | None
+    parity: bool
     dedup: bool | None
     mirror: StrPath | None
 
@@ -29,6 +30,7 @@ class Options(NamedTuple):
     sync_interval: float | None = 5.0
     lock_timeout: float = 0.0
     meta: dict[str, Any] | None = None
+    parity: bool = True
     dedup: bool | None = None
     mirror: StrPath | None = None
 
@@ -41,6 +43,8 @@ def checked(given: WriterOptions) -> Options:
         raise ValueError(f'durability must be "flush", "sync" or "buffered", not {options.durability!r}')
     if options.compression not in ("zstd", None):
         raise ValueError(f'compression must be "zstd" or None, not {options.compression!r}')
+    if not isinstance(options.parity, bool):
+        raise TypeError(f"parity must be True or False, not {options.parity!r}")
     if not isinstance(options.dedup, bool | None):
         raise TypeError(f"dedup must be True, False or None, not {options.dedup!r}")
     _check_integer("level", options.level, LEVEL_MIN, LEVEL_MAX)

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import NamedTuple, Self, TypeVar, overload
 
 from tapehead._native import Frame, Frames
-from tapehead.engine import bookmark, disk, tail, voids
+from tapehead.engine import bookmark, disk, healing, tail, voids
 from tapehead.engine.bookmark import Bookmark
 from tapehead.engine.disk import Source, StrPath
 from tapehead.engine.findings import Damage, Torn, Void, Voided
@@ -307,7 +307,7 @@ class Reader:
         return wanted, self._sift(replay.backwards() if reverse else replay.forwards(), wanted, on_damage)
 
     def _sift(self, pieces: Iterator[Piece], wanted: Selection, on_damage: OnDamage | None) -> Iterator[Decoded]:
-        checked_at = -1
+        checked_at, hints = -1, healing.Hints(self._file, self._salt)
         for piece in pieces:
             if self.closed:  # or a varying number of frames that were read ahead would still come out
                 raise disk.closed_error(self.path)
@@ -318,9 +318,10 @@ class Reader:
                 self._check_rewound(size)
                 checked_at = size
             if isinstance(piece, Damage) and max(piece.lost.start, wanted.start) < min(piece.lost.stop, wanted.stop):
+                error = piece.error(self.path, hints.is_healable(piece))
                 if on_damage is None:
-                    raise piece.error(self.path)
-                on_damage(piece.error(self.path))
+                    raise error
+                on_damage(error)
 
     def _check_rewound(self, size: int) -> None:
         tail.check_held(self._file, self.label, self._tail, size)

@@ -2,7 +2,8 @@
 
 import contextlib
 
-from tapehead.engine import disk, tail
+from tapehead.engine import disk, headers, tail
+from tapehead.engine.healing import Plan, Start
 from tapehead.engine.tail import Tail
 from tapehead.format import Label
 
@@ -16,4 +17,14 @@ def settle(file: disk.File, label: Label) -> Tail:
     cached = tail.locate(file, label)
     # After an earlier failed sync, the cache can hold pages that never reached the disk. Read the end afresh.
     file.drop_cache(cached.synced)
-    return tail.locate(file, label)
+    found = tail.locate(file, label)
+    return tail.locate(file, label) if heal_tail(file, label, found) else found
+
+
+def heal_tail(file: disk.File, label: Label, found: Tail) -> int:
+    """Restore what parity can of a torn tail, since a repair would void it for good."""
+    end, _, size = found.extent
+    if not any(header.is_parity for header in headers.forwards(file, label.salt, end.offset, size)):
+        return 0
+    start = Start(found.held.place, found.held.epoch) if found.held else None
+    return Plan(file, label.salt, size, start=start).restore(file)

@@ -6,13 +6,13 @@ from typing import Any, Literal
 import msgspec
 
 from tapehead._native import Frames
-from tapehead.engine import headers, tail, voids
+from tapehead.engine import headers, healing, tail, voids
 from tapehead.engine.disk import Source, StrPath
 from tapehead.engine.findings import Damage, Torn, Voided
 from tapehead.engine.labels import open_source, read_label
 from tapehead.engine.reader import Reader
 from tapehead.engine.results import as_json
-from tapehead.engine.scan import Decoded, Parser, decode, merge_damage
+from tapehead.engine.scan import Decoded, Parser, Result, decode, merge_damage
 from tapehead.engine.selection import Selection
 from tapehead.engine.writer import Writer
 from tapehead.errors import DamagedTapeError
@@ -43,6 +43,8 @@ class Report(msgspec.Struct, frozen=True):
     """How many whole frames lie in voids, anywhere on the tape."""
     other_tapes: list[int] = msgspec.field(default_factory=list)
     """The offset of each other tape that starts in a void or in the torn tail."""
+    healable: bool = False
+    """Whether `heal` would restore anything from the tape's own parity."""
 
     def to_json(self) -> dict[str, Any]:
         return as_json(self)
@@ -51,7 +53,7 @@ class Report(msgspec.Struct, frozen=True):
 def verify(path: StrPath) -> Report:
     """Check every byte of a tape, and decode every frame. It only reads."""
     with closing(open_source(path)) as file:
-        return _verify(file, whole=True)
+        return verify_file(file)
 
 
 def recover(path: StrPath, *, lock_timeout: float = 0) -> Report:
@@ -59,7 +61,7 @@ def recover(path: StrPath, *, lock_timeout: float = 0) -> Report:
     with Writer(path, "r+", lock_timeout=lock_timeout) as writer:
         repaired = writer.repaired
     with closing(open_source(path)) as file:
-        return msgspec.structs.replace(_verify(file, whole=False), repaired=repaired)
+        return msgspec.structs.replace(verify_file(file, whole=False), repaired=repaired)
 
 
 def _near_end(file: Source, salt: int, origin: int, size: int) -> headers.Header | None:
@@ -67,7 +69,11 @@ def _near_end(file: Source, salt: int, origin: int, size: int) -> headers.Header
     return next((seal for seal in seals if seal.offset <= size - _END_SIZE and seal.first), None)
 
 
-def _verify(file: Source, whole: bool) -> Report:
+def _first_fault(damage: list[Damage], result: Result) -> healing.Start:
+    return healing.Start(damage[0].place) if damage else healing.Start(result.end, result.epoch)
+
+
+def verify_file(file: Source, whole: bool = True) -> Report:
     writing = file.is_locked()
     size = file.size()
     try:
@@ -105,4 +111,5 @@ def _verify(file: Source, whole: bool) -> Report:
         checked_from=start.offset if start else 0,
         voided=sum(void.frames for void in found),
         other_tapes=others + (voids.other_tapes(file, torn.offset, torn.end) if torn else []),
+        healable=status != "intact" and healing.would_help(file, salt, size, _first_fault(damage, result), size),
     )

@@ -80,9 +80,10 @@ def count_frames(file: Readable, salt: int, offset: int, end: int) -> int:
 
 def may_have_lost(file: Readable, salt: int, offset: int, end: int) -> bool:
     """Whether the bytes are more than one unfinished chunk, and so may once have held frames that were acknowledged."""
+    while (header := headers.at(file, salt, offset)) and (header.is_parity or header.is_mark) and header.end <= end:
+        offset = header.end  # these hold no frames
     if end - offset <= CHUNK_OVERHEAD:  # too short for a chunk with a frame
         return False
-    header = headers.at(file, salt, offset)
     return header is None or header.end <= end
 
 

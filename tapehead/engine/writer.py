@@ -8,7 +8,7 @@ import weakref
 from typing import TYPE_CHECKING, Literal, Unpack
 
 from tapehead._native import Appender, Frame, Frames
-from tapehead.engine import claim, dedup, disk, headers, recovery, selection, voids, watch
+from tapehead.engine import claim, dedup, disk, headers, healing, recovery, selection, voids, watch
 from tapehead.engine.batch import Batch
 from tapehead.engine.findings import Damage
 from tapehead.engine.headers import HEADER_SIZE, Header
@@ -33,6 +33,11 @@ if TYPE_CHECKING:
 
 # Half of the highest frame number that a header can hold. Only a forged header claims so many.
 _NUMBER_SANE_MAX = 2**47
+
+PARITY_INTERVAL = 256 * 1024
+# How many bytes a closed tape may leave without parity, if one opening wrote it and if several did. Small tapes stay
+# small, and a writer that opens the tape for each frame adds parity only now and then.
+UNCOVERED_MAX = 4 * 1024 - 1, 8 * 1024
 
 
 class Writer(Appender, Reader):
@@ -182,6 +187,9 @@ class Writer(Appender, Reader):
             find = dedup.Dedup(file, self._salt, self._index, self._tail.extent, settings)
             self._start_references(find, dedup.LARGE_SIZE)
         self._note_segment(seal.place if seal else self._index.origin)
+        if settings.parity:
+            data, ranges = healing.uncovered(file, self._salt, end.offset, self._tail.epoch, size)
+            self._start_parity(data, ranges, PARITY_INTERVAL, UNCOVERED_MAX[end.number > 0])
         if end.offset < size:
             self._repair(end.offset, size)
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 from tapehead.engine import disk, index_path
 from tapehead.extras import MissingExtraError
 from tapehead.format import plural
-from tapehead.memory import embedder, index, memories
+from tapehead.memory import embedder, index, integrity, memories
 from tapehead.memory.home import Home, tapes
 from tapehead.memory.index import Index
 
@@ -69,6 +69,8 @@ def run_once(home: Home, memory: object) -> Round:
         *own.items(),
         *((one.name, partial(run_entry, one)) for one in entries),
     ]
+    if "integrity" not in dict(jobs):
+        jobs.append(("integrity", partial(integrity.patrol, home.root)))
     done = Round([], [])
     for name, run in jobs:
         try:

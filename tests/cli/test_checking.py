@@ -16,6 +16,31 @@ def test_verify_gives_a_line_a_tape_and_the_worst_status(cli):
     assert cli("verify", "a.tape", "missing.tape").status == 1
 
 
+def test_heal_follows_the_advice_of_verify(cli):
+    before = Path(damaged("a.tape")).read_bytes()
+    assert "tapehead heal a.tape" in cli("verify", "a.tape").out
+    assert cli("heal", "a.tape", "--dry-run") == (0, b"a.tape: done, 1 B to restore\n", "")
+    with tapehead.open("a.tape", "a"):
+        assert cli("heal", "a.tape").status == 1
+    assert Path("a.tape").read_bytes() == before
+    done = cli("heal", "a.tape", "--json")
+    assert (done.status, done.objects) == (0, [{"path": "a.tape", "status": "done", "bytes": 1, "unproven": []}])
+    assert cli("heal", "a.tape") == (0, b"a.tape: unchanged\n", "")
+    assert cli("heal", torn("b.tape"), "a.tape", "missing.tape").status == 4
+
+
+def test_heal_finds_copies_by_their_names_in_a_folder(cli):
+    Path("live/deep").mkdir(parents=True)
+    whole = Path(record("live/deep/a.tape")).read_bytes()
+    shutil.copytree("live", "backup")
+    record("live/new.tape")
+    Path("live/deep/a.tape").write_bytes(whole[:60])
+    done = cli("heal", "live", "--from", "backup")
+    assert done.status == 0 and "unproven: frames 0-2" in done.err and "live/new.tape: unchanged" in done.out
+    assert Path("live/deep/a.tape").read_bytes() == whole
+    assert cli("heal", "live/new.tape", "--from", "missing.tape").status == 1
+
+
 def test_verify_json_has_an_object_for_every_tape(cli):
     record("a.tape"), torn("b.tape"), damaged("c.tape")
     Path("d.tape").write_text("junk")

@@ -59,7 +59,7 @@ def test_a_cut_tape_does_not_however_it_grows_again(record, path):
 
 @pytest.mark.filterwarnings("ignore::tapehead.VoidedFramesWarning")
 def test_a_voided_frame_does_not_though_its_bytes_are_still_there(record, path):
-    record(numbered(300, 400), compression=None, sync_interval=None)
+    record(numbered(300, 400), compression=None, sync_interval=None, parity=False)
     bookmark = bookmark_of(path)
     os.truncate(path, path.stat().st_size - 41)
     flip(path, 100)

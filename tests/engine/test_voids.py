@@ -12,7 +12,7 @@ from tests.engine.helpers import flip, numbered, payloads
 @pytest.fixture
 def cut_and_flipped(record, path):
     """A closed tape that has lost the one mark that vouched for it, and has a bad bit near its start."""
-    record(numbered(3000, 200), compression=None, sync_interval=None)
+    record(numbered(3000, 200), compression=None, sync_interval=None, parity=False)
     os.truncate(path, path.stat().st_size - 10)
     flip(path, 6000)
     return tapehead.verify(path).torn.frames

@@ -218,10 +218,11 @@ def test_an_append_syncs_first_once_the_interval_has_passed(path, sync_interval,
         assert tape.synced == synced
 
 
-def test_an_append_syncs_first_once_64_mib_are_unsynced(path):
-    with tapehead.open(path, "x", compression=None, sync_interval=None) as tape:
+@pytest.mark.parametrize(("parity", "synced"), [(False, 64), (True, 63)])
+def test_an_append_syncs_first_once_64_mib_are_unsynced(path, parity, synced):
+    with tapehead.open(path, "x", compression=None, sync_interval=None, parity=parity) as tape:
         tape.extend([bytes(1 << 20)] * 66)
-        assert tape.synced == 64
+        assert tape.synced == synced
 
 
 def test_reopening_costs_few_bytes_and_none_without_an_append(record, path):

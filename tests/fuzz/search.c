@@ -32,10 +32,10 @@ static void check_backwards(const uint8_t *tape, size_t size, const th_header *h
     th_header found;
     for (size_t i = count; i-- > 0;) {
         if (headers[i].type != TH_SEAL || !is_clear(headers + i, headers + count)) continue;
-        assert(th_find_clear_seal(tape, size, BASE, SALT, &vouch, &found) && found.offset == headers[i].offset);
+        assert(th_find_clear_chunk(tape, size, BASE, SALT, TH_SEAL, &vouch, &found) && found.offset == headers[i].offset);
         size = found.offset - BASE + TH_HEADER_SIZE - 1;
     }
-    assert(!th_find_clear_seal(tape, size, BASE, SALT, &vouch, &found));
+    assert(!th_find_clear_chunk(tape, size, BASE, SALT, TH_SEAL, &vouch, &found));
 }
 
 static void check_displaced(const uint8_t *tape, size_t size, uint64_t meant) {

@@ -21,7 +21,8 @@ def test_once_rebuilds_the_index_and_says_that_the_extra_is_absent(cli, memory):
     database.remove_index(memory.root)
     (done,) = cli("worker", "--once", "--json").objects
     assert (done["ok"], done["failures"]) == (True, [])
-    index, embeddings = done["jobs"]
+    index, embeddings, integrity = done["jobs"]
+    assert integrity == {"job": "integrity", "message": "1 tape verified, 0 waiting"}
     assert index == {"job": "search-index", "message": "1 item from 1 tape, 1 new"}
     assert embeddings["job"] == "embedding-health" and '".[semantic]"' in embeddings["message"]
     assert "walrus" in injected(memory, "UserPromptSubmit", prompt="walrus")
@@ -40,7 +41,7 @@ def test_other_packages_jobs_and_failures_stop_no_other(cli, memory, tmp_path, m
     memory.remember("walrus")
     done = cli("worker", "--once", "--json")
     (report,) = done.objects
-    assert (done.status, report["ok"], report["jobs"][2:]) == (1, False, [{"job": "count", "message": "1 found"}])
+    assert (done.status, report["ok"], report["jobs"][2:-1]) == (1, False, [{"job": "count", "message": "1 found"}])
     assert [failure["job"] for failure in report["failures"]] == ["quits", "broken"]
 
 

@@ -52,7 +52,7 @@ class History:
         self.starts_empty = seed % 10 == 7
         # What only looks on draws from here, so that a change to it leaves each seed's writes and faults alone.
         self.onlooker = Random(f"onlooker {seed}")
-        self.bookmarks = Bookmarks(self)
+        self.bookmarks, self.endings = Bookmarks(self), misuse.ENDINGS
 
     def run(self):
         """Raises if any promise is broken. Returns counts of what happened."""
@@ -66,7 +66,7 @@ class History:
                     self.step(self.choose())
                     self.meanwhile()
                 self.finish()
-                self.onlooker.choice(misuse.ENDINGS)(self)
+                self.onlooker.choice(self.endings)(self)
             finally:
                 self.die()
         self.counts["stretches read ahead"] = self.disk.stretches
@@ -192,6 +192,7 @@ class History:
             "compression": random.choice(["zstd", None]),
             "segment_size": 60_000 if self.large else random.choice([1, 150, 400, 1000, 100_000]),
             "sync_interval": random.choice([None, None, None, 0]),  # any other would depend on the real clock
+            "parity": False,  # healing.py has the histories with it
         }
 
     def new_frames(self, count, alike=False):
@@ -335,21 +336,25 @@ class History:
         return report
 
 
-def run(seeds, **options):
+def run(seeds, sort=History, **options):
     counts = Counter()
     for seed in seeds:
         try:
-            counts += History(seed, **options).run()
+            counts += sort(seed, **options).run()
         except Exception as error:
-            error.add_note(f"Replay it with: python -m tests.proof.history {seed}")
+            error.add_note(f"Replay it with: python -m {sort.__module__} {seed}")
             raise
     return counts
 
 
-if __name__ == "__main__":
-    history = History(int(sys.argv[1]), log=print)
+def replay(sort):
+    history = sort(int(sys.argv[1]), log=print)
     try:
         history.run()
     finally:
         for chunk in history.ledger.chunks if history.ledger else ():
             print(chunk.header[:-1], "" if chunk in history.ledger.surviving() else "gone")
+
+
+if __name__ == "__main__":
+    replay(History)

@@ -26,7 +26,7 @@ def _write_some(history):
         history.step(history.random.choice(calls), faulty=False)
 
 
-def _write_twins(history, end_alike=False):
+def write_twins(history, end_alike=False):
     """Give the tape and a copy of it different frames of the same size. Leaves the tape's writer open.
 
     Returns the copy at the same size, the copy once it is closed, and the frames that the tape got.
@@ -59,7 +59,7 @@ def change_under_a_writer(history):
     inode, older = history.ledger.inode, bytes(history.ledger.inode.cache)
     history.step(history.close, faulty=False)
     change = random.choice(CHANGES)
-    same_size, diverged, acknowledged = _write_twins(history, change != "same size" and random.random() < 0.5)
+    same_size, diverged, acknowledged = write_twins(history, change != "same size" and random.random() < 0.5)
     history.bookmarks.check_and_add(inode)
     writer, size = history.writer, len(inode.cache)
 
@@ -146,7 +146,7 @@ def cut_and_rot(history):
     was_closed_here = any(c.header.end == end and c.header.type == reference.MARK for c in ledger.chunks)
     assert was_closed_here or not report.closed, "a cut tape reads as closed"
     history.bookmarks.check(inode)
-    if report.torn:
+    if report.torn and not report.healable:
         _check_voiding(history, report.torn, missing)
 
 
@@ -183,7 +183,7 @@ def close_under_iterators(history):
     random = history.random
     _write_some(history)
     history.step(history.close, faulty=False)
-    _write_twins(history)
+    write_twins(history)
     history.writer.close()
     with tapehead.open(history.path) as tape:
         frames = gather(tape.replay)[0]

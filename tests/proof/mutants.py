@@ -3,13 +3,15 @@
 The reference reader is left out here: each mutant must break a promise, and not merely differ from it.
 """
 
+import contextlib
 import traceback
 from unittest import mock
 
 from msgspec.structs import replace
 
 from tapehead import Damage
-from tapehead.engine import bookmark, claim, disk, headers, reader, recovery, tail, voids, watch, writer
+from tapehead.engine import bookmark, claim, disk, headers, healing, reader, recovery, tail, voids, watch, writer
+from tapehead.engine.healing import copies, parity, plan, survey
 from tapehead.engine.scan import judge, parser
 from tapehead.engine.scan.judge import Evidence, Verdict
 from tapehead.format import label as labels
@@ -227,12 +229,62 @@ HARMLESS = {
 }
 
 
-def first_catch(mutant, seeds):
+def _voids_as_faults(self, *given, real=survey.Survey.__init__):
+    real(self, *given)
+    self.faults, self.voids = sorted(self.faults + self.voids), []
+    self.is_outside_voids = lambda _: True
+    self.parity = [h for h in headers.forwards(self.view, self.salt, 0, self.view.size()) if h.is_parity]
+
+
+def _unchecked(file, salt, end, *given, real=healing.uncovered):
+    start = min((offset for offset, _ in real(file, salt, end, *given)[1]), default=end)
+    return file.read(start, end - start), [(start, end)]
+
+
+@contextlib.contextmanager
+def _unconfirmed():
+    """Whatever the XOR gives for a bad block is written."""
+    real = parity.Parity.confirms
+
+    def confirms(self, start, block):
+        return type(block) is Restored or real(self, start, block)
+
+    class Restored(bytes):
+        pass
+
+    with (
+        mock.patch.object(parity, "xor", lambda *given, real=parity.xor: Restored(real(*given))),
+        mock.patch.object(parity.Parity, "confirms", confirms),
+        mock.patch.object(plan.Plan, "result", lambda self: self._survey.view),
+    ):
+        yield
+
+
+def _unsynced(self, locked, real=plan.Plan.restore):
+    with mock.patch.object(simdisk.File, "sync", lambda _: None):
+        return real(self, locked)
+
+
+HEALING_MUTANTS = {
+    "nothing is written into a void": lambda: mock.patch.object(survey.Survey, "__init__", _voids_as_faults),
+    "a change of epoch betrays a void": returning(survey.Survey, "is_outside_voids", True),
+    "parity is computed from checked bytes": lambda: mock.patch.object(healing, "uncovered", _unchecked),
+    "a restored byte is confirmed": _unconfirmed,
+    "parity restores a burst": returning(parity, "restore_blocks", None),
+    "heal before voiding": returning(recovery, "heal_tail", 0),
+    "sync what was healed": lambda: mock.patch.object(plan.Plan, "restore", _unsynced),
+    "a copy gives what the tape confirms": returning(copies, "take_proven", None),
+    "a copy must agree with the tape": returning(copies, "agree", True),
+    "unproven frames are reported": returning(plan.Plan, "_frames_beyond", []),
+}
+
+
+def first_catch(mutant, seeds, sort=History):
     """The first seed whose history fails under the mutant, and the failure, or None."""
     for seed in seeds:
         with mutant():
             try:
-                History(seed, with_reference=False).run()
+                sort(seed, with_reference=False).run()
             except AssertionError as error:
                 return seed, str(error).partition("\n")[0] or traceback.extract_tb(error.__traceback__)[-1].line
     return None

@@ -14,7 +14,7 @@ from tapehead.engine.scan import ahead, parser
 
 END_BYTE = 0xA5
 FAULTS = ("kill", "power", "interrupt", "EIO", "ENOSPC")
-CHANGING_CALLS = {"write", "sync", "publish", "sync_name", "drop_cache"}
+CHANGING_CALLS = {"write", "overwrite", "sync", "publish", "sync_name", "drop_cache"}
 
 
 class Killed(BaseException):
@@ -29,9 +29,19 @@ class Inode:
         self.durable = 0  # the length that a power loss cannot shorten
         self.attempts = []  # (offset, bytes) of each write, however much of it landed
         self.rot = []  # (offset, end)
+        self.overwritten = []  # (offset, bytes) that healing has written since the last sync
         self.locker = None
 
+    def land_overwrites(self, lands, sector_size=512):
+        for offset, data in self.overwritten:
+            for at in range(0, min(len(data), len(self.platter) - offset), sector_size):
+                if lands():
+                    part = data[at : min(at + sector_size, len(self.platter) - offset)]
+                    self.platter[offset + at : offset + at + len(part)] = part
+        self.overwritten = []
+
     def cut(self, size):
+        self.land_overwrites(lambda: True)
         self.platter += self.cache[len(self.platter) :]
         del self.written[size:], self.cache[size:], self.platter[size:]
         self.durable = size
@@ -39,7 +49,7 @@ class Inode:
     def fill(self, data):
         """Another program leaves these bytes in the file, and on the disk."""
         self.written[:] = self.cache[:] = self.platter[:] = data = bytes(data)
-        self.durable = len(data)
+        self.durable, self.overwritten = len(data), []
 
 
 class Descriptor:
@@ -123,10 +133,25 @@ class File(disk.File):
         short = random.random() < self.disk.short_writes
         return self.disk.call("write", lambda: put(some() if short else len(data)), lambda: put(some()))
 
+    def overwrite(self, offset, data):
+        inode = self.inode
+
+        def put(size):
+            self.disk.before_overwrite(inode, offset, data)
+            inode.cache[offset : offset + size] = data[:size]
+            inode.written += data[len(inode.written) - offset : size] if offset + size > len(inode.written) else b""
+            inode.overwritten.append((offset, data[:size]))
+
+        self.disk.call("overwrite", lambda: put(len(data)), lambda: put(self.disk.random.randint(1, len(data))))
+
+    def is_same(self, other):
+        return self.inode is other.inode
+
     def sync(self):
         inode = self.inode
 
         def succeed():
+            inode.land_overwrites(lambda: True)
             inode.platter += inode.cache[len(inode.platter) :]
             inode.durable = len(inode.platter)
 
@@ -160,6 +185,7 @@ class File(disk.File):
 
 def evict(inode, offset, end=None):
     end = len(inode.platter) if end is None else min(end, len(inode.platter))
+    inode.land_overwrites(lambda: True)  # dirty pages are written before they go
     inode.cache[offset:end] = inode.platter[offset:end]
 
 
@@ -175,6 +201,7 @@ class Disk:
         self.dead, self.clock = False, 1_800_000_000
         self.fired = None  # (fault, call) since the last `arm`
         self.lost_writeback = False
+        self.before_overwrite = lambda inode, offset, data: None
         self._fault = None
 
     def arm(self, fault, calls_before=0, only_changing=False):
@@ -212,6 +239,7 @@ class Disk:
         """Dirty sectors land in any order or not at all, and all of them count as clean."""
         self.lost_writeback = True
         luck = self.random.choice([0, 0.5, 0.8, 0.95, 1])
+        inode.land_overwrites(lambda: self.random.random() < luck, self.sector_size)
         while (start := len(inode.platter)) < len(inode.cache):
             end = min(start - start % self.sector_size + self.sector_size, len(inode.cache))
             landed = self.random.random() < luck
@@ -293,7 +321,7 @@ class Disk:
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
         return self.call("open", lambda: File(self, path, self.names[path]))
 
-    open_to_append = open_to_read
+    open_to_append = open_to_heal = open_to_read
 
     def create(self, path):
         def make():

@@ -15,7 +15,7 @@ def test_recovery_reads_only_the_tail(tmp_path):
 
 
 def test_an_append_syncs_first_once_64_mib_are_unsynced(tmp_path):
-    with tapehead.open(tmp_path / "a.tape", "x", compression=None, sync_interval=None) as tape:
+    with tapehead.open(tmp_path / "a.tape", "x", compression=None, sync_interval=None, parity=False) as tape:
         for _ in range(64):
             tape.append(bytes(MIB))
         assert tape.synced == 0

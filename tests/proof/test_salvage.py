@@ -27,7 +27,7 @@ class Victim(Original):
         """The frames of each chunk that a hole touches, and of the rest of its window."""
         lost, broken = [], False
         for h in self.headers:
-            if h.flags & reference.STARTS_WINDOW or not h.flags & reference.CODEC:
+            if h.count and (h.flags & reference.STARTS_WINDOW or not h.flags & reference.CODEC):
                 broken = False
             broken |= any(start < h.end and h.offset < stop for start, stop in holes)
             lost += range(h.first, h.first + h.count) if broken else ()

@@ -246,6 +246,12 @@ CALLS = {
         (TypeError, lambda: started()._append_repair((OTHER, KIND, TIME), 0)),
         (FAILED, lambda: started(write=raising(OSError))._append_repair((DATA, KIND, TIME), 0)),
     ],
+    "_start_parity": [
+        lambda: each_of(started(), lambda a: a._start_parity(b"", [], 50, 50), append, append, Appender._finish),
+        lambda: each_of(started(), lambda a: a._start_parity(DATA, [(0, len(DATA))], 500, 50), append),
+        (TypeError, lambda: started()._start_parity(DATA, [OTHER], 50, 50)),
+        (ValueError, lambda: started()._start_parity(DATA, [(0, 0)] * 64, 50, 50)),
+    ],
     "_note_extent": [lambda: started()._note_extent(100), (TypeError, lambda: started()._note_extent(OTHER))],
     "_note": [
         lambda: (started()._note(frames()), started()._note(None)),

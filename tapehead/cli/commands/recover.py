@@ -12,7 +12,7 @@ from tapehead.format import kinds
 def command(path: str, wait: float, as_json: bool) -> int:
     """Close a torn tail by appending a repair. Opening a tape to write does the same.
 
-    No byte is changed or removed. Damage cannot be repaired: see salvage.
+    It first restores what parity can of the tail, and removes nothing. For damage, see heal.
 
     \b
     Example:

@@ -1,6 +1,15 @@
 """Every call on local files. A port to another system, or a simulated disk, replaces these names alone."""
 
-from tapehead.engine.disk.file import File, Readable, Source, closed_error, create, open_to_append, open_to_read
+from tapehead.engine.disk.file import (
+    File,
+    Readable,
+    Source,
+    closed_error,
+    create,
+    open_to_append,
+    open_to_heal,
+    open_to_read,
+)
 from tapehead.engine.disk.metadata import (
     Status,
     can_run,
@@ -75,6 +84,7 @@ __all__ = [
     "now",
     "open_file",
     "open_to_append",
+    "open_to_heal",
     "open_to_read",
     "os_error",
     "publish",

@@ -58,7 +58,7 @@ class Source(Readable, Protocol):
 
 
 class File:
-    """An open regular file, which can only be read and added to."""
+    """An open regular file, which only healing may do more to than read and add to."""
 
     # These run no bytecode, so a signal handler cannot come between one and the append path's record of it.
     write: Callable[[bytes | memoryview], int | None]
@@ -116,6 +116,15 @@ class File:
         while size < len(buffer) and (more := self._ask(os.preadv, [buffer[size:]], offset + size)):
             size += more
         return size
+
+    def overwrite(self, offset: int, data: bytes) -> None:
+        """Write at an offset. The file must come from `open_to_heal`."""
+        rest = memoryview(data)
+        while rest:
+            rest = rest[self._ask(os.pwrite, rest, offset + len(data) - len(rest)) :]
+
+    def is_same(self, other: "File") -> bool:
+        return self._identity == other._identity
 
     @contextlib.contextmanager
     def lend(self, take_back: Callable[[], None]) -> Iterator[tuple[Any, int]]:
@@ -204,6 +213,11 @@ def open_to_read(path: str) -> File:
 
 def open_to_append(path: str) -> File:
     return File(path, os.O_RDWR | os.O_APPEND)
+
+
+def open_to_heal(path: str) -> File:
+    """The one way to get a file that `overwrite` works on. With O_APPEND, Linux appends whatever the offset."""
+    return File(path, os.O_RDWR)
 
 
 def create(path: str) -> File:

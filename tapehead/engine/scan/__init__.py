@@ -3,7 +3,7 @@
 from tapehead.engine.scan.buffers import Decoded, Scanned
 from tapehead.engine.scan.decoding import Piece, decode, merge_damage
 from tapehead.engine.scan.judge import Search
-from tapehead.engine.scan.parser import ANY_EPOCH, NUMBER_MAX, Event, Parser, StrayParser
+from tapehead.engine.scan.parser import ANY_EPOCH, NUMBER_MAX, Event, Parser, Result, StrayParser
 from tapehead.engine.scan.sources import Source, Sources
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "Event",
     "Parser",
     "Piece",
+    "Result",
     "Scanned",
     "Search",
     "Source",

@@ -1,0 +1,48 @@
+import os
+
+import click
+
+import tapehead
+from tapehead.cli import errors, options, output, reports
+from tapehead.engine import disk
+from tapehead.format import name_frames
+
+
+@click.command("heal")
+@options.paths
+@click.option(
+    "--from",
+    "sources",
+    metavar="COPY",
+    multiple=True,
+    help="A copy of the tape, or a folder with copies under the same names. Repeat it for several.",
+)
+@click.option("--dry-run", is_flag=True, help="Say what would be restored, and write nothing.")
+@options.wait
+@options.as_json
+def command(paths: tuple[str, ...], sources: tuple[str, ...], dry_run: bool, wait: float, as_json: bool) -> int:
+    """Restore bytes that have changed, in place, from a tape's own parity or from copies.
+
+    The worst status wins: 0 intact now, 1 locked or unreadable, 4 still damaged or torn.
+
+    \b
+    Example:
+      tapehead heal history/
+      tapehead heal run.tape --from backup/run.tape
+    """
+    outcome = errors.Outcome()
+    for given in paths:
+        for path in options.find_tapes((given,), outcome):
+            name = os.path.relpath(path, given) if disk.is_folder(given) else os.path.basename(path)
+            with outcome.reading(path, named=path == given), output.progress("Healing", None, prints=True):
+                healed = tapehead.heal(path, copies=_copies(sources, name), dry_run=dry_run, lock_timeout=wait)
+                outcome.add(reports.show_result(healed, as_json, "to restore" if dry_run else "restored"))
+                for frames in () if as_json else healed.unproven:
+                    output.warn(f"{path}: unproven: {name_frames(frames)}, which only the copy vouches for.")
+    return outcome.status
+
+
+def _copies(sources: tuple[str, ...], name: str) -> list[str]:
+    """A folder need not have a copy of every tape."""
+    inside = (os.path.join(source, name) for source in sources if disk.is_folder(source))
+    return [*filter(disk.is_file, inside), *(source for source in sources if not disk.is_folder(source))]

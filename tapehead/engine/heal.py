@@ -1,0 +1,83 @@
+"""Restores a tape's changed bytes in place, from its parity and from copies."""
+
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, closing
+
+import msgspec
+
+from tapehead.engine import claim, disk, headers
+from tapehead.engine.disk import StrPath
+from tapehead.engine.healing import Overlay, Plan, Sized, label_of
+from tapehead.engine.labels import open_source, read_label
+from tapehead.engine.results import TapeResult
+from tapehead.engine.verify import Report, verify_file
+from tapehead.errors import DamagedTapeError, NotATapeError, TapeLockedError
+from tapehead.format import ID_SIZE, merge_ranges, name_frames, plural
+
+_ID = slice(18, 18 + ID_SIZE)
+
+
+class Healed(TapeResult, frozen=True):
+    unproven: list[range] = msgspec.field(default_factory=list)
+    """Frames that came from a copy which agrees with the tape, though nothing that the tape had left confirms them."""
+
+
+def heal(path: StrPath, *, copies: Iterable[StrPath] = (), dry_run: bool = False, lock_timeout: float = 0) -> Healed:
+    """Restore changed bytes in place, and a lost end if a copy has it. With `dry_run`, only say what that would do."""
+    name = claim.local_name(path)
+    with ExitStack() as opened:
+        given = [copies] if isinstance(copies, str | os.PathLike) else copies
+        sources = [opened.enter_context(closing(open_source(copy))) for copy in given]
+        try:
+            file = opened.enter_context(closing(claim.existing(name, lock_timeout)))
+        except TapeLockedError:
+            return Healed(name, "locked", problem="Another writer has it. Try again once that has finished.")
+        if not dry_run:
+            file.sync()
+            file.drop_cache(0)  # good bytes in the cache could hide bad ones on the disk
+        return heal_locked(file, sources, dry_run=dry_run)
+
+
+def heal_locked(file: disk.File, copies: Sequence[Sized] = (), *, dry_run: bool = False) -> Healed:
+    """`heal` for a file whose lock the caller holds. A copy needs only `path`, `read` and `size`.
+
+    It reads the whole file. It reads the whole of a copy only if the file has a fault, or the copy is longer.
+    """
+    if (salt := _salt(file, copies)) is None:
+        return Healed(file.path, "damaged", problem="The label is damaged, and no chunk is left. Heal it from a copy.")
+    plan = Plan(file, salt, file.size(), copies)
+    restored = sum(count for *_, count in plan.changes()) if dry_run else plan.restore(file)
+    report = verify_file(plan.result() if dry_run else Overlay(file, file.size()))
+    problems = [f"{path} {reason}." for path, reason in plan.refused.items()]
+    if report.status != "intact":
+        return Healed(file.path, "damaged", restored, " ".join([*problems, _what_is_left(report)]), plan.unproven)
+    return Healed(file.path, "done" if restored else "unchanged", restored, " ".join(problems), plan.unproven)
+
+
+def _salt(file: disk.File, copies: Sequence[Sized]) -> int | None:
+    """From the label, else from the chunks, else from a copy that fits what is left of either."""
+    try:
+        return read_label(file).salt
+    except (DamagedTapeError, NotATapeError) as error:
+        if (salt := headers.infer_salt(file, file.size())) is not None:
+            return salt
+        for copy in copies:
+            if label := label_of(copy):
+                ours, theirs = file.read(0, label.size), copy.read(0, label.size)
+                fits = theirs.startswith(ours) or ours[_ID] == theirs[_ID] or ours[-8:] == theirs[-8:]
+                if fits or any(headers.forwards(file, label.salt, 0, file.size())):
+                    return label.salt
+        if isinstance(error, NotATapeError):
+            raise
+        return None
+
+
+def _what_is_left(report: Report) -> str:
+    if not report.damage:
+        return 'A torn tail is left. Run "tapehead recover" to close it, or heal the tape from a copy that has its end.'
+    lost = merge_ranges([damage.lost for damage in report.damage if damage.lost])
+    if not lost:
+        return 'The damage that is left costs no frame. Heal the tape from a copy, or run "tapehead salvage".'
+    what = name_frames(lost[0]) if len(lost) == 1 else plural(sum(map(len, lost)), "frame")
+    return f'Could not restore {what}. Heal the tape from a copy, or run "tapehead salvage" to copy the rest.'
