@@ -14,6 +14,7 @@ VALUES_MAX = 100_000
 _DEPTH_MAX = 6
 _ITEMS_MAX = 64
 _KEYS_MAX = 256
+_COUNTED_SIZE = 1 << 15
 _HEAD_SIZE = 1 << 20
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 _ABSENT = msgspec.Raw()
@@ -50,7 +51,11 @@ def is_whole(line: bytes) -> bool:
 
 def _count_values(data: bytes) -> int:
     """No fewer than the values in a JSON text."""
-    return data.count(b",") + data.count(b"[") + data.count(b"{")
+    if len(data) <= _COUNTED_SIZE:
+        return data.count(b",") + data.count(b"[") + data.count(b"{")
+    # Searching is many times quicker than counting, and an image has none of these.
+    blocks = (data[at : at + _COUNTED_SIZE] for at in range(0, len(data), _COUNTED_SIZE))
+    return sum(block.count(mark) for block in blocks for mark in (b",", b"[", b"{") if mark in block)
 
 
 def _outline(line: bytes, values_max: int) -> bytes | None:

@@ -162,7 +162,7 @@ def split_lines(blocks: Iterator[bytes], name: str) -> Iterator[tuple[list[bytes
     begun: list[bytes] = []
     begun_size = count = 0
     for block in blocks:
-        lines = block.split(b"\n")
+        lines = block.split(b"\n") if b"\n" in block else [block]  # searching is much quicker than splitting
         begun.append(lines[0])
         begun_size += len(lines[0])
         if begun_size > FRAME_SIZE_MAX:
