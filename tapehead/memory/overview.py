@@ -31,10 +31,13 @@ def listing_of(tape: Reader, used: list[Response], on_damage: OnDamage = skip_da
         if not request and not item.shell:
             request = item.typed
         call = item.call if item.type == "result" else item if item.result else None
-        if call and (changed := call.action.files):
+        if call and ((changed := call.action.files) or item.effects):
             outcome = (item.result or item).outcome
-            if not outcome.failed and outcome.refusal is None:
-                files |= dict.fromkeys(os.path.normpath(os.path.join(folder, path)) for path in changed)
+            if effects := (item.result or item).effects:
+                changed = [path for effect in effects if not effect.failed for path in effect.files]
+            elif outcome.failed or outcome.refusal is not None:
+                continue
+            files |= dict.fromkeys(os.path.normpath(os.path.join(folder, path)) for path in changed)
     if start is None:
         return None
     masker = transcript.Masker(tape, ())

@@ -37,7 +37,7 @@ def identify(tape: Reader) -> Identity:
 
 def said(item: Item) -> str:
     """The words of a message, not yet masked; none if the harness wrote it in the user's name."""
-    return item.text.strip() if item.role == "assistant" else item.typed
+    return item.text.strip() if item.role == "assistant" and not item.notice else item.typed
 
 
 def spelled(arguments: Any) -> str:

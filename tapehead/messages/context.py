@@ -88,6 +88,8 @@ class Conversation:
     def add(self, seq: int, event: ev.Message, found: Found | None = None) -> None:
         """Take in a message. `found` is what its dialect finds in it, where that is known already."""
         self._log.append((seq, event))
+        if event.unsent:
+            return
         if event.dialect != self.dialect:
             if self.dialect is not None or (found or parse(event.dialect, event.message)) is None:
                 return

@@ -26,6 +26,17 @@ class Shell:
     output: str | None = None
 
 
+@dataclass(slots=True)
+class Effect:
+    """One command or one change of files, of a call that did several things."""
+
+    command: str
+    files: list[str]
+    output: str
+    failed: bool
+    status: int | None = None  # a command's exit status
+
+
 class Message(msgspec.Struct, gc=False):
     """One message, or one Responses item, in the request form of its dialect."""
 
@@ -46,6 +57,9 @@ class Message(msgspec.Struct, gc=False):
     again: bool = False  # it repeats a message from before the source was rewritten
     notice: bool = False  # the harness wrote it in the user's name
     shell: Shell | None = None  # it tells the model of a command that the user ran
+    unsent: bool = False  # it broke off, and the harness leaves it out of later requests
+    interrupted: bool = False  # its results' calls were stopped, and may have run
+    effects: Sequence[Effect] = ()  # what its result's call did
 
 
 class Configure(msgspec.Struct):

@@ -10,6 +10,7 @@ from tapehead.messages import (
     CallState,
     CallTable,
     Context,
+    Effect,
     Json,
     Message,
     Shell,
@@ -66,6 +67,8 @@ class Item:
     notice: bool = False  # on a message: the harness wrote it in the user's name
     shell: Shell | None = None  # on a message: the command that the user ran, or its output
     taken_back: bool = False  # the conversation went back to before it. What a call did has happened all the same
+    interrupted: bool = False  # on a result: the harness stopped the call. `outcome` knows of more such cases
+    effects: Sequence[Effect] = ()  # on a result: each thing that its call did, if it was a script
 
     @property
     def typed(self) -> str:
@@ -81,7 +84,12 @@ class Item:
     @property
     def outcome(self) -> Outcome:
         """How a result's call ended."""
-        return format_named(self.format).outcome(self.name or "", self.text, self.error)
+        outcome = format_named(self.format).outcome(self.name or "", self.text, self.error)
+        if self.interrupted:
+            outcome.interrupted, outcome.refusal = True, None
+        if outcome.status is None:
+            outcome.status = next((effect.status for effect in self.effects if effect.failed), None)
+        return outcome
 
     @property
     def key(self) -> CallKey:
@@ -106,6 +114,7 @@ def message_items(seq: int, time: float, event: Message, table: CallTable) -> It
     table.note_results(seq, event, results)
     for result in results:
         item = Item(seq, time, "result", "tool", clean(dialect.result_text(result)), result.id, error=result.error)
+        item.interrupted, item.effects = event.interrupted, event.effects
         if result.call is not None:
             item.name, item.call_seq = result.call.name, result.call.seq
         yield item, result.call

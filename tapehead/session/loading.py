@@ -1,16 +1,20 @@
 """Reads the live context from its tape, and of the tape only what that needs."""
 
+import warnings
 from collections.abc import Iterator
 from itertools import chain
 
 import msgspec
 
-from tapehead import Bookmark, DamagedTapeError, Reader, TapeRewoundError
+import tapehead
+from tapehead import Bookmark, DamagedTapeError, Reader, TapeRewoundError, TapeWarning
 from tapehead.engine import OnDamage
 from tapehead.messages import Compaction, Configure, Conversation, Event, Lost, Message, Restart, Rewind
 from tapehead.session import frames
 from tapehead.session.branches import Branches
-from tapehead.transcripts import COMPACTION_KINDS, LINK_KINDS, SETUP_KINDS, dialect_of, skip_damage
+from tapehead.transcripts import COMPACTION_KINDS, LINK_KINDS, SETUP_KINDS, dialect_of, parent_of, skip_damage
+
+_PARENTS_MAX = 10_000
 
 
 class Live(msgspec.Struct):
@@ -26,7 +30,7 @@ def load(tape: Reader, stop: int, on_damage: OnDamage | None) -> Conversation:
     """The state after the first `stop` frames. It reads only what the last compaction kept."""
     state = Conversation()
     live = find_live(tape, stop)
-    for seq, event in _live_events(tape, live, on_damage):
+    for seq, event in chain(_inherited(tape, live, on_damage), _live_events(tape, live, on_damage)):
         if isinstance(event, Message):
             state.add(seq, event)
         else:
@@ -36,9 +40,28 @@ def load(tape: Reader, stop: int, on_damage: OnDamage | None) -> Conversation:
     return state
 
 
+def _inherited(tape: Reader, live: Live, on_damage: OnDamage | None) -> Iterator[tuple[int, Event]]:
+    """The context that a transcript takes over from those that it goes on from, as events of its first frame."""
+    generations = []
+    parent = parent_of(tape) if live.compaction is None else None
+    for _ in range(_PARENTS_MAX):
+        if parent is None:
+            break
+        if parent.path is None:
+            problem = f"the context lacks its beginning, which it inherits from {parent.id}."
+            hint = "Import that transcript to a tape in the same folder."
+            warnings.warn(f"{tape.path}: {problem} {hint}", TapeWarning, stacklevel=1)
+            break
+        with tapehead.open(parent.path) as older:
+            live = find_live(older, parent.stop)
+            generations.append([(0, event) for _, event in _live_events(older, live, on_damage)])
+            parent = parent_of(older) if live.compaction is None else None
+    return chain.from_iterable(reversed(generations))
+
+
 def advance(state: Conversation, tape: Reader, start: int, stop: int, on_damage: OnDamage | None) -> Conversation:
     """Bring a state that has seen `start` frames up to `stop`."""
-    if _has_links(tape, start, stop) and Branches(tape, start, stop).last_change >= start:
+    if _has_links(tape, start, stop) and (not start or Branches(tape, start, stop).last_change >= start):
         return load(tape, stop, on_damage)
     rewound = False
     for seq, event in frames.forward(tape, [range(start, stop)], on_damage):

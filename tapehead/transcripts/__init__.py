@@ -22,6 +22,7 @@ from tapehead.transcripts.formats import (
 from tapehead.transcripts.frame_cache import FrameCache
 from tapehead.transcripts.importing import Imported, import_file
 from tapehead.transcripts.missing import unkept
+from tapehead.transcripts.parents import parent_of
 from tapehead.transcripts.parts import (
     COMPACTION_KINDS,
     KINDS,
@@ -68,6 +69,7 @@ __all__ = [
     "import_file",
     "import_into",
     "links",
+    "parent_of",
     "read",
     "register",
     "session_of",

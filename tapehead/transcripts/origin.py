@@ -1,5 +1,7 @@
 """What a tape says of the source that it was imported from."""
 
+import os
+import re
 from typing import Any
 
 import msgspec
@@ -10,6 +12,7 @@ from tapehead.transcripts.parts import PARTS, SOURCE, skip_damage
 from tapehead.transcripts.stream import ENCODINGS
 
 LABEL_KEY = "import"
+SUFFIX = re.compile(r"(\.(?:jsonl|ndjson|json|traj))?(\.(?:gz|zst))?$", re.IGNORECASE)
 
 
 class Origin(msgspec.Struct):
@@ -17,6 +20,12 @@ class Origin(msgspec.Struct):
     format: str
     encoding: str
     detected: bool  # False if the user named the format
+
+
+def key_of(source: str) -> str:
+    """A file's name without its suffixes."""
+    name = os.path.basename(source)
+    return SUFFIX.sub("", name) or name
 
 
 def first_origin(tape: Reader) -> Origin | None:

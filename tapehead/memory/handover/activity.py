@@ -15,7 +15,7 @@ from tapehead.memory.text import clip, one_line
 from tapehead.messages import Shell
 from tapehead.session import History
 from tapehead.session import Item as Event
-from tapehead.transcripts import Outcome, session_of
+from tapehead.transcripts import Action, Outcome, session_of
 
 V = TypeVar("V")
 
@@ -48,7 +48,9 @@ class Exchange(msgspec.Struct):
 class Activity:
     """What a session asked, answered and did. It keeps only the newest of each, but for the files that changed."""
 
-    def __init__(self, tape: Reader, secret_frames: list[int]) -> None:
+    def __init__(self, tape: Reader, secret_frames: list[int], end: int | None = None) -> None:
+        """`end` is the frame from which a later transcript of the session has taken everything back."""
+        self._end = end
         self.tape, self.mask = tape, transcript.Masker(tape, secret_frames).mask
         info = session_of(tape, "")
         self.folder, self.branch = info.folder, info.branch
@@ -77,6 +79,8 @@ class Activity:
         self.failures: dict[str, Fact] = {}
         self.retried: dict[str, Fact] = {}
         self.refusals: deque[Fact] = deque(maxlen=5)
+        self.interrupted: deque[Fact] = deque(maxlen=5)
+        self.taken_back: deque[Fact] = deque(maxlen=8)  # what calls did in turns that were taken back
         self.commits: deque[Fact] = deque(maxlen=8)
         self.tasks: dict[str, tuple[str, str]] = {}
         self.latest: dict[str, Fact] = {}
@@ -88,16 +92,17 @@ class Activity:
             self._add(event)
 
     def open_calls(self) -> list[Fact]:
-        """This run's calls that have no result, newest first, each with what is known of it."""
+        """This run's calls that have no result or were interrupted, newest first, each with what is known of it."""
         calls = (
             call
             for call in self._history.open_calls()
             if call.seq >= self._run_start and self._called_since_cut.get(call.call_id, -1) <= call.seq
         )
-        return [
+        found = [
             _fact(call, f"{self.brief(call)} ({_NOT_RUN.get(call.state, 'no result; it may have run')})")
             for call in islice(calls, _KEPT_MAX)
         ]
+        return sorted([*found, *self.interrupted], key=lambda fact: -fact.seq)
 
     def brief(self, call: Event) -> str:
         action = call.action
@@ -114,6 +119,10 @@ class Activity:
 
     def _add(self, event: Event) -> None:
         self._is_cut |= event.cut
+        if self._end is not None and event.seq >= self._end:
+            event.taken_back = True
+            if event.call and event.call.seq >= self._end:
+                event.call.taken_back = True
         if event.taken_back and event.type not in ("call", "result"):
             return
         match event.type:
@@ -176,7 +185,9 @@ class Activity:
 
     def _call(self, call: Event) -> None:
         action = call.action
-        if action.tasks is not None:
+        if call.taken_back:
+            pass  # only what it did still counts
+        elif action.tasks is not None:
             self.tasks = action.tasks
             self.latest["todo"] = _fact(call, "")
         elif action.plan:
@@ -191,39 +202,51 @@ class Activity:
             self._result(call, call.result)
 
     def _result(self, call: Event, result: Event) -> None:
-        action, outcome = call.action, result.outcome
+        outcome = result.outcome
+        for effect in result.effects:
+            ended = Outcome(effect.output, effect.failed, effect.status)
+            self._ended(call, result, Action(effect.command, effect.files), ended)
+        if not result.effects or (outcome.failed and not any(effect.failed for effect in result.effects)):
+            self._ended(call, result, call.action, outcome)
+
+    def _ended(self, call: Event, result: Event, action: Action, outcome: Outcome) -> None:
         command = action.command or self._processes.pop(action.process or "", "")
         if outcome.process:
             _put(self._processes, outcome.process, command)
+        elif outcome.interrupted:
+            self.interrupted.append(_fact(call, f"{self.brief(call)} (interrupted; it may have run)"))
         elif (reason := outcome.refusal) is not None:
             if reason:  # it is an instruction, and stands nowhere else
                 self.refusals.append(_fact(result, f"{self.brief(call)}. The user said: {reason}"))
             else:
                 self.steps.append(_fact(result, f"the user refused {self.brief(call)}"))
         elif outcome.failed:
-            self._failed(call, result, command, outcome)
+            self._failed(call, result, command, action.files, outcome)
         else:
-            self._succeeded(call, result, command, outcome)
+            self._succeeded(call, result, command, action.files, outcome)
 
-    def _failed(self, call: Event, result: Event, command: str, outcome: Outcome) -> None:
+    def _failed(self, call: Event, result: Event, command: str, files: list[str], outcome: Outcome) -> None:
         why = tools.trouble(self._relative(self.mask(outcome.output)))
         if outcome.status == 1 and why in ("", "(no output)") and re.search(r"\b(grep|rg)\b", command):
             return  # a search that found nothing
         what = self._short(command) if command else self.brief(call)
         status = "" if outcome.status is None else f" (exit {outcome.status})"
-        attempt = tools.attempt(call, call.action.files, command)
+        attempt = tools.attempt(call, files, command)
         self.retried.pop(attempt, None)
         _put(self.failures, attempt, _fact(result, f"{what}{status}: {why}"))
 
-    def _succeeded(self, call: Event, result: Event, command: str, outcome: Outcome) -> None:
-        attempt = tools.attempt(call, call.action.files, command)
+    def _succeeded(self, call: Event, result: Event, command: str, files: list[str], outcome: Outcome) -> None:
+        attempt = tools.attempt(call, files, command)
         if (failure := self.failures.pop(attempt, None)) and command:
             told = f"{failure.text}\nNo error at frame {result.seq}: {self._short(command)}"
             _put(self.retried, attempt, failure._replace(text=told))
-        for path in map(self._relative, call.action.files):
+        for path in map(self._relative, files):
             self.edits[path] += 1
             self.files.pop(path, None)
             self.files[path] = _fact(call, path)
+        if call.taken_back and (command or files):
+            done = self._short(f"ran {command}" if command else f"changed {', '.join(files)}")
+            self.taken_back.append(_fact(call, f"{done} (the turn was taken back, but this did happen)"))
         if "git" in command:
             self.commits += (_fact(result, commit) for commit in tools.commits(outcome.output))
         if outcome.task:

@@ -26,6 +26,7 @@ SIZES = {
     "file_changed": 300,
     "failed": 500,
     "refused": 500,
+    "taken_back": 300,
     "commit": 200,
     "summary": 2000,
     "plan": 1000,
@@ -130,6 +131,7 @@ class Outline:
         failures = list(reversed(self._activity.failures.values()))[:5]
         yield from (("failed", fact) for fact in failures if fact.seq >= self._recent_start)
         yield from (("refused", fact) for fact in reversed(self._activity.refusals))
+        yield from (("taken_back", fact) for fact in reversed(self._activity.taken_back))
         yield from (("commit", fact) for fact in reversed(self._activity.commits))
 
     def _earlier(self) -> Facts:

@@ -141,8 +141,8 @@ class Responses(Dialect):
         kind = message.get("type", "message")
         if kind == "reasoning":
             yield True, base.text_of([message.get("summary"), message.get("content")])
-        elif kind == "message":
-            yield False, base.text_of(message["content"])
+        elif kind in ("message", "agent_message"):  # the second is what one of Codex's agents tells another
+            yield False, base.text_of(message.get("content"))
         elif kind not in _CALLS and kind not in _RESULTS:
             yield False, f"[{kind}]"
 

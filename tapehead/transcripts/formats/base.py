@@ -28,6 +28,14 @@ class SessionInfo(msgspec.Struct):
     subagent: bool = False  # then `id` is that of the session that started it
     folder: str = ""
     branch: str = ""
+    own: str = ""  # the transcript's own id, if others may name it
+
+
+class Base(msgspec.Struct):
+    """The beginning of another transcript, which this one goes on from."""
+
+    id: str
+    stop: int  # the position of that one's first record that is not inherited
 
 
 class Link(msgspec.Struct, gc=False):
@@ -65,6 +73,7 @@ class Outcome(msgspec.Struct):
     process: str | None = None  # the id under which the command runs on
     refusal: str | None = None  # the user's reason, perhaps empty, if they would not let the call run
     task: tuple[str, str] | None = None  # the id and the text of a task that it added
+    interrupted: bool = False  # it was stopped, and may have run
 
 
 class Usage(msgspec.Struct):
@@ -138,6 +147,14 @@ class Format:
         """What one of the first records says of the session. `key` is the file's name without its suffixes."""
         return SessionInfo(folder=as_text(record.get("cwd")))
 
+    def base(self, record: Json) -> Base | None:
+        """What the first record says that the transcript inherits."""
+        return None
+
+    def position(self, record: Json) -> int | None:
+        """The record's number, as a Base counts."""
+        return None
+
     def usage(self, record: Json) -> Usage | None:
         return None
 
@@ -159,7 +176,7 @@ class Format:
 
     def without_notices(self, text: str) -> str:
         kept, position, unclosed = [], 0, set()
-        for found in re.finditer(f"<({'|'.join(self.notice_tags)})>", text):
+        for found in re.finditer(f"<({'|'.join(self.notice_tags)})(?: [^<>]{{0,200}})?>", text):
             if found.start() < position or found[1] in unclosed:
                 continue
             end = text.find(f"</{found[1]}>", found.end())
@@ -167,7 +184,7 @@ class Format:
                 unclosed.add(found[1])
                 continue
             kept.append(text[position : found.start()])
-            position = end + len(found[0]) + 1
+            position = end + len(f"</{found[1]}>")
         return ("".join(kept) + text[position:]).strip()
 
     def action(self, name: str, arguments: Any) -> Action:

@@ -8,7 +8,7 @@ from typing import Any, TypedDict
 
 from tapehead import Reader
 from tapehead.engine import disk
-from tapehead.messages import Compaction, Event, Json, Message, Shell, clean
+from tapehead.messages import Aborted, Compaction, Event, Json, Message, Shell, clean
 from tapehead.transcripts import parts
 from tapehead.transcripts.formats import shapes
 from tapehead.transcripts.formats.base import Action, Format, Hooks, Link, Outcome, SessionInfo, Usage, counts
@@ -18,7 +18,11 @@ DIALECT = "anthropic"
 _SIDE_RECORD_KEYS = {"summary": "leafUuid", "file-history-snapshot": "messageId"}
 _BOUNDARY_DISTANCE_MAX = 8  # frames between a boundary and its summary
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_NOT_TYPED = ("Caveat: The messages below were", "[Request interrupted by user")
+_INTERRUPTED = "[Request interrupted by user"
+_NOT_TYPED = ("Caveat: The messages below were", _INTERRUPTED)
+_MAY_HAVE_RUN = ("stopped_during_run", "end_unknown")
+_REFUSED = ("The user doesn't want to", "Permission for this tool use was denied")
+_REASON = re.compile(r"(?:reason for the rejection|the user said):(.*?)(?:\n\nNote: .*)?\Z", re.DOTALL | re.IGNORECASE)
 _COMMAND_TAG = re.compile(r"\s*</?command-(?:name|args)>\s*")
 _HOUSEKEEPING = re.compile(r"/?(clear|exit|model|compact|resume|status|cost|config|login)\b.{0,40}")
 _SHELL_INPUT = re.compile(r"<bash-input>(.*)</bash-input>", re.DOTALL)
@@ -37,6 +41,13 @@ class _MessageKeys(TypedDict, total=False):
     content: str | list[_BlockKeys]
 
 
+class _AttachmentKeys(TypedDict, total=False):
+    type: Any
+    commandMode: Any
+    origin: Any
+    isMeta: Any
+
+
 class _LinkKeys(TypedDict, total=False):
     type: Any
     subtype: Any
@@ -48,6 +59,7 @@ class _LinkKeys(TypedDict, total=False):
     isCompactSummary: Any
     compactMetadata: Any
     message: _MessageKeys
+    attachment: _AttachmentKeys
 
 
 class ClaudeCode(Format):
@@ -85,11 +97,15 @@ class ClaudeCode(Format):
             return [Compaction(DIALECT)]
         speaker, body = record.get("type"), as_dict(record.get("message"))
         content = body.get("content")
+        if _is_typed_during_a_call(record):
+            speaker, content = "user", record["attachment"].get("prompt")
+        elif speaker == "system" and record.get("subtype") == "api_error":
+            return [Aborted(shapes.text(record.get("error")))]
         if speaker not in ("user", "assistant") or not isinstance(content, str | list):
             return []
         # An API error is written as if the model had said it, and is never sent back.
         if record.get("isApiErrorMessage") is True:
-            return []
+            return [Aborted(_text_of(content))]
         if isinstance(content, list):
             content = [_block(block) for block in shapes.blocks(content, DIALECT)]
         message = {"role": speaker, "content": content}
@@ -98,11 +114,15 @@ class ClaudeCode(Format):
         event = Message(DIALECT, message, meta=without(body, ("role", "content", "type")) or None)
         if speaker == "assistant":
             event.response = as_text(body.get("id")) or None
+            event.notice = body.get("model") == "<synthetic>"
         else:
             text = _text_of(content)
             # Claude Code starts some subagents by itself, with the request "Warmup".
             event.notice = record.get("isMeta") is True or (text == "Warmup" and record.get("isSidechain") is True)
             event.shell = self._shell(text)
+            event.interrupted = record.get("toolCallEnded") in _MAY_HAVE_RUN
+            if text.startswith(_INTERRUPTED):
+                return [event, Aborted("interrupted")]
         return [event]
 
     def link(self, record: Json) -> Link | None:
@@ -114,6 +134,8 @@ class ClaudeCode(Format):
         content = body.get("content")
         if kind == "assistant":
             link.parent, link.response = parent or None, as_text(body.get("id"))
+        elif _is_typed_during_a_call(record):
+            link.parent = parent or None
         elif _is_boundary(record):
             link.parent, link.stands_for = as_text(record.get("logicalParentUuid")) or None, _preserved(record)[-1:]
         elif kind != "user" or (record.get("isMeta") is True and not as_text(content).startswith(_CAVEAT)):
@@ -178,8 +200,10 @@ class ClaudeCode(Format):
 
     def outcome(self, name: str, text: str, error: bool) -> Outcome:
         outcome = super().outcome(name, text, error)
-        if text.startswith("The user doesn't want to"):
-            outcome.refusal = text.partition("reason for the rejection:")[2].strip()
+        if text.startswith(_REFUSED):
+            outcome.refusal = reason[1].strip() if (reason := _REASON.search(text)) else ""
+        elif error and _INTERRUPTED in text[:200]:
+            outcome.interrupted = True
         elif name == "TaskCreate" and (made := _TASK_CREATED.match(text)):
             outcome.task = made[1], made[2]
         return outcome
@@ -200,6 +224,17 @@ def _block(block: Json) -> Json:
 
 def _is_boundary(record: Json) -> bool:
     return record.get("type") == "system" and record.get("subtype") == "compact_boundary"
+
+
+def _is_typed_during_a_call(record: Json) -> bool:
+    """The same queue carries what background tasks and other agents have to say."""
+    queued = as_dict(record.get("attachment"))
+    if queued.get("type") != "queued_command" or queued.get("isMeta") is True:
+        return False
+    return queued.get("commandMode") in (None, "prompt") and as_dict(queued.get("origin")).get("kind") in (
+        None,
+        "human",
+    )
 
 
 def _has_result(content: Any) -> bool:

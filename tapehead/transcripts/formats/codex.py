@@ -1,17 +1,16 @@
 """Codex. Its rollouts wrap Responses API items; the earliest releases wrote the items bare."""
 
-import re
 from collections.abc import Iterable, Iterator
 from typing import Any, TypedDict
 from weakref import WeakKeyDictionary
 
 from tapehead import Reader
-from tapehead.messages import Compaction, Configure, Event, Json, Message, clean
+from tapehead.messages import Aborted, Compaction, Configure, Event, Json, Message, clean, text_of
 from tapehead.transcripts import parts
-from tapehead.transcripts.formats import shapes
+from tapehead.transcripts.formats import codex_results, shapes
 from tapehead.transcripts.formats.base import (
-    EXIT_STATUS,
     Action,
+    Base,
     Format,
     Hooks,
     Link,
@@ -24,12 +23,13 @@ from tapehead.transcripts.records import as_dict, as_text, records
 
 DIALECT = "responses"
 _WRAPPERS = ("session_meta", "response_item", "event_msg", "turn_context", "compacted", "world_state")
+_OUTPUTS = ("function_call_output", "custom_tool_call_output")
 _ROLES = {"session_meta": "setup", "compacted": "compact"}
 _TURN_ID_SIZE_MIN = 32  # of a UUID
-_PREAMBLE = re.compile(r"^(?:Chunk ID|Wall time): .*\n(?:.*\n){0,4}?Output:\n?", re.MULTILINE)
-_RUNNING = re.compile(r"^Process running with session ID (\d+)$", re.MULTILINE)
+_PASSTHROUGH = "internal_chat_message_metadata_passthrough"  # Codex's notes on an item, which it does not send
 # For each open tape, how many frames were read and what was found. A Reader's frames never change.
 _firsts_of: WeakKeyDictionary[Reader, tuple[int, set[int]]] = WeakKeyDictionary()
+_instructions_of: WeakKeyDictionary[Reader, str] = WeakKeyDictionary()
 
 
 class _PayloadKeys(TypedDict, total=False):
@@ -37,6 +37,7 @@ class _PayloadKeys(TypedDict, total=False):
     role: Any
     content: Any
     num_turns: Any
+    internal_chat_message_metadata_passthrough: Any
 
 
 class _LinkKeys(TypedDict, total=False):
@@ -54,6 +55,7 @@ class Codex(Format):
         *Format.notice_tags,
         *("environment_context", "user_instructions", "turn_aborted", "recommended_plugins", "skill"),
         *("subagent_notification", "user_shell_command", "goal_context", "codex_internal_context", "hook_prompt"),
+        *("user_action", "agent_message_board_notification"),
     )
     folder = ".codex"
     folder_variable = "CODEX_HOME"
@@ -75,20 +77,21 @@ class Codex(Format):
     def events(self, record: Json, tape: Reader, seq: int) -> list[Event]:
         kind, payload = record.get("type"), as_dict(record.get("payload"))
         if kind == "response_item":
-            return [Message(DIALECT, _item(payload))] if _is_sent(payload) else []
+            return [_message(payload, tape, seq)] if _is_sent(payload, tape) else []
         if kind == "compacted":
-            return [_compaction(payload)]
+            return [_compaction(payload, tape)]
+        if kind == "event_msg":
+            return [Aborted(error)] if (error := _error(payload)) else []
         if kind == "session_meta":
-            base = payload.get("base_instructions")
-            system = as_text(as_dict(base).get("text") or base or payload.get("instructions"))
+            system = _instructions(payload)
             return [Configure(DIALECT, {"system": system})] if system and _is_first_meta(tape, seq) else []
-        return [Message(DIALECT, _item(record))] if _is_bare_item(record) else []
+        return [_message(record, tape, seq)] if _is_bare_item(record) else []
 
     def link(self, record: Json) -> Link | None:
         payload = as_dict(record.get("payload"))
         if payload.get("type") == "thread_rolled_back":
             return Link(step=False, undo_steps=counts(payload, "num_turns")[0])
-        if record.get("type") != "response_item" or payload.get("role") != "user":
+        if record.get("type") != "response_item" or payload.get("role") != "user" or _is_notice(payload):
             return None
         content = payload.get("content")
         texts = [as_dict(block).get("text") for block in content] if isinstance(content, list) else [content]
@@ -98,9 +101,16 @@ class Codex(Format):
         payload = as_dict(record.get("payload"))
         own = as_text(payload.get("id")) if record.get("type") == "session_meta" else ""
         root = own and (as_text(payload.get("session_id")) or own)
-        return SessionInfo(
-            root, root != own, as_text(payload.get("cwd")), as_text(as_dict(payload.get("git")).get("branch"))
-        )
+        branch = as_text(as_dict(payload.get("git")).get("branch"))
+        return SessionInfo(root, root != own, as_text(payload.get("cwd")), branch, own)
+
+    def base(self, record: Json) -> Base | None:
+        named = as_dict(as_dict(record.get("payload")).get("history_base"))
+        thread, (stop,) = as_text(named.get("thread_id")), counts(named, "end_ordinal_exclusive")
+        return Base(thread, stop) if thread and stop > 0 else None
+
+    def position(self, record: Json) -> int | None:
+        return ordinal if type(ordinal := record.get("ordinal")) is int else None
 
     def usage(self, record: Json) -> Usage | None:
         info = as_dict(as_dict(record.get("payload")).get("info"))
@@ -147,23 +157,17 @@ class Codex(Format):
         return "" if text.startswith("# AGENTS.md instructions") else text
 
     def action(self, name: str, arguments: Any) -> Action:
+        if name == codex_results.SCRIPT_TOOL and isinstance(arguments, str):
+            steps = list(codex_results.script_actions(arguments))
+            commands = "; ".join(step.command for step in steps if step.command)
+            return Action(commands, [path for step in steps for path in step.files])
         action = super().action(name, arguments)
         if (process := as_dict(arguments).get("session_id")) is not None:
             action.process = str(process)
         return action
 
     def outcome(self, name: str, text: str, error: bool) -> Outcome:
-        """Codex never flags a result as an error. It gives the exit status in the text."""
-        if text.startswith('{"output"'):
-            wrapped = next(iter(records(text.encode(), whole=True)), {})
-            if isinstance(status := as_dict(wrapped.get("metadata")).get("exit_code"), int):
-                return Outcome(clean(as_text(wrapped.get("output"))), status != 0, status)
-        if preamble := _PREAMBLE.search(text, 0, 20_000):
-            told, running = (pattern.search(text, 0, preamble.end()) for pattern in (EXIT_STATUS, _RUNNING))
-            if told or running:
-                status = int(told[1]) if told else None
-                return Outcome(text[preamble.end() :], bool(status), status, running[1] if running else None)
-        return super().outcome(name, text, error or text.startswith("apply_patch verification failed"))
+        return codex_results.outcome(text, error)
 
 
 def _is_bare_item(record: Json) -> bool:
@@ -177,29 +181,67 @@ def _is_bare_item(record: Json) -> bool:
     return kind in ("function_call", "function_call_output", "local_shell_call") and "call_id" in record
 
 
-def _is_sent(item: object) -> bool:
-    """Codex keeps its own snapshots for undo among the items."""
-    return isinstance(item, dict) and item.get("type") not in (None, "ghost_snapshot", "other")
+def _is_sent(item: object, tape: Reader) -> bool:
+    """Among the items, Codex keeps its own snapshots for undo, and may repeat the system prompt."""
+    if not isinstance(item, dict) or item.get("type") in (None, "ghost_snapshot", "other"):
+        return False
+    if item.get("role") != "developer" or not isinstance(content := item.get("content"), list):
+        return True
+    if tape not in _instructions_of:
+        first = (record for frame in tape.replay(0, 1, on_damage=parts.skip_damage) for record in records(frame.data))
+        _instructions_of[tape] = _instructions(as_dict(next(first, {}).get("payload")))
+    return [as_dict(block).get("text") for block in content] != [_instructions_of[tape]]
+
+
+def _instructions(meta: Json) -> str:
+    base = meta.get("base_instructions")
+    return as_text(as_dict(base).get("text") or base or meta.get("instructions"))
+
+
+def _error(event: Json) -> str:
+    """Why a turn ended early, if the event says that it did."""
+    kind = event.get("type")
+    if kind == "turn_aborted":
+        return as_text(event.get("reason")) or "aborted"
+    if kind in ("error", "stream_error"):
+        return as_text(event.get("message"))
+    return as_text(as_dict(event.get("error")).get("message")) if kind == "task_complete" else ""
+
+
+def _message(stored: Json, tape: Reader, seq: int) -> Message:
+    event = Message(DIALECT, item := _item(stored), notice=_is_notice(stored))
+    if item["type"] in _OUTPUTS:
+        text = clean(text_of(item["output"]))
+        event.error, event.effects = codex_results.ending(as_text(item.get("call_id")), text, tape, seq)
+    return event
+
+
+def _is_notice(item: Json) -> bool:
+    """Later releases say where each block of a user's message came from."""
+    kinds = as_dict(item.get(_PASSTHROUGH)).get("content_item_kinds")
+    if item.get("role") != "user" or not isinstance(kinds, list) or not kinds:
+        return False
+    return not any(as_text(kind).startswith(("user.", "unknown")) for kind in kinds)
 
 
 def _item(stored: Json) -> Json:
     # Codex writes null for a field that it would leave out of a request.
-    item = {key: value for key, value in stored.items() if value is not None}
+    item = {key: value for key, value in stored.items() if value is not None and key != _PASSTHROUGH}
     kind = item.get("type")
     if kind == "message" and isinstance(item.get("content"), list):
         item["content"] = shapes.blocks(item["content"], DIALECT)
     elif kind == "function_call":
         item["arguments"] = shapes.text(item.get("arguments"))
-    elif kind in ("function_call_output", "custom_tool_call_output"):
+    elif kind in _OUTPUTS:
         given = item.get("output")  # early releases wrap it: {"content": ..., "success": ...}
         item["output"] = shapes.output(as_dict(given).get("content", given), DIALECT)
     return item
 
 
-def _compaction(payload: Json) -> Compaction:
+def _compaction(payload: Json, tape: Reader) -> Compaction:
     summary, history = as_text(payload.get("message")), payload.get("replacement_history")
     if isinstance(history, list):
-        return Compaction(DIALECT, [_item(item) for item in history if _is_sent(item)], None, summary)
+        return Compaction(DIALECT, [_item(item) for item in history if _is_sent(item, tape)], None, summary)
     message = {"type": "message", "role": "user", "content": [{"type": "input_text", "text": summary}]}
     return Compaction(DIALECT, [message], None, summary)
 

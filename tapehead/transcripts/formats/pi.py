@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any, TypedDict
 
 from tapehead import Reader
-from tapehead.messages import Compaction, Event, Json, Message, Shell, clean
+from tapehead.messages import Aborted, Compaction, Event, Json, Message, Shell, clean, text_of
 from tapehead.transcripts import parts
 from tapehead.transcripts.formats import shapes
 from tapehead.transcripts.formats.base import Format, Link, SessionInfo, Usage, counts
@@ -47,9 +47,11 @@ class Pi(Format):
             message = _user(f"Summary of the conversation before this point:\n\n{summary}")
             return [Compaction(DIALECT, [message], _first_kept(record, tape, seq), summary)]
         if kind == "branch_summary" and summary:
-            return [Message(DIALECT, _user(f"Summary of a branch that this conversation left:\n\n{summary}"))]
+            return [
+                Message(DIALECT, _user(f"Summary of a branch that this conversation left:\n\n{summary}"), notice=True)
+            ]
         if kind == "custom_message":
-            return [Message(DIALECT, _user(record.get("content")))]
+            return [Message(DIALECT, _user(record.get("content")), notice=True)]
         return _message(as_dict(record.get("message"))) if kind == "message" else []
 
     def link(self, record: Json) -> Link | None:
@@ -76,13 +78,16 @@ def _message(body: Json) -> list[Event]:
     speaker, content = body.get("role"), body.get("content")
     if speaker == "assistant":
         message = {"role": "assistant", "content": _blocks(content, signed=_is_anthropic(body))}
-        return [Message(DIALECT, message, meta=without(body, ("role", "content")) or None)]
+        event = Message(DIALECT, message, meta=without(body, ("role", "content")) or None)
+        event.unsent = body.get("stopReason") in ("aborted", "error")
+        return [event, Aborted(as_text(body.get("errorMessage")) or body["stopReason"])] if event.unsent else [event]
     if speaker == "toolResult":
         result: Json = {"type": "tool_result", "tool_use_id": body.get("toolCallId"), "content": _blocks(content)}
         failed = body.get("isError") is True
         if failed:
             result["is_error"] = True
-        return [Message(DIALECT, {"role": "user", "content": [result]}, error=failed)]
+        stopped = failed and text_of(result["content"]).endswith(("Command aborted", "Operation aborted"))
+        return [Message(DIALECT, {"role": "user", "content": [result]}, error=failed, interrupted=stopped)]
     if speaker == "bashExecution":
         shell = Shell(clean(as_text(body.get("command"))), clean(as_text(body.get("output"))))
         return [] if body.get("excludeFromContext") else [Message(DIALECT, _user(_shell_text(body)), shell=shell)]
