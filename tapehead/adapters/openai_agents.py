@@ -15,7 +15,7 @@ from tapehead.format import jsontext
 require("agents", "openai-agents")
 
 from agents import SessionSettings, TResponseInputItem  # noqa: E402
-from agents.memory import await_session_mutation  # noqa: E402
+from agents.memory import SessionABC, await_session_mutation  # noqa: E402
 
 __all__ = ["TapeSession"]
 
@@ -25,7 +25,7 @@ _SKIP_MAX = 256  # past this many removed frames, seeking beats reading through 
 T = TypeVar("T")
 
 
-class TapeSession:
+class TapeSession(SessionABC):
     """A conversation's items on one tape in the folder `root`. It answers as `SQLiteSession` does.
 
     Tasks, threads and processes may share a session.
@@ -55,6 +55,9 @@ class TapeSession:
         """The last `limit` items, oldest first. A negative limit is none, as in SQLite."""
         if limit is None and self.session_settings is not None:
             limit = self.session_settings.limit
+        # A runner that learns the limit, even through a wrapper, drops the outputs whose calls it cut off.
+        if window := hasattr(self, "_take_history_window") and self._take_history_window():
+            window.limit = limit
 
         def read() -> list[TResponseInputItem]:
             with self._tapes.reader(self.session_id) as tape:
@@ -62,6 +65,8 @@ class TapeSession:
                 return [frame.json() for frame in frames][::-1]
 
         return await in_thread(read)
+
+    _windowed_get_items = get_items
 
     async def add_items(self, items: list[TResponseInputItem]) -> None:
         """Add all of the items or none."""
@@ -86,11 +91,37 @@ class TapeSession:
         await self._change(lambda: self._append(items, _cut(0)))
         return True
 
+    async def _get_compaction_snapshot(self, limit: int, *, prune_prefix: object = None) -> Any:
+        """The last items, and a way to replace some of them. Without it the SDK compacts only a whole history."""
+        from agents.memory.session import _CompactionSnapshot  # only the SDKs that call this have it
+
+        if type(self) is not TapeSession or prune_prefix is not None:  # a tape cannot drop its oldest items
+            return None
+
+        def newest(count: int) -> list[tuple[int, bytes]]:
+            with self._tapes.reader(self.session_id) as tape:
+                return [(frame.seq, frame.data) for frame in islice(_newest_first(tape) if tape else (), count)][::-1]
+
+        found = await in_thread(lambda: newest(limit + 1))
+        rows = found[-limit:]
+
+        def replace(start: int, items: list[TResponseInputItem]) -> bool:
+            if not (expected := rows[start:]) or self.session_id not in self._tapes:
+                return False
+            with self._tapes.writer(self.session_id) as tape:
+                if [(f.seq, f.data) for f in islice(_newest_first(tape), len(expected))][::-1] != expected:
+                    return False
+                append_all(tape, [_cut(expected[0][0]), *_frames(items)])
+                return True
+
+        items = [jsontext.loads(data) for _, data in rows]
+        return _CompactionSnapshot(items, len(found) <= limit, lambda *given: self._change(lambda: replace(*given)))
+
     async def _change(self, work: Callable[[], T]) -> T:
         return await await_session_mutation(self._tapes.in_order(self.session_id, work))
 
     def _append(self, items: list[TResponseInputItem], *first: tuple[str, bytes]) -> None:
-        frames = [*first, *((_ITEM, jsontext.dumps_coercing(item)) for item in items if item is not None)]
+        frames = [*first, *_frames(items)]
         with self._tapes.writer(self.session_id) as tape:
             append_all(tape, frames)
 
@@ -103,6 +134,10 @@ class TapeSession:
             item: TResponseInputItem = last.json()
             append_all(tape, [_cut(last.seq)])
             return item
+
+
+def _frames(items: list[TResponseInputItem]) -> list[tuple[str, bytes]]:
+    return [(_ITEM, jsontext.dumps_coercing(item)) for item in items if item is not None]
 
 
 def _cut(seq: int) -> tuple[str, bytes]:

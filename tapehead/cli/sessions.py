@@ -2,8 +2,18 @@
 
 from dataclasses import fields
 
-from tapehead.cli import errors
+import click
+
+from tapehead.cli import errors, output
+from tapehead.messages import DIALECTS
 from tapehead.session import Call, Session
+
+dialect_option = click.option("--dialect", type=click.Choice(list(DIALECTS)), help="Translate into this dialect.")
+
+
+def note_left_out(left_out: dict[str, int]) -> None:
+    if left_out:
+        output.note("left out: " + ", ".join(f"{output.escape(kind)} ({count:,})" for kind, count in left_out.items()))
 
 
 def open_session(path: str, outcome: errors.Outcome) -> Session:

@@ -29,7 +29,8 @@ from tapehead.messages.events import (
     Rewind,
     Shell,
 )
-from tapehead.messages.values import clean, encode, is_blank, json_text
+from tapehead.messages.translation import Translation
+from tapehead.messages.values import clean, encode, is_blank, json_text, plain_output
 
 __all__ = [
     "DIALECTS",
@@ -58,6 +59,7 @@ __all__ = [
     "Rewind",
     "Shell",
     "ToolCall",
+    "Translation",
     "check_content",
     "clean",
     "closed",
@@ -67,6 +69,7 @@ __all__ = [
     "is_blank",
     "json_text",
     "parse",
+    "plain_output",
     "states_on_return",
     "substitute",
     "text_of",

@@ -42,6 +42,13 @@ class ToolCall(msgspec.Struct, eq=False, gc=False):
     state: CallState = "requested"
     result_seq: int | None = None
     error: bool = False
+    namespace: str = ""  # the group of tools that `name` is one of
+    withheld: bool = False  # its response was not whole, so it must never run
+    since: int = -1  # the last frame that changed what stands as its result
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.namespace}.{self.name}" if self.namespace else self.name
 
     @property
     def key(self) -> CallKey:
@@ -61,7 +68,7 @@ class ToolCall(msgspec.Struct, eq=False, gc=False):
     def snapshot(self) -> Call:
         freeform = not self.encoded and isinstance(self.raw, str)
         where = (self.seq, self.result_seq)
-        return Call(self.id, self.name, self.arguments(), *where, self.error, self.state, self.nth, freeform)
+        return Call(self.id, self.full_name, self.arguments(), *where, self.error, self.state, self.nth, freeform)
 
 
 class ToolResult(msgspec.Struct, eq=False, gc=False):
@@ -99,6 +106,8 @@ class CallTable:
                 call.state = "unknown"
                 if (result := self._early.pop(call.id, None)) is not None:
                     _pair(call, result)
+            elif event.withheld:
+                call.withheld = True
             elif event.defer and call.id in event.defer:
                 call.state = "deferred"
 
@@ -138,22 +147,24 @@ class CallTable:
         same = self._by_id.get(which) if isinstance(which, str) else None
         return (self.newest_open(which) or same[-1]) if same else None
 
-    def change(self, state: CallState, keys: Iterable[CallKey]) -> None:
+    def change(self, state: CallState, keys: Iterable[CallKey], seq: int = -1) -> None:
         self._distrusted = False
         for key in keys:
             if (call := self.by_key.get(key)) is not None:
                 # Release 1 mended a call to `not_run` even when a void may have taken its dispatch.
                 if call.state != "unknown" or state not in RUNNABLE:
+                    if call.state == "returned" or (call.state in RUNNABLE) != (state in RUNNABLE):
+                        call.since = seq
                     call.state, call.result_seq, call.error = state, None, False
             elif state in PENDING:
                 self.strays[key] = state
             else:
                 self.strays.pop(key, None)
 
-    def distrust(self) -> None:
+    def distrust(self, seq: int = -1) -> None:
         """After lost frames, no call is known not to have run."""
         if not self._distrusted:
-            self.change("unknown", [call.key for call in self.by_key.values() if call.state in RUNNABLE])
+            self.change("unknown", [call.key for call in self.by_key.values() if call.state in RUNNABLE], seq)
             self.strays.clear()
             self._distrusted = True
 
@@ -196,7 +207,7 @@ def is_answered(key: CallKey, result: ToolResult, named: tuple[int, int] | None)
 
 def _pair(call: ToolCall, result: ToolResult) -> None:
     call.state, call.result_seq, call.error = "returned", result.seq, result.error
-    result.call = call
+    result.call, call.since = call, result.seq
 
 
 def encode_states(states: dict[CallKey, CallState]) -> Json:

@@ -2,19 +2,21 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import accumulate
+from dataclasses import dataclass, field
+from itertools import accumulate, dropwhile, islice
 from operator import itemgetter
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
+from tapehead.format import SCRUB_MARKER
 from tapehead.messages import events as ev
 from tapehead.messages.calls import PENDING, Call, CallTable, ToolCall
 from tapehead.messages.dialects import DIALECTS, ContextMessage, Dialect, Draft, Found, Malformed
-from tapehead.messages.events import Event, Json
-from tapehead.messages.values import clean
+from tapehead.messages.events import Ending, Event, Json
+from tapehead.messages.translation import Translation
+from tapehead.messages.values import clean, json_text
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +29,8 @@ class Context:
     seqs: list[int | None]  # each message's first frame; None for a stand-in
     pending: list[Call]  # still requested, deferred or dispatched
     dialect: str | None
+    container: str | None = None  # the id of Anthropic's container, while code in it waits
+    left_out: dict[str, int] = field(default_factory=dict)  # what a translation could not carry, counted by type
 
 
 def parse(dialect: str, message: Any) -> Found | None:
@@ -47,6 +51,9 @@ class Conversation:
         self.entries: list[ContextMessage] = []
         self.replacements: dict[int, Json] = {}
         self.calls = CallTable()
+        self._replaced_at: dict[int, int] = {}  # for a frame, the last one that replaced it or brought it back
+        self._compacted_at = -1
+        self._marked = False  # see Draft.marked
         self._response: str | None = None  # the id of the response that the last message was a part of
         self._encodable = True  # no entry has a lone surrogate
         # The events so far, so that going back to a frame from `_floor` on needs no reading of the tape.
@@ -63,10 +70,11 @@ class Conversation:
             self.add(seq, event)
             return
         if isinstance(event, ev.Change):
-            self.calls.change(event.state, event.calls)
+            self.calls.change(event.state, event.calls, seq)
         elif isinstance(event, ev.Configure):
             self.dialect = self.dialect or event.dialect
             self.settings.update({name: (seq, value) for name, value in event.settings.items()})
+            self._marked |= SCRUB_MARKER in json_text(event.settings)
         elif isinstance(event, ev.Compaction):
             self._compact(seq, event)
         elif isinstance(event, ev.Restart):
@@ -74,6 +82,8 @@ class Conversation:
             self._keep(None)
             self._shorten_log(seq, seq, ())
         elif isinstance(event, ev.Replace):
+            self._replaced_at[event.target] = seq
+            self._marked |= SCRUB_MARKER in json_text(event.message)
             if event.message is None:
                 self.replacements.pop(event.target, None)
             else:
@@ -81,8 +91,8 @@ class Conversation:
         elif isinstance(event, ev.Rewind):
             self.dialect = self.dialect or event.dialect
         elif isinstance(event, ev.Lost):
-            self.calls.distrust()
-            self._has_lost = True
+            self.calls.distrust(seq)
+            self._has_lost = self._marked = True
         self._log.append((seq, event))
 
     def add(self, seq: int, event: ev.Message, found: Found | None = None) -> None:
@@ -101,6 +111,8 @@ class Conversation:
                 return
         if not event.encodable:
             self._encodable = False
+        if event.marks or not event.unmarked:
+            self._marked = True
         calls, results = found
         if calls:
             self.calls.note_calls(seq, event, calls)
@@ -110,11 +122,23 @@ class Conversation:
         elif event.response is not None or self._response is not None:
             joined = joined or event.response == self._response
             self._response = event.response
-        entry = ContextMessage(seq, event.message, calls, results, joined)
+        entry = ContextMessage(seq, event.message, calls, results, joined, event)
         if event.after is None:
             self.entries.append(entry)
         else:
             self._put_before_unseen(entry, event.after, DIALECTS[event.dialect])
+        if event.meta is not None and (calls or joined) and not event.imported:
+            self._withhold_unless_whole(entry, event.meta)
+
+    def _withhold_unless_whole(self, last: ContextMessage, meta: Json) -> None:
+        """Release 1 marked no frame `withheld`, but it kept the stop reason."""
+        if not DIALECTS[last.event.dialect].stops_calls(last.message, meta):
+            return
+        for entry in dropwhile(lambda entry: entry is not last, reversed(self.entries)):
+            for call in entry.calls:
+                call.withheld = True
+            if not entry.joined:
+                break
 
     def _put_before_unseen(self, response: ContextMessage, after: int, dialect: Dialect) -> None:
         """A response goes before what was said to the model while it was on its way."""
@@ -126,11 +150,13 @@ class Conversation:
     def _compact(self, seq: int, event: ev.Compaction) -> None:
         self.dialect = self.dialect or event.dialect
         self._keep(event.keep_from)
+        self._compacted_at = seq
         for message in event.messages:
             if event.keep_from is None:
                 self.apply(seq, ev.Message(event.dialect, message))
             elif (found := parse(self.dialect, message)) is not None and not any(found):
                 self.summary.append(ContextMessage(seq, message))
+                self._marked |= SCRUB_MARKER in json_text(message)
         self._shorten_log(seq if event.keep_from is None else event.keep_from, seq, event.setup or ())
 
     def _shorten_log(self, first: int, now: int, setup: Sequence[int]) -> None:
@@ -190,19 +216,49 @@ class Conversation:
     def at(self, seq: int) -> list[ContextMessage]:
         return [entry for entry in (*self.summary, *self.entries) if entry.seq == seq]
 
-    def context(self, strays: list[Call]) -> Context:
+    def context(self, strays: list[Call], target: str | None = None) -> Context:
+        """The request, in the dialect `target` if one is named."""
+        pending = strays + [call.snapshot() for call in self.calls.by_key.values() if call.state in PENDING]
+        pending.sort(key=lambda call: call.seq)
+        if target is not None and target != self.dialect:
+            made = self.translate(target)
+            draft = Draft(made.entries, made.system, made.tools)
+            DIALECTS[target].render(made.entries, draft)
+            system, tools, messages = clean([DIALECTS[target].system(made.system), made.tools, draft.messages])
+            return Context(system, tools, messages, draft.seqs, pending, target, left_out=dict(made.left_out))
         dialect = DIALECTS.get(self.dialect or "")
         draft = self._render(self._shown())
         # Both calls copy. `clean` is slow, so it gets only the messages that may hold a lone surrogate.
         unchecked = len(self.summary) if self._encodable and not self.replacements else len(draft.messages)
         messages = clean(draft.messages[:unchecked]) + msgspec.to_builtins(draft.messages[unchecked:])
-        pending = strays + [call.snapshot() for call in self.calls.by_key.values() if call.state in PENDING]
-        pending.sort(key=lambda call: call.seq)
         system = dialect.system(draft.system) if dialect else None
-        return Context(clean(system), clean(draft.tools), messages, draft.seqs, pending, self.dialect)
+        return Context(clean(system), clean(draft.tools), messages, draft.seqs, pending, self.dialect, draft.container)
+
+    def translate(self, target: str) -> Translation:
+        settings = self.setting("system"), self.setting("tools") or []
+        return Translation(DIALECTS[self.dialect or target], DIALECTS[target], self._shown(), *settings)
+
+    def note_marks(self, seq: int, events: Sequence[ev.Message]) -> None:
+        """Fill in the `marks` of messages that are about to be added, from the frame `seq` on."""
+        if not self._marked and all(event.unmarked for event in events):
+            return
+        dialect, after = DIALECTS[events[0].dialect], events[0].after
+        if any(dialect.is_bound(event.message) for event in events):
+            new = [ContextMessage(seq, event.message, event=event) for event in events]
+            entries = [entry for entry in self._shown() if after is None or entry.seq <= after] + new
+            counts = dialect.marks(entries, self._draft(entries))
+            for entry in new:
+                entry.event.marks = counts.get(entry, 0)
+
+    def _draft(self, entries: list[ContextMessage]) -> Draft:
+        draft = Draft(entries, self.setting("system"), self.setting("tools") or [])
+        draft.settings_seq = max([self._compacted_at, *(seq for seq, _ in self.settings.values())])
+        draft.replaced, draft.marked = self._replaced_at, self._marked
+        draft.lost = [lost.frames for lost in self.losses()]
+        return draft
 
     def _render(self, entries: list[ContextMessage]) -> Draft:
-        draft = Draft(entries, self.setting("system"), self.setting("tools") or [])
+        draft = self._draft(entries)
         if self.dialect in DIALECTS:
             DIALECTS[self.dialect].render(entries, draft)
         return draft
@@ -242,18 +298,38 @@ class Conversation:
 
     def last_calls(self) -> list[ToolCall]:
         """The calls of the model's last response, unless someone has spoken since."""
+        return [call for entry in next(self._last_responses(), ()) for call in entry.calls]
+
+    def goes_on(self) -> bool | None:
+        """Whether the way that the last response ended asks for another request, or forbids one; None if neither."""
+        match [self._ending(response) for response in islice(self._last_responses(), 2)]:
+            case ["paused", *_]:
+                return True
+            case ["halted", *_] | ["cut", "cut"]:  # after one cut, the model may try again with less
+                return False
+        return None
+
+    def _ending(self, response: list[ContextMessage]) -> Ending:
+        last = response[-1]
+        ending = DIALECTS[self.dialect or ""].ending(last.message, last.event.meta or {})
+        return "halted" if ending == "whole" and any(entry.event.withheld for entry in response) else ending
+
+    def _last_responses(self) -> Iterator[list[ContextMessage]]:
+        """The model's responses since anyone else spoke, newest first."""
         if (dialect := DIALECTS.get(self.dialect or "")) is None:
-            return []
+            return
         turn: list[ContextMessage] = []
         for entry in reversed(self._shown()):
             if dialect.only_results(entry):
                 continue
-            if dialect.role(entry.message) != "assistant":
+            if dialect.role(entry.message) != "assistant" and not entry.joined:
                 break
             if turn and not turn[-1].joined and not (turn[-1].calls and dialect.is_unfinished(entry)):
-                break
+                yield turn[::-1]
+                turn = []
             turn.append(entry)
-        return [call for entry in reversed(turn) for call in entry.calls]
+        if turn:
+            yield turn[::-1]
 
 
 def substitute(
@@ -271,14 +347,17 @@ def substitute(
     for call in found[0]:
         if (old := next((c for c in old_calls if c.id == call.id and c not in calls), None)) is None:
             return None
-        calls[old] = replace(old, name=call.name, raw=call.raw, part=call.part, encoded=call.encoded)
+        calls[old] = replace(
+            old, name=call.name, raw=call.raw, part=call.part, encoded=call.encoded, namespace=call.namespace
+        )
     for result in found[1]:
         if (was := next((r for r in old_results if r.id == result.id), None)) is None:
             return None
         old_results.remove(was)
         result.seq, result.call, result.error = was.seq, was.call, result.error or was.error
     twins.update(calls)
-    return ContextMessage(originals[0].seq, message, list(calls.values()), found[1], originals[0].joined)
+    event = replace(originals[0].event, unmarked=False)
+    return ContextMessage(originals[0].seq, message, list(calls.values()), found[1], originals[0].joined, event)
 
 
 def _out_of_order(seqs: list[int]) -> Iterator[int]:

@@ -8,6 +8,8 @@ import msgspec
 
 Json: TypeAlias = dict[str, Any]
 CallState: TypeAlias = Literal["requested", "deferred", "dispatched", "returned", "not_run", "unknown"]
+# How a response ended: whole, paused for another request, cut short by a limit, or halted for any other reason.
+Ending: TypeAlias = Literal["whole", "paused", "cut", "halted"]
 
 
 class CallKey(NamedTuple):
@@ -46,14 +48,17 @@ class Message(msgspec.Struct, gc=False):
     error: bool = False  # its results are failures
     summary: bool = False  # it is the summary of the compaction before it
     meta: Json | None = None
-    # These six are for a Session's own frames; spec/sessions.md gives their meaning.
+    # These eight are for a Session's own frames; spec/sessions.md gives their meaning.
     imported: bool = True
     answers: Sequence[tuple[int, int] | None] = ()
     defer: Sequence[str] = ()
+    withheld: bool = False
+    marks: int = 0
     joined: bool = False
     refused: bool = False
     after: int | None = None
     encodable: bool = False  # it is known to have no lone surrogate
+    unmarked: bool = False  # it is known to have no marker of scrubbing
     again: bool = False  # it repeats a message from before the source was rewritten
     notice: bool = False  # the harness wrote it in the user's name
     shell: Shell | None = None  # it tells the model of a command that the user ran

@@ -1,7 +1,11 @@
 """Copies of JSON values: from callers' objects on the way in, and fit to send on the way out."""
 
+import os
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
+
+import msgspec
 
 from tapehead.format import encodable, jsontext
 
@@ -39,6 +43,8 @@ def plain(value: Any) -> Any:
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
+    if isinstance(value, datetime):  # such as when a response's container expires
+        return value.isoformat()
     if hasattr(value, "model_dump"):
         return _sent_form(value, value.model_dump(by_alias=True, exclude_unset=True, warnings=False))
     return value
@@ -55,6 +61,28 @@ def _sent_form(value: Any, dumped: Any) -> Any:
             if item is not None and key not in _SDK_ONLY
         }
     return plain(dumped)
+
+
+def plain_output(output: Any) -> Any:
+    """A tool's output as JSON's own types. Raises TypeError for what has no such form."""
+    if isinstance(output, str | set | frozenset):  # text needs nothing, and a set alone is refused as in release 1
+        return output
+    converted = msgspec.to_builtins(output, str_keys=True, builtin_types=(bytes, bytearray), enc_hook=_plain_object)
+    return json_text(converted) if isinstance(converted, str) else converted  # a date is JSON, and not prose
+
+
+def _plain_object(value: Any) -> Any:
+    if hasattr(value, "model_dump"):
+        is_sdks = type(value).__module__.partition(".")[0] in ("anthropic", "openai")
+        return plain(value) if is_sdks else value.model_dump(mode="json", by_alias=True, warnings=False)
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    for base in (str, int, float):
+        if isinstance(value, base):
+            return base(value)
+    raise TypeError(f"{type(value).__name__} has no form in JSON")
 
 
 def encode(value: Any) -> bytes:

@@ -6,8 +6,8 @@ from typing import TypeAlias
 from tapehead import Reader
 from tapehead.engine import OnDamage, building, frames_for_copy
 from tapehead.format import kinds, lineage
-from tapehead.messages import CallKey, CallState, CallTable, Conversation, Json, encode_states
-from tapehead.session import frames
+from tapehead.messages import CallKey, CallState, CallTable, Conversation, Json, Translation, encode_states
+from tapehead.session import frames, translating
 
 Changes: TypeAlias = dict[str, dict[CallKey, CallState]]  # by the kind of frame that records them
 
@@ -19,6 +19,7 @@ def fork(
     changes: Changes,
     meta: Json | None,
     on_damage: OnDamage | None,
+    translation: Translation | None,
 ) -> None:
     """Write the frames up to `at`, then those that change the states of the calls that are open there."""
     if meta is not None and not isinstance(meta, dict):
@@ -29,7 +30,13 @@ def fork(
     inherited = lineage.meta_for_copy(parent.label.meta)
     label = {key: value for key, value in inherited.items() if key != kinds.KEY_FIELD} | (meta or {})
     label["parent"] = {"id": parent.label.id, "path": parent.absolute_path, "at": at}
+    if translation is not None:
+        label["parent"] |= {"translated": translation.dialect, "left_out": dict(translation.left_out)}
     with building(path, durability="buffered", meta=label) as child:
+        if translation is not None:
+            for kind, payload in translating.frames_of(translation, changes[frames.MEND]):
+                child.append(payload, kind=kind)
+            return
         for frame in frames_for_copy(parent, at + 1, on_damage):
             child.copy_frame(frame)
         for kind, states in changes.items():

@@ -27,6 +27,7 @@ from tapehead.messages import (
     check_content,
 )
 from tapehead.session.errors import SessionError
+from tapehead.session.incoming import MARKER
 from tapehead.transcripts import FrameCache
 
 CONFIG = "session.config"
@@ -77,7 +78,7 @@ def session_kinds() -> frozenset[str]:
 def decode(kind: str, seq: int, payload: Any) -> Sequence[Event]:
     """The events of one of the Session's own frames. Raises ValueError if it is not as specified."""
     if kind == MESSAGE:
-        return (msgspec.convert(payload | {"encodable": False}, _OwnMessage),)
+        return (msgspec.convert(payload | {"encodable": False, "unmarked": False}, _OwnMessage),)
     body = msgspec.convert(payload, _Other)
     changes = [Change(state, keys) for state, keys in body.states.items()]
     if kind == CONFIG:
@@ -183,6 +184,7 @@ def forward(tape: Reader, spans: Sequence[range], on_damage: OnDamage | None) ->
             except (ValueError, msgspec.DecodeError, RecursionError, MemoryError):
                 pass
             else:
+                message.unmarked = MARKER not in frame.data
                 yield frame.seq, message
                 continue
         for event in events_of(tape, frame, lines):

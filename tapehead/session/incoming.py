@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from tapehead.format import jsontext
+from tapehead.format import SCRUB_MARKER, jsontext
 from tapehead.messages import (
     DIALECTS,
     CallTable,
@@ -18,11 +18,13 @@ from tapehead.messages import (
     ToolCall,
     check_content,
     encode,
+    plain_output,
 )
 
 # Python parses JSON only as deep as its stack has room, and what is written must be readable from anywhere.
 DEPTH_MAX = 256
 
+MARKER = SCRUB_MARKER.encode()
 _OPENINGS = {name: b'{"dialect":"%s","message":' % name.encode() for name in DIALECTS}
 
 
@@ -50,6 +52,10 @@ class Incoming(msgspec.Struct):
             extras["refused"] = True
         if event.defer:
             extras["defer"] = event.defer
+        if event.withheld:
+            extras["withheld"] = True
+        if event.marks:
+            extras["marks"] = event.marks
         if event.joined:
             extras["joined"] = True
         if event.after is not None:
@@ -93,6 +99,14 @@ def copied(value: Any, what: str) -> Any:
     return jsontext.loads(to_json(value, what))
 
 
+def output(value: Any) -> Any:
+    """A copy of a tool's output. Raises Malformed."""
+    try:
+        return copied(plain_output(value), "a result")
+    except (TypeError, ValueError, RecursionError) as error:
+        raise Malformed(f"a result must be JSON ({error.__cause__ or error})") from error
+
+
 def take(dialect: Dialect, given: Any, meta: Json | None = None) -> list[Incoming]:
     """The messages in a dict, an SDK's object or a list of either. Raises Malformed."""
     if meta is not None and not isinstance(meta, dict):
@@ -110,8 +124,29 @@ def take(dialect: Dialect, given: Any, meta: Json | None = None) -> list[Incomin
         last.meta = meta if last.meta is None else last.meta | meta
     if len(batch) > 1:
         for before, incoming in pairwise(batch):
-            incoming.event.joined = dialect.continues(before.event.message, incoming.event.message)
+            incoming.event.joined |= dialect.continues(before.event.message, incoming.event.message)
+    for incoming in batch:
+        if incoming.found[0]:
+            _withhold_unless_whole(dialect, batch)
+            break
     return batch
+
+
+def _withhold_unless_whole(dialect: Dialect, batch: Sequence[Incoming]) -> None:
+    """If any part of a response says that it was cut short or refused, none of its calls may run."""
+    responses: list[list[Incoming]] = []
+    for each in batch:
+        if not each.event.joined:
+            responses.append([])
+        responses[-1].append(each)
+    for response in responses:
+        if any(dialect.stops_calls(each.event.message, each.event.meta or {}) for each in response):
+            _withhold(response)
+
+
+def _withhold(response: Sequence[Incoming]) -> None:
+    for each in response:
+        each.event.withheld = bool(each.found[0])
 
 
 def _unpacked(dialect: Dialect, given: Any) -> list[Incoming]:
@@ -122,6 +157,10 @@ def _unpacked(dialect: Dialect, given: Any) -> list[Incoming]:
     batch = [_incoming(dialect, _object(each), jsontext.dumps(each)) for each in response[0]]
     if batch:
         batch[-1].event.meta = response[1] or None
+        for each in batch[1:]:
+            each.event.joined = True
+        if dialect.response_stops_calls(message, response[1]):
+            _withhold(batch)
     return batch
 
 
@@ -134,6 +173,7 @@ def _object(value: Any) -> Json:
 def _incoming(dialect: Dialect, message: Json, body: bytes) -> Incoming:
     # JSON that is UTF-8 can hold a lone surrogate only as an escape.
     event = Message(dialect.name, message, imported=False, encodable=b"\\ud" not in body)
+    event.unmarked = MARKER not in body
     return Incoming(event, dialect.parse(message), body)
 
 

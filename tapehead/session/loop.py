@@ -16,6 +16,7 @@ from tapehead.session.session import Session, describe_error
 
 REFUSED = "The user refused this call, so it was not run."
 NO_TOOL = "There is no tool named"
+WITHHELD = "The response was cut short or refused, so this call was not run."
 
 Model: TypeAlias = Callable[[Context, Callable[[Any], None]], Any]
 Tools: TypeAlias = Mapping[str, Callable[..., Any]]
@@ -95,13 +96,16 @@ class _Loop(msgspec.Struct):
     def steps(self, max_steps: int | None) -> Steps:
         s, asked, seen = self.s, 0, 0
         while True:
+            s._refuse_withheld(WITHHELD)
             turn = s.last_calls()
             for calls in [turn] if self.parallel > 1 else [[call] for call in turn]:
                 if not (yield from self.settle(calls)):
                     return s.context()
             with s._lock:
-                context, count = s.context(), len(s.tape)
-            if not (turn or _awaits_model(context, seen)) or (max_steps is not None and asked >= max_steps):
+                context, count, goes_on = s.context(), len(s.tape), s._goes_on()
+            if goes_on is None or not (goes_on or asked):  # a new run goes on from a response that ended the last
+                goes_on = bool(turn) or _awaits_model(context, seen)
+            if not goes_on or (max_steps is not None and asked >= max_steps):
                 return context
             asked, seen = asked + 1, count
             with s._streaming(seen) as out:

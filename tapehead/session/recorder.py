@@ -138,6 +138,9 @@ class Recorder:
             advice = "Use its result." if call.state == "returned" else "Record what came of it with result()."
             problem = f"call {call.id!r} is {call.state}: it may have run, so it cannot be {verb}."
             raise CallStateError(problem, self.tape.path, hint=advice)
+        if call.withheld and verb != "refused":
+            problem = f"call {call.id!r} is from a response that was cut short or refused, so it cannot be {verb}."
+            raise CallStateError(problem, self.tape.path, hint="Tell the model with refuse().")
         return call
 
     def change(self, kind: str, states: dict[CallKey, CallState]) -> int:
@@ -155,13 +158,14 @@ class Recorder:
 
     def write_result(self, call: ToolCall, output: Any, *, error: bool, refused: bool) -> int:
         dialect = DIALECTS[self.dialect or ""]
-        batch = incoming.take(dialect, dialect.result(call, incoming.copied(output, "a result"), error))
+        batch = incoming.take(dialect, dialect.result(call, incoming.output(output), error))
         event = batch[0].event
         event.answers, event.error, event.refused = [(call.seq, call.nth)], error, refused
         return self.write_messages(batch)
 
     def write_messages(self, batch: list[incoming.Incoming]) -> int:
         state = self.state
+        state.note_marks(self._applied or 0, [each.event for each in batch])
         parts = [(each.payload(), frames.MESSAGE) for each in batch]
         prompt = None if state.entries or state.setting("system") else batch[0].as_system_prompt()
         if prompt is not None:

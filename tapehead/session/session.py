@@ -20,6 +20,7 @@ from tapehead.messages import (
     Call,
     Configure,
     Context,
+    Conversation,
     Json,
     Malformed,
     Message,
@@ -62,10 +63,7 @@ class Session:
         restored: bool = False,
         **writer_options: Unpack[WriterOptions],
     ) -> None:
-        if dialect is not None and dialect not in DIALECTS:
-            raise SessionError(
-                f"{dialect!r} is not a dialect.", os.fspath(path), hint=f"Choose from {_DIALECT_CHOICE}."
-            )
+        _check_dialect(dialect, os.fspath(path))
         if (mirror := writer_options.get("mirror")) is not None and (readonly or dialect is None):
             restoring.fetch(os.fspath(path), mirror)
         if readonly:
@@ -160,18 +158,22 @@ class Session:
 
     # Reading
 
-    def context(self, at: int | None = None) -> Context:
+    def context(self, at: int | None = None, dialect: DialectName | None = None) -> Context:
         """The request for the model: now, or as it was just after the frame `at`.
 
-        It gives a TapeWarning if lost frames may have been a part of it.
+        With `dialect` it is translated. It gives a TapeWarning if lost frames may have been a part of it.
         """
+        _check_dialect(dialect, self.tape.path)
         with self._lock, self._recorder as recorder, self._in_memory("the context"):
-            state = recorder.current() if at is None else recorder.state_at(at)
-            if lost := state.losses():
-                warnings.warn(f"{self.tape.path}: {losses.describe(lost)}", TapeWarning, stacklevel=2)
+            state = self._warned(recorder.current() if at is None else recorder.state_at(at))
             if at is None:
                 recorder.audience.note_request(len(self.tape))
-            return state.context(calls.strays(self.tape, state.calls, recorder.on_damage))
+            return state.context(calls.strays(self.tape, state.calls, recorder.on_damage), dialect)
+
+    def _warned(self, state: Conversation) -> Conversation:
+        if lost := state.losses():
+            warnings.warn(f"{self.tape.path}: {losses.describe(lost)}", TapeWarning, stacklevel=3)
+        return state
 
     def calls(self, open: bool = False) -> list[Call]:
         """Every call on the tape, or with `open` those that have no real result. It reads the whole tape."""
@@ -195,8 +197,18 @@ class Session:
         """Those of these calls that are free to run, and that nobody has spoken after."""
         with self._lock, self._recorder as recorder:
             last = recorder.current().last_calls() if given else []
-            due = {call.key for call in last if call.state in RUNNABLE}
+            due = {call.key for call in last if call.state in RUNNABLE and not call.withheld}
             return [call for call in given if (call.seq, call.id, call.nth) in due]
+
+    def _refuse_withheld(self, reason: str) -> None:
+        with self._lock, self._recorder as recorder:
+            for call in recorder.current().last_calls():
+                if call.withheld and call.state in RUNNABLE:
+                    self.refuse(call.snapshot(), reason)
+
+    def _goes_on(self) -> bool | None:
+        with self._lock, self._recorder as recorder:
+            return recorder.current().goes_on()
 
     def cuts(self) -> list[int]:
         """The frames at which the context may start, for `compact`."""
@@ -224,12 +236,20 @@ class Session:
             return recorder.audience.join(max(0, start + count) if start < 0 else start, partial)
 
     def fork(
-        self, path: str | os.PathLike[str], at: int | None = None, *, rerun: bool = False, meta: Json | None = None
+        self,
+        path: str | os.PathLike[str],
+        at: int | None = None,
+        *,
+        rerun: bool = False,
+        meta: Json | None = None,
+        dialect: DialectName | None = None,
     ) -> Path:
         """Copy the frames up to and including `at` to a new tape, under the same numbers. `meta` goes into its label.
 
         With `rerun`, the calls that are open at that frame are free to run there, even if they have run here.
+        With another `dialect`, the new tape holds the context at that frame, translated.
         """
+        _check_dialect(dialect, self.tape.path)
         with self._lock, self._recorder as recorder:
             count = recorder.count()
             at = count - 1 if at is None and count else recorder.frame_number(at or 0)
@@ -239,7 +259,10 @@ class Session:
                 changes = forking.reopening(then, recorder.state_at(at))
             else:
                 changes = {frames.MEND: states_on_return(then, recorder.events_after(at))}
-            forking.fork(self.tape, path, at, changes, meta, recorder.on_damage)
+            translation = None
+            if dialect is not None and dialect != self.dialect:
+                translation = self._warned(recorder.state_at(at)).translate(dialect)
+            forking.fork(self.tape, path, at, changes, meta, recorder.on_damage, translation)
             return Path(path)
 
     @contextmanager
@@ -390,6 +413,11 @@ class Session:
             raise
         finally:
             recorder.audience.streams.remove(stream)
+
+
+def _check_dialect(dialect: str | None, path: str | os.PathLike[str]) -> None:
+    if dialect is not None and dialect not in DIALECTS:
+        raise SessionError(f"{dialect!r} is not a dialect.", os.fspath(path), hint=f"Choose from {_DIALECT_CHOICE}.")
 
 
 def describe_error(error: BaseException) -> str:

@@ -1,8 +1,18 @@
 """What the providers answer 400 to. It shares no code with the dialects that it judges.
 
-Shapes come from the SDKs' request types; the rest are the providers' documented errors.
+Each rule names its source:
+
+- TYPES: the SDK's request types and their docstrings, which `check_types` also applies directly.
+- RUNNER: how OpenAI's Agents SDK prepares its input, in agents/items.py and agents/run_internal/items.py.
+- CALLS, SERVER, PREFIX, FALLBACK, COMPACTION: the pages under platform.claude.com/docs/en/ named
+  agents-and-tools/tool-use/handle-tool-calls, agents-and-tools/tool-use/server-tools,
+  build-with-claude/preserved-thinking, build-with-claude/refusals-and-fallback and
+  build-with-claude/compaction-background.
+- ERROR: a 400 that the provider is known to give, whose message the rule paraphrases. No page here confirms it.
+- OURS: stricter than any provider is known to be.
 """
 
+import hashlib
 import json
 import re
 from collections.abc import Iterator
@@ -13,9 +23,13 @@ class Refused(AssertionError):
     pass
 
 
-def require(condition, why):
+TYPES, RUNNER, CALLS, SERVER, PREFIX = "TYPES", "RUNNER", "CALLS", "SERVER", "PREFIX"
+FALLBACK, COMPACTION, ERROR, OURS = "FALLBACK", "COMPACTION", "ERROR", "OURS"
+
+
+def require(condition, why, source):
     if not condition:
-        raise Refused(why)
+        raise Refused(f"{why} ({source})")
 
 
 def check(dialect, messages):
@@ -31,7 +45,7 @@ def _adapter(dialect):
     import pydantic
 
     if dialect == "anthropic":
-        from anthropic.types import MessageParam as Param
+        from anthropic.types.beta import BetaMessageParam as Param
     elif dialect == "openai":
         from openai.types.chat import ChatCompletionMessageParam as Param
     else:
@@ -46,7 +60,7 @@ def check_types(dialect, messages):
             known = _settled(_adapter(dialect).validate_python(message))
         except ValueError as error:
             raise Refused(f"{message} does not fit the SDK's type: {str(error)[:500]}") from None
-        require(known == message, f"unknown fields in {message}; the SDK knows {known}")
+        require(known == message, f"unknown fields in {message}; the SDK knows {known}", TYPES)
 
 
 def _settled(value):
@@ -56,101 +70,184 @@ def _settled(value):
     return [_settled(item) for item in value] if isinstance(value, list | Iterator) else value
 
 
+def check_tools(dialect, tools):
+    import pydantic
+    from anthropic.types import ToolParam
+    from openai.types.chat import ChatCompletionToolUnionParam
+    from openai.types.responses import CustomToolParam, FunctionToolParam
+
+    kinds = {"openai": ChatCompletionToolUnionParam, "responses": FunctionToolParam | CustomToolParam}
+    for tool in tools:
+        known = _settled(pydantic.TypeAdapter(kinds.get(dialect, ToolParam)).validate_python(tool))
+        require(known == tool, f"unknown fields in {tool}", TYPES)
+        name = tool.get(tool.get("type"), tool)["name"]
+        require(re.fullmatch(r"[a-zA-Z0-9_-]{1,64}", name), f"tool name {name!r}", TYPES)
+
+
 def _has_substance(content):
-    require(content, "content must not be empty")
+    require(content, "content must not be empty", ERROR)
     for block in [{"text": content}] if isinstance(content, str) else content:
-        require(block.get("text", "x").strip(), "text content blocks must contain non-whitespace text")
+        require(block.get("text", "x").strip(), "text content blocks must contain non-whitespace text", ERROR)
 
 
 def _chat(messages):
     waiting = []
     for message in messages:
         if message["role"] == "tool":
-            require(message["tool_call_id"] in waiting, "a tool message must respond to preceding tool_calls")
-            require(message["content"] is not None, "a tool message needs content")
+            require(message["tool_call_id"] in waiting, "a tool message must respond to preceding tool_calls", ERROR)
+            require(message["content"] is not None, "a tool message needs content", TYPES)
+            parts = message["content"] if isinstance(message["content"], list) else []
+            require(all(part["type"] == "text" for part in parts), "a tool message holds only text", TYPES)
             waiting.remove(message["tool_call_id"])
             continue
-        require(not waiting, f"tool_calls must be followed by tool messages for {waiting}")
-        require(message.get("tool_calls") != [], "tool_calls: empty array")
+        require(not waiting, f"tool_calls must be followed by tool messages for {waiting}", ERROR)
+        require(message.get("tool_calls") != [], "tool_calls: empty array", ERROR)
         waiting = [call["id"] for call in message.get("tool_calls") or ()]
-        require(len(set(waiting)) == len(waiting), "duplicate tool call id")
-        require(all(0 < len(id) <= 40 for id in waiting), "tool call id: wrong length")
+        require(len(set(waiting)) == len(waiting), "duplicate tool call id", ERROR)
+        require(all(0 < len(id) <= 40 for id in waiting), "tool call id: wrong length", ERROR)
         if message.get("content") is not None or not waiting:
             _has_substance(message.get("content"))
-    require(not waiting, f"tool_calls must be followed by tool messages for {waiting}")
+    require(not waiting, f"tool_calls must be followed by tool messages for {waiting}", ERROR)
+
+
+def _blocks(messages):
+    for message in messages:
+        content = message["content"]
+        for block in [{"type": "text", "text": content}] if isinstance(content, str) else content:
+            yield message["role"], block
 
 
 def _anthropic_whole(messages):
     roles = [None, *(message["role"] for message in messages), "assistant"]
     for before, role, after in zip(roles, roles[1:], roles[2:], strict=False):
-        require(role != "system" or (before, after) == ("user", "assistant"), "a system message is misplaced")
-    blocks = [block for m in messages if isinstance(m["content"], list) for block in m["content"]]
-    require(sum(bool(block.get("cache_control")) for block in blocks) <= 4, "over 4 blocks with cache_control")
-    asked = set()
-    for block in blocks:
-        asked.add(block.get("id"))
-        if block["type"].endswith("_tool_result"):
-            require(block["tool_use_id"] in asked, "a server's result needs its call before it")
+        require(role != "system" or (before, after) == ("user", "assistant"), "a system message is misplaced", ERROR)
+    blocks = list(_blocks(messages))
+    require(sum(bool(b.get("cache_control")) for _, b in blocks) <= 4, "over 4 blocks with cache_control", ERROR)
+    running, asked = set(), set()
+    for index, (role, block) in enumerate(blocks):
+        kind = block["type"]
+        if kind in ("server_tool_use", "mcp_tool_use"):
+            running.add(block["id"])
+            asked.add(block["id"])
+        elif kind.endswith("_tool_result"):
+            require(block["tool_use_id"] in running, "a server's result needs its call before it", SERVER)
+            running.remove(block["tool_use_id"])
+        elif role != "assistant" and kind != "tool_result":
+            require(not running, f"{running} was found without a corresponding result block", SERVER)
+        if "tool_id" in block.get("caller", {}):
+            require(block["caller"]["tool_id"] in asked, "the caller is not in the conversation", OURS)
+        require(kind != "compaction" or not block.get("signature") or not index, "block misplaced", COMPACTION)
     if roles[-2] == "assistant":
-        content = messages[-1]["content"]
-        text = content if isinstance(content, str) else content[-1].get("text", "")
-        require(text == text.rstrip(), "final assistant content cannot end with trailing whitespace")
+        text = blocks[-1][1].get("text", "")
+        require(text == text.rstrip(), "final assistant content cannot end with trailing whitespace", ERROR)
 
 
 def _anthropic(messages):
-    waiting, used = [], set()
+    waiting, used = {}, set()
     for message in messages:
-        require(message.keys() == {"role", "content"}, "extra inputs are not permitted")
+        require(message.keys() == {"role", "content"}, "extra inputs are not permitted", TYPES)
         _has_substance(message["content"])
         blocks = message["content"] if isinstance(message["content"], list) else []
+        kinds = [block["type"] for block in blocks]
         answers = [block for block in blocks if block["type"] == "tool_result"]
-        require(blocks[: len(answers)] == answers, "tool_result blocks must come first")
+        require(blocks[: len(answers)] == answers, "tool_result blocks must come first", CALLS)
         require(
             sorted(block["tool_use_id"] for block in answers) == sorted(waiting),
-            f"each tool_use needs one tool_result in the next message, and no other: {waiting}",
+            f"each tool_use needs one tool_result in the next message, and no other: {list(waiting)}",
+            CALLS,
         )
         for block in answers:
-            require(message["role"] == "user", "tool_result blocks belong to the user")
+            require(message["role"] == "user", "tool_result blocks belong to the user", CALLS)
+            require(block.get("toolset_name") == waiting[block["tool_use_id"]], "toolset_name differs", TYPES)
             if block.get("is_error") or (isinstance(block.get("content"), list) and block["content"]):
                 _has_substance(block.get("content"))
-        waiting = [block["id"] for block in blocks if block["type"] == "tool_use"]
-        for id in waiting:
-            require(re.fullmatch(r"[a-zA-Z0-9_-]+", id), f"tool_use.id {id!r} does not match the pattern")
-            require(id not in used, "tool_use ids must be unique")
-            used.add(id)
+        waiting = {}
         for block in blocks:
-            require(block["type"] != "thinking" or block.get("signature"), "thinking needs its signature")
-        require(not blocks or "thinking" not in blocks[-1]["type"], "the final block cannot be thinking")
-    require(not waiting, f"tool_use without tool_result: {waiting}")
+            if block["type"] == "tool_use":
+                id = block["id"]
+                require(re.fullmatch(r"[a-zA-Z0-9_-]+", id), f"tool_use.id {id!r} does not match the pattern", ERROR)
+                require(id not in used, "tool_use ids must be unique", ERROR)
+                used.add(id)
+                waiting[id] = block.get("toolset_name")
+            require(block["type"] != "thinking" or block.get("signature"), "thinking needs its signature", TYPES)
+        for index in [index for index, kind in enumerate(kinds) if kind == "fallback"]:
+            require(not {"thinking", "redacted_thinking", "tool_use"} & {*kinds[:index]}, "must be dropped", FALLBACK)
+        require(not blocks or "thinking" not in kinds[-1], "the final block cannot be thinking", ERROR)
+    require(not waiting, f"tool_use without tool_result: {list(waiting)}", CALLS)
     _anthropic_whole(messages)
 
 
+def _thoughts(system, tools, messages):
+    """Each thinking block, with a digest of its text and of all but thinking before it."""
+    prefix = hashlib.sha256(json.dumps([system or None, tools or []], sort_keys=True).encode())
+    for role, block in _blocks(messages):
+        if block["type"] == "thinking":
+            yield block, hashlib.sha256(prefix.digest() + block["thinking"].encode()).hexdigest()[:16]
+        else:
+            bare = {key: value for key, value in block.items() if key != "cache_control" and value is not None}
+            prefix.update(json.dumps([role, bare], sort_keys=True).encode())
+
+
+def sign(system, tools, messages, content):
+    """Sign the thinking in a response to this request: each block with its prefix, and with the block before it."""
+    before = ""
+    for block, digest in _thoughts(system, tools, [*messages, {"role": "assistant", "content": content}]):
+        if any(block is own for own in content):
+            block["signature"] = f"{digest}.{before}"
+        before = digest
+    return content
+
+
+def check_thinking(system, tools, messages):
+    before = None
+    for block, digest in _thoughts(system, tools, messages):
+        signed, _, follows = block["signature"].partition(".")
+        require(signed == digest, f"{block} is bound to a different conversation", PREFIX)
+        require(before in (None, follows), f"the thinking before {block} was left out or moved", PREFIX)
+        before = digest
+
+
+_HOSTED = ("program", "program_output", "clock_call", "clock_call_output")
+
+
 def _responses(items):
-    waiting, used, ids, answering = [], set(), set(), False
+    waiting, used, ids, programs, answering = {}, set(), set(), set(), False
     for item, after in zip(items, [*items[1:], None], strict=False):
         kind = item.get("type", "message")
         if "id" in item:
-            require(item["id"] not in ids, "duplicate item found")
+            require(item["id"] not in ids, "duplicate item found", ERROR)
             ids.add(item["id"])
-        if kind.endswith("_output"):
-            require(item["call_id"] in waiting, "no tool call found for this output")
-            waiting.remove(item["call_id"])
+        if kind == "program":
+            programs.add(item["call_id"])
+        elif kind == "program_output" or "caller_id" in (item.get("caller") or {}):
+            require(item.get("caller", {}).get("caller_id", item["call_id"]) in programs, "no such program", RUNNER)
+        if kind in _HOSTED or item.get("execution") == "server" or not (kind.endswith("_output") or "call_id" in item):
+            require(not waiting, f"no tool output found for {list(waiting)}", OURS)
+        elif kind.endswith("_output"):
+            require(item["call_id"] in waiting, "no tool call found for this output", ERROR)
+            require(item.get("caller") == waiting.pop(item["call_id"]), "an output repeats its caller", RUNNER)
             answering = bool(waiting)
-        elif "call_id" in item:
-            require(not answering, f"no tool output found for {waiting}")
-            require(0 < len(item["call_id"]) <= 64 and item["call_id"] not in used, "call_id is unusable")
-            used.add(item["call_id"])
-            waiting.append(item["call_id"])
         else:
-            require(not waiting, f"no tool output found for {waiting}")
-        require(item.get("status", "") is not None, "unknown parameter: status")
+            require(not answering, f"no tool output found for {list(waiting)}", OURS)
+            require(0 < len(item["call_id"]) <= 64 and item["call_id"] not in used, "call_id is unusable", ERROR)
+            used.add(item["call_id"])
+            waiting[item["call_id"]] = item.get("caller")
+        require(item.get("status", "") is not None, "unknown parameter: status", ERROR)
+        require("created_by" not in item, "unknown parameter: created_by", RUNNER)
         if kind == "message":
             _has_substance(item["content"])
             wrong = "input_text" if item["role"] == "assistant" else "output_text"
             parts = item["content"] if isinstance(item["content"], list) else []
-            require(all(part["type"] != wrong for part in parts), f"invalid value: {wrong}")
+            require(all(part["type"] != wrong for part in parts), f"invalid value: {wrong}", ERROR)
         if kind == "reasoning":
-            require(item.get("id") or item.get("encrypted_content"), "reasoning needs an id or its content")
+            require(item.get("id") or item.get("encrypted_content"), "reasoning needs an id or its content", TYPES)
             led_on = after and after.get("role", "assistant") == "assistant"
-            require(led_on, "reasoning was provided without its required following item")
-    require(not waiting, f"no tool output found for {waiting}")
+            require(led_on, "reasoning was provided without its required following item", RUNNER)
+    require(not waiting, f"no tool output found for {list(waiting)}", ERROR)
+
+
+def check_request(context):
+    """Every rule, for a context whose thinking `sign` has signed."""
+    check(context.dialect, context.messages)
+    if context.dialect == "anthropic":
+        check_thinking(context.system, context.tools, context.messages)

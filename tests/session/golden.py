@@ -41,12 +41,16 @@ def record(path, dialect):
         s.compact(user("One call waits."), s.add(user("Go on.")))
 
 
+def context(s, at):
+    fields = asdict(s.context(at=at))
+    assert (fields.pop("container"), fields.pop("left_out")) == (None, {})
+    return fields
+
+
 def read(path):
     """What any reader must make of a tape."""
     with Session(path, readonly=True) as s:
-        frames = [
-            {"seq": f.seq, "kind": f.kind, "data": f.json(), "context": asdict(s.context(at=f.seq))} for f in s.tape
-        ]
+        frames = [{"seq": f.seq, "kind": f.kind, "data": f.json(), "context": context(s, f.seq)} for f in s.tape]
         return {"frames": frames, "calls": [asdict(call) for call in s.calls()], "cuts": s.cuts()}
 
 

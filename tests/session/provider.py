@@ -16,6 +16,8 @@ class Reply:
     text: str
     calls: list = field(default_factory=list)  # of (id, name, arguments)
     cut_short: bool = False  # by the token limit, inside the last call
+    stop: str | None = None  # a stop reason in place of the usual one
+    container: str | None = None  # Anthropic's code in this container makes the calls
     drop_after: int | None = None  # end the stream after so many events
 
 
@@ -49,17 +51,17 @@ class _Handler(BaseHTTPRequestHandler):
         messages = body["input" if dialect == "responses" else "messages"]
         self.server.requests.append(body)
         try:
-            rules.require(messages, "at least one message is required")
-            rules.require(body.get("tools") != [], "tools: empty array")
+            rules.require(messages, "at least one message is required", rules.ERROR)
+            rules.require(body.get("tools") != [], "tools: empty array", rules.ERROR)
             rules.check_types(dialect, messages)
             rules.check(dialect, messages)
-            _check_thinking(dialect, messages)
+            _check_thinking(dialect, body, messages)
         except rules.Refused as why:
             self.server.refusals.append(str(why))
             error = {"type": "error", "error": {"type": "invalid_request_error", "message": str(why)}}
             return self._send(400, "application/json", json.dumps(error))
         reply = self.server.script(outline(messages))
-        whole, events = _FORMATS[dialect](reply, len(self.server.requests))
+        whole, events = _FORMATS[dialect](reply, len(self.server.requests), body)
         if not body.get("stream"):
             return self._send(200, "application/json", json.dumps(whole))
         lines = [
@@ -76,29 +78,28 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(text.encode())
 
 
-def _check_thinking(dialect, messages):
-    """Each reply began with signed thinking, which must come back unchanged and in its place."""
+def _check_thinking(dialect, body, messages):
+    """Each reply began with signed thinking or reasoning, which must come back unchanged."""
+    if dialect == "anthropic":
+        rules.check_thinking(body.get("system"), body.get("tools"), messages)
     for before, message in zip([{}, *messages], messages, strict=False):
-        if dialect == "anthropic" and message["role"] == "assistant" and isinstance(message["content"], list):
-            first = message["content"][0]
-            rules.require(first.get("signature") == f"sig:{first.get('thinking')}", "invalid thinking block")
         if dialect == "responses" and message.get("id", "").startswith("msg_"):
-            expected = f"sealed-{message['id'].removeprefix('msg_')}"
-            rules.require(before.get("encrypted_content") == expected, "message without its reasoning item")
+            sealed = before.get("encrypted_content") == f"sealed-{message['id'].removeprefix('msg_')}"
+            rules.require(sealed, "message without its reasoning item", rules.ERROR)
 
 
 def _halves(text):
     return text[: len(text) // 2], text[len(text) // 2 :]
 
 
-def _chat(reply, n):
+def _chat(reply, n, request):
     calls = [
         {"id": id, "type": "function", "function": {"name": name, "arguments": json.dumps(arguments)}}
         for id, name, arguments in reply.calls
     ]
     if reply.cut_short:
         calls[-1]["function"]["arguments"] = calls[-1]["function"]["arguments"][:-3]
-    finish = "length" if reply.cut_short else "tool_calls" if calls else "stop"
+    finish = reply.stop or ("length" if reply.cut_short else "tool_calls" if calls else "stop")
     common = {"id": f"chatcmpl-{n}", "created": 1, "model": "m"}
     usage = {"prompt_tokens": 3, "completion_tokens": 7, "total_tokens": 10}
     message = {"role": "assistant", "content": reply.text, "refusal": None, "annotations": []}
@@ -116,7 +117,7 @@ def _chat(reply, n):
     return common | {"object": "chat.completion", "choices": [choice], "usage": usage}, events
 
 
-def _responses(reply, n):
+def _responses(reply, n, request):
     text = {"type": "output_text", "text": reply.text, "annotations": [], "logprobs": []}
     output = [
         {"type": "reasoning", "id": f"rs_{n}", "summary": [], "encrypted_content": f"sealed-{n}", "status": None},
@@ -127,6 +128,7 @@ def _responses(reply, n):
         output.append(call | {"arguments": json.dumps(arguments)})
     status = "incomplete" if reply.cut_short else "completed"
     output[-1]["status"] = status
+    last_event, status = f"response.{'incomplete' if reply.stop else status}", reply.stop or status
     whole = {"id": f"resp_{n}", "object": "response", "created_at": 1, "model": "m", "status": status}
     whole |= {"output": output, "error": None, "instructions": "echoed", "tools": [], "tool_choice": "auto"}
     whole |= {"parallel_tool_calls": True, "usage": {"input_tokens": 3, "output_tokens": 7, "total_tokens": 10}}
@@ -134,18 +136,26 @@ def _responses(reply, n):
     place = {"item_id": f"msg_{n}", "output_index": 1, "content_index": 0, "logprobs": []}
     events += [{"type": "response.output_text.delta", "delta": half, **place} for half in _halves(reply.text)]
     events += [{"type": "response.output_item.done", "output_index": i, "item": it} for i, it in enumerate(output)]
-    events.append({"type": f"response.{status}", "response": whole})
+    events.append({"type": last_event, "response": whole})
     return whole, [event | {"sequence_number": i} for i, event in enumerate(events)]
 
 
-def _anthropic(reply, n):
+def _anthropic(reply, n, request):
     thought = f"thought {n}"
     content = [
-        {"type": "thinking", "thinking": thought, "signature": f"sig:{thought}"},
+        {"type": "thinking", "thinking": thought},
         {"type": "text", "text": reply.text, "citations": None},
         *({"type": "tool_use", "id": id, "name": name, "input": input} for id, name, input in reply.calls),
     ]
-    stop = {"stop_reason": "max_tokens" if reply.cut_short else "tool_use" if reply.calls else "end_turn"}
+    rules.sign(request.get("system"), request.get("tools"), request["messages"], content)
+    stop = {
+        "stop_reason": reply.stop or ("max_tokens" if reply.cut_short else "tool_use" if reply.calls else "end_turn")
+    }
+    if reply.container:
+        stop["container"] = {"id": reply.container, "expires_at": "2030-01-01T00:00:00Z"}
+        for block in content[2:]:
+            block["caller"] = {"type": "code_execution_20260120", "tool_id": f"srv_{n}"}
+        content.insert(2, {"type": "server_tool_use", "id": f"srv_{n}", "name": "code_execution", "input": {}})
     start = {"id": f"msg_{n}", "type": "message", "role": "assistant", "model": "m", "stop_sequence": None}
     start |= {"content": [], "stop_reason": None, "usage": {"input_tokens": 3, "output_tokens": 7}}
     events = [{"type": "message_start", "message": start}]

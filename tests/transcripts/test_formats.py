@@ -186,7 +186,7 @@ def test_an_imported_session_goes_on_and_exports_without_what_was_added(desk):
 class TestClaudeCode:
     def test_the_parts_of_a_response_are_one_message(self, desk):
         desk.load(jsonl(samples.CLAUDE))
-        assert [block["type"] for block in desk.context().messages[1]["content"]] == ["thinking", "tool_use"]
+        assert [block["type"] for block in desk.context().messages[1]["content"]] == ["tool_use"]
 
     def test_frames_have_their_records_times(self, desk):
         desk.load(jsonl(samples.CLAUDE))
@@ -247,12 +247,11 @@ class TestPi:
         assert desk.texts()[0].endswith("So far.")
         assert desk.texts()[1] == "Two."
 
-    @pytest.mark.parametrize(("api", "kept"), [("anthropic-messages", True), ("openai-responses", False)])
-    def test_only_anthropics_thinking_goes_back(self, desk, api, kept):
+    @pytest.mark.parametrize("api", ["anthropic-messages", "openai-responses"])
+    def test_no_thinking_goes_back(self, desk, api):
         thinking = {"type": "thinking", "thinking": "Hm.", "thinkingSignature": "c2ln"}
         desk.load(jsonl([*samples.PI[:2], pi(2, "assistant", [thinking, text("Two.")], api=api)]))
-        signed = [{"type": "thinking", "thinking": "Hm.", "signature": "c2ln"}] if kept else []
-        assert desk.context().messages[1]["content"] == [*signed, text("Two.")]
+        assert desk.context().messages[1]["content"] == [text("Two.")]
 
     def test_images_failures_and_the_users_commands(self, desk):
         image = {"type": "image", "mimeType": "image/png", "data": "aGk="}

@@ -3,19 +3,20 @@ from collections.abc import Iterator
 import click
 
 from tapehead.cli import errors, options, output, showing
-from tapehead.cli.sessions import call_json, open_session
+from tapehead.cli.sessions import call_json, dialect_option, note_left_out, open_session
 from tapehead.format import jsontext
 from tapehead.messages import text_of, tool_name
 from tapehead.query import item_text, item_title
-from tapehead.session import Context, describe_context
+from tapehead.session import Context, DialectName, describe_context
 
 
 @click.command("context")
 @options.tape
 @click.option("--at", type=click.IntRange(min=0), metavar="N", help="As it was just after this frame.")
+@dialect_option
 @options.max_lines
 @options.as_json
-def command(path: str, at: int | None, max_lines: int | None, as_json: bool) -> int:
+def command(path: str, at: int | None, dialect: DialectName | None, max_lines: int | None, as_json: bool) -> int:
     """Show what the model would be sent next.
 
     \b
@@ -24,9 +25,10 @@ def command(path: str, at: int | None, max_lines: int | None, as_json: bool) -> 
     """
     outcome = errors.Outcome()
     with open_session(path, outcome) as session:
-        context = session.context(at)
+        context = session.context(at, dialect)
         if as_json:
-            fields = {name: getattr(context, name) for name in ("dialect", "system", "tools", "messages", "seqs")}
+            names = ("dialect", "system", "tools", "messages", "seqs", "container", "left_out")
+            fields = {name: getattr(context, name) for name in names}
             output.json_line(fields | {"pending": [call_json(call) for call in context.pending]}, jsontext.dumps_parsed)
         else:
             _show(context, max_lines)
@@ -40,6 +42,7 @@ def _show(context: Context, max_lines: int | None) -> None:
     output.flush()
     if not context.messages:
         output.note("No messages.")
+    note_left_out(context.left_out)
     for call in context.pending:
         output.note(f"pending: {call.id} ({call.name}) is {call.state}")
 

@@ -3,13 +3,14 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import msgspec
 import xxhash
 
+from tapehead.messages import blocks
 from tapehead.messages.calls import RUNNABLE, ToolCall, ToolResult
-from tapehead.messages.events import Json
+from tapehead.messages.events import Ending, Json, Message
 from tapehead.messages.values import is_blank, json_text
 
 # A stand-in says only whether the call may have run, so mending never changes what the model sees.
@@ -35,6 +36,25 @@ class ContextMessage(msgspec.Struct, eq=False, gc=False):
     calls: Sequence[ToolCall] = ()
     results: Sequence[ToolResult] = ()
     joined: bool = False  # it continues the response before it
+    event: Message = msgspec.field(default_factory=lambda: Message("", {}))  # what its frame says beside the message
+
+
+class Tool(NamedTuple):
+    """A tool's definition, in no dialect."""
+
+    name: str
+    description: str
+    schema: Any
+    strict: bool = False
+    format: Json | None = None  # for one that takes text
+
+
+class Request(NamedTuple):
+    """A call, in no dialect."""
+
+    id: str
+    name: str
+    arguments: Json | str  # text is for a tool that takes text
 
 
 class Draft:
@@ -46,6 +66,12 @@ class Draft:
         self.seqs: list[int | None] = []
         self.starts: list[ContextMessage] = []  # those with which the messages could begin
         self.answers = {result.call: result for entry in entries for result in entry.results}
+        self.container: str | None = None
+        # What may have changed behind a response's back:
+        self.settings_seq = -1  # the last frame that set the system prompt or the tools, or compacted
+        self.replaced: dict[int, int] = {}  # for a frame, the last frame that replaced it or brought it back
+        self.lost: list[range] = []
+        self.marked = False  # there may be lost frames or markers of scrubbing, now or when a response was made
 
     def put(self, message: Json, seq: int | None) -> None:
         self.messages.append(message)
@@ -56,6 +82,8 @@ class Dialect(ABC):
     name: ClassVar[str]
     foreign: ClassVar[frozenset[str]]  # the types of block that only other providers know
     result_parts: ClassVar[frozenset[str]]  # the types of block that a result's content may be made of
+    takes_text: ClassVar[bool] = True  # a tool may take text in place of a JSON object
+    has_instructions: ClassVar[bool] = True  # a `system` or `developer` message may stand anywhere
 
     @abstractmethod
     def parse(self, message: Json) -> Found:
@@ -64,6 +92,26 @@ class Dialect(ABC):
     @abstractmethod
     def unpack(self, given: Json) -> tuple[list[Json], Json] | None:
         """For a provider's whole response: its messages in request form, and the rest."""
+
+    @abstractmethod
+    def ending(self, message: Json, meta: Json) -> Ending:
+        """What a message, and what was stored beside it, say of how its response ended."""
+
+    @abstractmethod
+    def apart(self, entry: ContextMessage) -> Iterator[str | Json]:
+        """For a translation: a message's text and blocks, apart from its calls and results."""
+
+    @abstractmethod
+    def reply(self, text: str, calls: Sequence[Request]) -> list[Json]:
+        """For a translation: the messages of a response."""
+
+    @abstractmethod
+    def define(self, tool: Tool) -> Json:
+        """For a translation: a tool's definition."""
+
+    @abstractmethod
+    def block(self, part: str | blocks.Media) -> Json | None:
+        """A user's text, image or file as a block, or None if the provider takes no such thing."""
 
     @abstractmethod
     def result(self, call: ToolCall, output: Any, error: bool) -> Json:
@@ -77,6 +125,22 @@ class Dialect(ABC):
     def said(self, message: Json) -> Iterator[tuple[bool, str]]:
         """The text of a message, apart from its calls and results; each piece with whether it is thinking."""
 
+    def stops_calls(self, message: Json, meta: Json) -> bool:
+        """Whether a part of a response shows that none of its calls may run."""
+        return self.ending(message, meta) != "whole"
+
+    def response_stops_calls(self, given: Json, rest: Json) -> bool:
+        """The same for a provider's whole response, and the rest that `unpack` found in it."""
+        return self.stops_calls({}, rest)
+
+    def is_bound(self, message: Json) -> bool:
+        """Whether a message has a part that is valid only while all that comes before it stays the same."""
+        return False
+
+    def marks(self, entries: Sequence[ContextMessage], draft: Draft) -> dict[ContextMessage, int]:
+        """The `marks` that spec/sessions.md has a writer store with these entries."""
+        return {}
+
     def system(self, prompt: Any) -> Any:
         """The system prompt as it is sent."""
         return without_blanks(prompt) or None if isinstance(prompt, list) else prompt
@@ -86,6 +150,10 @@ class Dialect(ABC):
 
     def result_text(self, result: ToolResult) -> str:
         return text_of(result.part.get("content"))
+
+    def output(self, result: ToolResult) -> Sequence[str | Json]:
+        """For a translation: a result's text and blocks."""
+        return pieces(result.part.get("content"))
 
     def only_results(self, entry: ContextMessage) -> bool:
         return bool(entry.results)
@@ -98,19 +166,22 @@ class Dialect(ABC):
         """Whether two messages that are added together are parts of one response."""
         return False
 
-    def content(self, output: Any) -> str | list[Json]:
-        """A tool's output as a result's content: text and the provider's blocks as they are, else JSON."""
+    def content(self, output: Any, more_parts: Sequence[str] = ()) -> str | list[Json]:
+        """A tool's output as a result's content: text and whole blocks as they are, anything else as JSON."""
         if isinstance(output, str):
             return output
-        if isinstance(output, list) and output and all(self._is_result_part(part) for part in output):
-            return output
+        given = [output] if blocks.is_whole(output) and blocks.media_of(output) else output
+        if isinstance(given, list) and given and all(map(blocks.is_whole, given)):
+            kinds = self.result_parts.union(more_parts)
+            if any(map(blocks.media_of, given)):  # an image must not go as text, whichever provider's form it has
+                given = [part if part["type"] in kinds else self._own_block(part) for part in given]
+            if all(part and part["type"] in kinds for part in given):
+                return given
         return "" if output is None else json_text(output)
 
-    def _is_result_part(self, part: Any) -> bool:
-        kind = part.get("type") if isinstance(part, dict) else None
-        if not isinstance(kind, str) or kind not in self.result_parts:
-            return False
-        return isinstance(part.get("text"), str) if kind in _TEXT_TYPES else len(part) > 1
+    def _own_block(self, foreign: Json) -> Json | None:
+        part = blocks.media_of(foreign) or foreign.get("text")
+        return None if part is None else self.block(part)
 
 
 def stand_in(call: ToolCall) -> str:
@@ -145,8 +216,17 @@ def tool_name(tool: Any) -> str:
     return str((inner if isinstance(inner, dict) else tool).get("name") or tool.get("type"))
 
 
-def without_blanks(blocks: list[Json]) -> list[Json]:
-    return [block for block in blocks if block["type"] not in _TEXT_TYPES or not is_blank(block["text"])]
+def pieces(content: str | list[Json] | None) -> Sequence[str | Json]:
+    return [content] if isinstance(content, str) else content or ()
+
+
+def result_content(content: list[Json]) -> str | list[Json]:
+    """A stored result's blocks as they are sent. Release 1 took some rows of data for blocks."""
+    return json_text(content) if any(map(blocks.lacks_something, content)) else without_blanks(content)
+
+
+def without_blanks(content: list[Json]) -> list[Json]:
+    return [block for block in content if block["type"] not in _TEXT_TYPES or not is_blank(block["text"])]
 
 
 def without(message: Json, *keys: str) -> Json:

@@ -3,24 +3,43 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from tapehead.messages import blocks
 from tapehead.messages.calls import ToolCall, ToolResult
 from tapehead.messages.dialects import base
-from tapehead.messages.dialects.base import ContextMessage, Dialect, Draft, Found, Malformed, string, without
-from tapehead.messages.events import Json
-from tapehead.messages.values import is_blank
+from tapehead.messages.dialects.base import (
+    ContextMessage,
+    Dialect,
+    Draft,
+    Found,
+    Malformed,
+    Request,
+    Tool,
+    string,
+    without,
+)
+from tapehead.messages.events import Ending, Json
+from tapehead.messages.values import is_blank, json_text
 
 ID_LENGTH_MAX = 40
+ENDINGS: dict[str, Ending] = {
+    "stop": "whole",  # a forced call ends so
+    "tool_calls": "whole",
+    "function_call": "whole",
+    "length": "cut",
+    "content_filter": "halted",
+}
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _FOREIGN = frozenset({"tool_use", "tool_result", "image", "input_text", "output_text", "input_image"})
 _THINKING = ("thinking", "redacted_thinking")
+_ATTACHED = "The result is attached to the next message of the user."
 _IN_PLACE_OF_CONTENT = ("tool_calls", "refusal", "audio", "function_call")
 
 
 class Chat(Dialect):
     name = "openai"
     foreign = _FOREIGN
-    result_parts = frozenset({"text"})
+    result_parts = frozenset({"text", "image_url", "file"})
 
     def parse(self, message: Json) -> Found:
         role, content = message.get("role"), message.get("content")
@@ -53,6 +72,40 @@ class Chat(Dialect):
             rest["annotations"] = message["annotations"]
         return [_request_form(message)], rest
 
+    def ending(self, message: Json, meta: Json) -> Ending:
+        if message.get("refusal"):
+            return "halted"
+        reason = meta.get("finish_reason")
+        if reason is None:  # a completion has none only while it is streaming
+            return "halted" if meta.get("object") == "chat.completion" else "whole"
+        return ENDINGS.get(str(reason), "halted")
+
+    def apart(self, entry: ContextMessage) -> Iterator[str | Json]:
+        message = entry.message
+        yield from base.pieces(message.get("content") or base.text_of(message.get("refusal")))
+        yield from ({"type": key} for key in ("reasoning_content", "audio", "function_call") if message.get(key))
+
+    def reply(self, text: str, calls: Sequence[Request]) -> list[Json]:
+        made = [
+            {"id": id, "type": "custom", "custom": {"name": name, "input": given}}
+            if isinstance(given, str)
+            else {"id": id, "type": "function", "function": {"name": name, "arguments": json_text(given)}}
+            for id, name, given in calls
+        ]
+        return [{"role": "assistant", "content": text or None, **({"tool_calls": made} if made else {})}]
+
+    def define(self, tool: Tool) -> Json:
+        named = {"name": tool.name, "description": tool.description}
+        if tool.format is None:
+            strict = {"strict": True} if tool.strict else {}
+            return {"type": "function", "function": {**named, "parameters": tool.schema, **strict}}
+        grammar = without(tool.format, "type")
+        shape = {"type": "grammar", "grammar": grammar} if grammar else tool.format
+        return {"type": "custom", "custom": {**named, "format": shape}}
+
+    def block(self, part: str | blocks.Media) -> Json | None:
+        return {"type": "text", "text": part} if isinstance(part, str) else blocks.chat_block(part)
+
     def result(self, call: ToolCall, output: Any, error: bool) -> Json:
         return {"role": "tool", "tool_call_id": call.id, "content": self.content(output)}
 
@@ -70,14 +123,23 @@ class Chat(Dialect):
             pairs = list(zip(entry.calls, ids, strict=True))
             calls = [_sent_call(call, call_id, draft) for call, call_id in pairs]
             draft.put({**message, "tool_calls": calls}, entry.seq)
+            attached: list[Json] = []
+            seq = None
             for call, call_id in pairs:
                 answer = draft.answers.get(call)
                 result = answer.part if answer else self.result(call, base.stand_in(call), True)
                 content = result.get("content")
                 if isinstance(content, list):
-                    content = base.without_blanks(content)
+                    content = base.result_content(content)
+                if isinstance(content, list) and (media := [part for part in content if part["type"] != "text"]):
+                    # Only a user's message may hold an image or a file.
+                    content = [part for part in content if part["type"] == "text"] or _ATTACHED
+                    attached += [{"type": "text", "text": f"The result of the call {call_id}:"}, *media]
+                    seq = call.result_seq
                 result = {**result, "tool_call_id": call_id, "content": content or ""}
                 draft.put(result, answer.seq if answer else None)
+            if attached:
+                draft.put({"role": "user", "content": attached}, seq)
 
     def said(self, message: Json) -> Iterator[tuple[bool, str]]:
         if message["role"] != "tool":

@@ -24,7 +24,8 @@ def messages(client: Any, model: str, *, max_tokens: int = 8192, stream: bool = 
         system = {"system": context.system} if context.system else {}
         tools = {"tools": context.tools} if context.tools else {}
         sent = _led_by_user(context.messages)
-        return {"model": model, "max_tokens": max_tokens, "messages": sent, **system, **tools, **params}
+        more = _in_container(context.container, params)
+        return {"model": model, "max_tokens": max_tokens, "messages": sent, **system, **tools, **more}
 
     def streamed(context: Context, delta: Callable[[Any], None]) -> Any:
         with client.messages.stream(**request(context)) as events:
@@ -40,26 +41,31 @@ def messages(client: Any, model: str, *, max_tokens: int = 8192, stream: bool = 
                 delta(last)
             return _finished(last)
 
-    is_async = isinstance(client.messages, _sdk.resources.AsyncMessages)
+    is_async = isinstance(client.messages, _sdk.resources.AsyncMessages | _sdk.resources.beta.AsyncMessages)
     if stream:
         return astreamed if is_async else streamed
-    return make_model(client.messages.create, request, None, _whole_blocks, is_async=is_async)
+    return make_model(client.messages.create, request, None, lambda message: message, is_async=is_async)
 
 
 def _finished(last_event: Any) -> Any:
     if last_event is None or last_event.type != "message_stop":
         raise BrokenStreamError("the stream ended before the response did")
-    return _whole_blocks(last_event.message)
+    return last_event.message
 
 
-def _whole_blocks(message: Any) -> Any:
-    """Leave out a call that a limit cut short: what there is of its input parses, but it must not run."""
-    cut_short = message.stop_reason in ("max_tokens", "model_context_window_exceeded", "refusal")
-    if cut_short and message.content and message.content[-1].type == "tool_use":
-        message.content.pop()
-    return message
+def _in_container(container: str | None, params: Json) -> Json:
+    """Code that waits for a tool's result goes on only in its own container."""
+    given = params.get("container")
+    if container is None or isinstance(given, str):
+        return params
+    return params | {"container": {"id": container} | given if isinstance(given, dict) else container}
 
 
 def _led_by_user(sent: list[Json]) -> list[Json]:
     """Some hosts of these models refuse a conversation that the assistant begins."""
-    return [{"role": "user", "content": "(start)"}, *sent] if sent and sent[0]["role"] == "assistant" else sent
+    if not sent or sent[0]["role"] != "assistant":
+        return sent
+    opening = sent[0]["content"][0]
+    if isinstance(opening, dict) and opening["type"] == "compaction":  # nothing may come before it
+        return sent
+    return [{"role": "user", "content": "(start)"}, *sent]

@@ -39,7 +39,7 @@ def responses(client: Any, model: str, *, stream: bool = True, **params: Any) ->
         tools = {"tools": context.tools} if context.tools else {}
         return {"model": model, "input": context.messages, **system, **tools, **params}
 
-    return _model(client, client.responses.create, request, _Events if stream else None, _whole_items)
+    return _model(client, client.responses.create, request, _Events if stream else None, _with_output)
 
 
 def _model(
@@ -91,15 +91,9 @@ def _same(completion: Any) -> Any:
     return completion
 
 
-def _whole_items(response: Any) -> Any:
-    """Leave out a call that the token limit cut short, which must not run."""
+def _with_output(response: Any) -> Any:
     if response.error is not None:
         raise BrokenStreamError(f"the response failed: {response.error.message}")
-    response.output = [
-        item
-        for item in response.output
-        if not (hasattr(item, "call_id") and getattr(item, "status", None) == "incomplete")
-    ]
     if not response.output:
-        raise BrokenStreamError(f"the response is {response.status}, with no whole item: {response.incomplete_details}")
+        raise BrokenStreamError(f"the response is {response.status}, with no item: {response.incomplete_details}")
     return response
