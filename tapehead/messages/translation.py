@@ -10,9 +10,7 @@ import xxhash
 
 from tapehead.messages.blocks import Media, media_of
 from tapehead.messages.calls import ToolCall, ToolResult
-from tapehead.messages.dialects import ContextMessage, Dialect, text_of
-from tapehead.messages.dialects.anthropic_request import is_signed_summary
-from tapehead.messages.dialects.base import Request, Tool, tool_name
+from tapehead.messages.dialects import ContextMessage, Dialect, Request, Tool, is_signed_summary, text_of, tool_name
 from tapehead.messages.events import Json
 from tapehead.messages.values import clean, is_blank, json_text
 

@@ -1,5 +1,6 @@
 import asyncio
 import random
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -116,3 +117,31 @@ def test_twice_the_steps_take_twice_the_bytes(tmp_path):
         return (tmp_path / f"{steps}.tape").stat().st_size
 
     assert 1.9 < asyncio.run(size(2000)) / asyncio.run(size(1000)) < 2.1
+
+
+@pytest.mark.parametrize("compacts", [False, True])
+def test_with_a_limit_under_the_sdks_compaction_it_does_what_sqlite_does(tmp_path, compacts):
+    @agents.function_tool
+    def double(n: int) -> int:
+        return 2 * n
+
+    async def compact(**request):
+        return SimpleNamespace(output=[{"role": "user", "content": f"{len(request['input'])} items"}], usage=None)
+
+    async def run(session):
+        client = SimpleNamespace(responses=SimpleNamespace(compact=compact))
+        options = {"compaction_mode": "input", "should_trigger_compaction": lambda _: compacts}
+        compacting = agents.memory.OpenAIResponsesCompactionSession("s", session, client=client, **options)
+        await session.add_items([{"role": "user", "content": f"old {n}"} for n in range(5)])
+        call = function_call("double", {"n": 21}, call_id="c1")
+        model = ScriptedModel([[call], *([assistant_message(t, item_id=t)] for t in ("42", "yes"))])
+        for text in ("double 21", "sure?"):
+            await agents.Runner.run(agents.Agent(name="a", model=model, tools=[double]), text, session=compacting)
+        items = await session.get_items(100)
+        session.close()
+        return [call.input for call in model.calls], items
+
+    options = {"session_settings": agents.SessionSettings(limit=2)}
+    ours = asyncio.run(run(TapeSession("s", tmp_path, **options)))
+    assert ours == asyncio.run(run(agents.SQLiteSession("s", **options)))
+    assert any("items" in str(item.get("content")) for item in ours[1]) == compacts

@@ -45,6 +45,8 @@ def _adapter(dialect):
     import pydantic
 
     if dialect == "anthropic":
+        from anthropic.types import MessageParam as Param
+    elif dialect == "beta":
         from anthropic.types.beta import BetaMessageParam as Param
     elif dialect == "openai":
         from openai.types.chat import ChatCompletionMessageParam as Param
@@ -56,15 +58,18 @@ def _adapter(dialect):
 def check_types(dialect, messages):
     """Each message fits the SDK's request type, and has no field that the type lacks."""
     for message in messages:
+        beta = dialect == "anthropic" and any(b["type"] in ("compaction", "fallback") for _, b in _blocks([message]))
         try:
-            known = _settled(_adapter(dialect).validate_python(message))
+            known = _settled(_adapter("beta" if beta else dialect).validate_python(message))
         except ValueError as error:
             raise Refused(f"{message} does not fit the SDK's type: {str(error)[:500]}") from None
         require(known == message, f"unknown fields in {message}; the SDK knows {known}", TYPES)
 
 
 def _settled(value):
-    """Pydantic checks an Iterable only as it is read."""
+    """Pydantic checks an Iterable only as it is read. A union may hold a model, which keeps fields that it lacks."""
+    if hasattr(value, "model_fields_set"):
+        value = {key: getattr(value, key) for key in value.model_fields_set & type(value).model_fields.keys()}
     if isinstance(value, dict):
         return {key: _settled(item) for key, item in value.items()}
     return [_settled(item) for item in value] if isinstance(value, list | Iterator) else value

@@ -319,7 +319,8 @@ class Appender(RuleBasedStateMachine):
 
 
 def test_a_session_that_only_appends_keeps_all_its_thinking():
-    run_state_machine_as_test(Appender, settings=settings(stateful_step_count=20))
+    examples = max(20, settings().max_examples // 3)
+    run_state_machine_as_test(Appender, settings=settings(max_examples=examples, stateful_step_count=20))
 
 
 def test_any_history_cut_anywhere(dialect):

@@ -1,6 +1,7 @@
 """The message formats that a session can hold."""
 
 from tapehead.messages.dialects.anthropic import Anthropic
+from tapehead.messages.dialects.anthropic_request import is_signed_summary
 from tapehead.messages.dialects.base import (
     NOTHING,
     ContextMessage,
@@ -8,6 +9,8 @@ from tapehead.messages.dialects.base import (
     Draft,
     Found,
     Malformed,
+    Request,
+    Tool,
     check_content,
     text_of,
     tool_name,
@@ -23,7 +26,10 @@ __all__ = [
     "Draft",
     "Found",
     "Malformed",
+    "Request",
+    "Tool",
     "check_content",
+    "is_signed_summary",
     "text_of",
     "tool_name",
 ]
