@@ -32,6 +32,7 @@ bench-layers: $(VENV)/.extras $(VENV)/.group-bench-extras
 	for name in sessions importing repeats memory recall many; do \
 		$(BIN)/python -m bench.$$name $(TRANSCRIPTS) || exit; done
 	$(BIN)/python -m bench.checkpoints
+	$(BIN)/python -m bench.archive
 
 soak: $(VENV)/.group-test
 	$(BIN)/python -m tests.soak $(if $(TRANSCRIPTS),--transcripts $(TRANSCRIPTS))

@@ -78,13 +78,18 @@ def usage(
     warn = on_warning or partial(warnings.warn, category=TapeWarning)
 
     def total(catalog: index.Catalog) -> list[Total]:
+        catalog.price(progress)
         totals = [Total(*row) for row in catalog.totals(by)]
         if unpriced := catalog.unpriced():
             warn(f"the cost leaves out what has no known price: {', '.join(m or 'no model' for m in unpriced)}.")
         return totals
 
+    def priced_entries(catalog: index.Catalog) -> list[tuple[str, index.Entry]]:
+        catalog.price(progress)
+        return list(catalog.entries())
+
     def merged(catalog: index.Catalog) -> list[Total]:
-        for entries in _ask(sources, lambda part: list(part.entries()), warn, progress):
+        for entries in _ask(sources, priced_entries, warn, progress):
             for path, entry in entries:
                 catalog.put(path, entry)
         return total(catalog)

@@ -1,8 +1,6 @@
 """Reads what `sessions` and `usage` tell of one tape."""
 
 import os
-from contextlib import suppress
-from datetime import UTC, datetime
 
 from tapehead import Reader
 from tapehead.engine import OnDamage
@@ -10,7 +8,7 @@ from tapehead.format import encodable
 from tapehead.memory import transcript
 from tapehead.memory.listing import Listing
 from tapehead.memory.text import excerpt
-from tapehead.session import Response, history
+from tapehead.session import Item, Response, history
 from tapehead.transcripts import session_of, skip_damage, title_of
 
 _TITLE_SIZE = 60
@@ -30,14 +28,9 @@ def listing_of(tape: Reader, used: list[Response], on_damage: OnDamage = skip_da
         format = item.format or format
         if not request and not item.shell:
             request = item.typed
-        call = item.call if item.type == "result" else item if item.result else None
-        if call and ((changed := call.action.files) or item.effects):
-            outcome = (item.result or item).outcome
-            if effects := (item.result or item).effects:
-                changed = [path for effect in effects if not effect.failed for path in effect.files]
-            elif outcome.failed or outcome.refusal is not None:
-                continue
-            files |= dict.fromkeys(os.path.normpath(os.path.join(folder, path)) for path in changed)
+        call, result = (item.call, item) if item.type == "result" else (item, item.result)
+        if call and result:
+            files |= dict.fromkeys(os.path.normpath(os.path.join(folder, path)) for path in _changed(call, result))
     if start is None:
         return None
     masker = transcript.Masker(tape, ())
@@ -57,17 +50,10 @@ def listing_of(tape: Reader, used: list[Response], on_damage: OnDamage = skip_da
     )
 
 
-def price(response: Response) -> float | None:
-    """In US dollars, by the table that comes with genai-prices. None for a model that it does not know."""
-    import genai_prices
-
-    usage = genai_prices.Usage(
-        input_tokens=response.input + response.cache_read + response.cache_write,
-        output_tokens=response.output,
-        cache_read_tokens=response.cache_read,
-        cache_write_tokens=response.cache_write,
-    )
-    with suppress(LookupError, ValueError, OverflowError):
-        when = datetime.fromtimestamp(response.time, UTC)
-        return float(genai_prices.calc_price(usage, response.model, genai_request_timestamp=when).total_price)
-    return None
+def _changed(call: Item, result: Item) -> list[str]:
+    if result.effects:
+        return [path for effect in result.effects if not effect.failed for path in effect.files]
+    if not (files := call.action.files):
+        return []
+    outcome = result.outcome
+    return [] if outcome.failed or outcome.interrupted or outcome.refusal is not None else files

@@ -113,6 +113,18 @@ def count(total):
     return "event_msg", {"type": "token_count", "info": info}
 
 
+def test_the_files_that_a_codex_script_changed_are_listed(store):
+    change = {"type": "FileChange", "status": "completed", "changes": {"/srv/shop/tax.py": {}}}
+    payloads = [
+        ("session_meta", {"id": "p"}),
+        ("response_item", {"type": "custom_tool_call", "call_id": "c", "name": "exec", "input": "patch()"}),
+        ("event_msg", {"type": "item_completed", "item": change}),
+        ("response_item", {"type": "custom_tool_call_output", "call_id": "c", "output": "Script completed"}),
+    ]
+    keep(store, "p", rollout(0, *payloads))
+    assert [listing.files for listing in memory.sessions()] == [["/srv/shop/tax.py"]]
+
+
 @pytest.mark.parametrize("ids", [True, False])
 def test_forks_of_codex_count_once_though_their_times_are_new(store, ids):
     def turn(name, total):

@@ -1,6 +1,6 @@
 """The store's search index: a cache of its tapes in SQLite. All the SQL is in this package."""
 
-from tapehead.memory.index.catalog import GROUPS, Catalog, use_catalog
+from tapehead.memory.index.catalog import GROUPS, Catalog, Entry, use_catalog
 from tapehead.memory.index.database import UnusableError
 from tapehead.memory.index.queries import Index, Transcript
 from tapehead.memory.index.reading import read, use
@@ -11,6 +11,7 @@ __all__ = [
     "GROUPS",
     "QUERY_SIZE_MAX",
     "Catalog",
+    "Entry",
     "Index",
     "Transcript",
     "UnusableError",

@@ -24,6 +24,7 @@ _SCHEMA = (
     """catalog (
     id INTEGER PRIMARY KEY, name BLOB UNIQUE NOT NULL, stamp TEXT, problem TEXT,
     listing BLOB, session TEXT, precedence TEXT,
+    prices TEXT,   -- the version of the table that its responses' costs are from
     stale INTEGER  -- whether its rows in catalog_totals must be worked out again
     )""",
     """catalog_responses (
@@ -61,6 +62,7 @@ class Entry(NamedTuple):
     listing: bytes | None = None
     session: str | None = None
     precedence: str = ""
+    prices: str = ""
     responses: Iterable[tuple[object, ...]] = ()
 
 
@@ -75,8 +77,7 @@ class Catalog:
 
     def update(self, tapes: Iterable[tuple[str, disk.Status | None]], progress: Progress) -> None:
         """Read the tapes that have changed, and forget those that are not among these."""
-        prices = _prices_version()
-        edition = f" {_REVISION} {tapehead.__version__} {prices}"
+        edition = f" {_REVISION} {tapehead.__version__}"
         known = {os.fsdecode(name): stamp for name, stamp in self._db.execute("SELECT name, stamp FROM catalog")}
         changed = [
             (name, status)
@@ -91,7 +92,7 @@ class Catalog:
                 # A file that changes twice within one tick of the clock keeps its stamp.
                 stamp = disk.stamp(status) + edition if status and not disk.is_fresh(status) else None
                 try:
-                    entry = _read(os.path.join(self._root, name), priced=bool(prices))
+                    entry = _read(os.path.join(self._root, name))
                 except (tapehead.TapeError, OSError) as error:
                     entry, stamp = Entry(_told(error)), None
                 self.put(name, entry, stamp)
@@ -101,7 +102,7 @@ class Catalog:
         with transaction(self._db, write=True):
             self._remove(name)
             row = (os.fsencode(name), stamp, *entry[:-1])
-            tape = self._db.execute("INSERT INTO catalog VALUES (NULL, ?, ?, ?, ?, ?, ?, 1)", row).lastrowid
+            tape = self._db.execute("INSERT INTO catalog VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, 1)", row).lastrowid
             rows = ((tape, *response) for response in entry.responses)
             self._db.executemany("INSERT INTO catalog_responses VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
             self._db.execute(_MARK_STALE, (tape,))
@@ -115,10 +116,10 @@ class Catalog:
 
     def entries(self) -> Iterator[tuple[str, Entry]]:
         """Each tape's path and entry, to put into a catalog of several stores."""
-        rows = self._db.execute("SELECT id, name, listing, session, precedence FROM catalog").fetchall()
-        for tape, name, listing, session, precedence in rows:
+        rows = self._db.execute("SELECT id, name, listing, session, precedence, prices FROM catalog").fetchall()
+        for tape, name, listing, session, precedence, prices in rows:
             used = self._db.execute("SELECT * FROM catalog_responses WHERE tape = ?", (tape,))
-            yield self._path(name), Entry(None, listing, session, precedence, [row[1:] for row in used])
+            yield self._path(name), Entry(None, listing, session, precedence, prices, [row[1:] for row in used])
 
     def listings(self) -> list[Listing]:
         found, decode = [], msgspec.msgpack.Decoder(Listing).decode
@@ -129,6 +130,19 @@ class Catalog:
                 raise sqlite3.DatabaseError("a listing has changed") from None
             listing.tape = self._path(name)
         return found
+
+    def price(self, progress: Progress) -> None:
+        """Work out the costs that are not from the installed table. It takes longer than reading the tapes does."""
+        version = _prices_version()
+        due = self._db.execute("SELECT id FROM catalog WHERE prices != ?", (version,)).fetchall()
+        with progress("Pricing", len(due)) as advance:
+            for (tape,) in due:
+                with transaction(self._db, write=True):
+                    used = self._db.execute("SELECT * FROM catalog_responses WHERE tape = ?", (tape,)).fetchall()
+                    costs = [(_cost(*row[2:-1]) if version else None, *row[:2]) for row in used]
+                    self._db.executemany("UPDATE catalog_responses SET cost = ? WHERE tape = ? AND key = ?", costs)
+                    self._db.execute("UPDATE catalog SET prices = ?, stale = 1 WHERE id = ?", (version, tape))
+                advance(1)
 
     def totals(self, by: str) -> list[tuple[str, int, int, int, int, float | None]]:
         """Each group's name, its four counts and its cost."""
@@ -162,7 +176,7 @@ def use_catalog(store: str | None, work: Callable[[Catalog], T]) -> T:
     return database.use_temporary(lambda db: work(Catalog(db, store or "")))
 
 
-def _read(path: str, *, priced: bool) -> Entry:
+def _read(path: str) -> Entry:
     from tapehead.memory import overview, transcript  # these are slow to import, and most calls find nothing new
     from tapehead.session import precedence, responses
 
@@ -170,13 +184,13 @@ def _read(path: str, *, priced: bool) -> Entry:
     with tapehead.open(path) as tape:
         used = responses(tape, damage.append)
         listing = overview.listing_of(tape, used)
-        rows = [(each.key, *each[2:], overview.price(each) if priced else None) for each in used]
+        rows = [(each.key, *each[2:], None) for each in used]
         return Entry(
             _told(damage[0]) if damage else None,
             msgspec.msgpack.encode(listing) if listing else None,
             transcript.identify(tape).session,
             precedence(tape),
-            rows,
+            responses=rows,
         )
 
 
@@ -185,6 +199,20 @@ def _told(error: tapehead.TapeError | OSError) -> str:
     if isinstance(error, tapehead.TapeError):
         return encodable(str(tapehead.TapeError(error.problem, hint=error.hint)))
     return encodable(error.strerror or str(error))
+
+
+def _cost(time: float, model: str, sent: int, made: int, read: int, written: int) -> float | None:
+    """In US dollars, for one response, since a long one may cost more a token. None if the model is unknown."""
+    from datetime import UTC, datetime
+
+    from genai_prices import Usage, calc_price
+
+    usage = Usage(
+        input_tokens=sent + read + written, output_tokens=made, cache_read_tokens=read, cache_write_tokens=written
+    )
+    with suppress(LookupError, ValueError, OverflowError):
+        return float(calc_price(usage, model, genai_request_timestamp=datetime.fromtimestamp(time, UTC)).total_price)
+    return None
 
 
 def _prices_version() -> str:

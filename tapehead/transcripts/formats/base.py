@@ -230,4 +230,12 @@ def _command(arguments: Json) -> str:
 
 def counts(usage: Any, *keys: str) -> list[int]:
     """The numbers under these keys, with 0 for any that is missing."""
-    return [value if type(value := as_dict(usage).get(key)) is int else 0 for key in keys]
+    return [_count(as_dict(usage).get(key)) for key in keys]
+
+
+def _count(value: Any) -> int:
+    """A tool that rewrote the file may have made 12 into 12.0 or "12"."""
+    try:
+        return msgspec.convert(value or 0, int, strict=False)
+    except msgspec.ValidationError:
+        return 0

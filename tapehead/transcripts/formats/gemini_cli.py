@@ -54,6 +54,11 @@ class GeminiCli(GeminiFamily):
             return Link(step=False, undo_from=target)
         return Link(own, replaces=True) if (own := as_text(record.get("id"))) else None
 
+    def line_events(self, found: list[Json], role: str, tape: Reader, seq: int) -> list[Event]:
+        if len(found) > 1 and "projectHash" in found[0]:  # a whole file whose lines have run together
+            return _events(_replayed(found), set())
+        return super().line_events(found, role, tape, seq)
+
     def events(self, record: Json, tape: Reader, seq: int) -> list[Event]:
         if _rearranges(record):
             return [_compaction(_replayed([*reversed(list(_before(tape, seq))), record]))]

@@ -21,7 +21,7 @@ class GeminiFamily(Format):
 
     def outcome(self, name: str, text: str, error: bool) -> Outcome:
         if text.startswith(_CANCELLED):
-            return Outcome(text, True, refusal="" if _REFUSED.search(text, 0, 200) else None)
+            return Outcome(text, refusal="") if _REFUSED.search(text, 0, 200) else Outcome(text, interrupted=True)
         if name == "run_shell_command" and (told := _EXIT_CODE.findall(text)):
             return Outcome(_EXIT_CODE.sub("", text), error or int(told[-1]) != 0, int(told[-1]))
         return super().outcome(name, text, error)

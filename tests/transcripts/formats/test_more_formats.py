@@ -222,3 +222,13 @@ def test_every_real_sample(transcripts, tmp_path):
             assert [call.state for call in session.calls()] == ["returned"] * int(row["tool_calls"]), source
             assert sum(item.type == "result" for item in history(session.tape)) == int(row["tool_calls"]), source
             assert b"".join(export(session.tape)) == source.read_bytes(), source
+
+
+def test_a_gemini_file_whose_lines_end_in_returns_has_each_message_once(load):
+    assert turns(load(jsonl(GEMINI[:-1]).replace(b"\n", b"\r"))) == TURNS
+
+
+def test_counts_that_were_written_another_way_are_still_read():
+    tokens = {"input": 40.0, "output": "9", "cached": "many", "thoughts": float("nan")}
+    usage = format_named("gemini-cli").usage({"tokens": tokens})
+    assert (usage.input, usage.output, usage.cache_read) == (40, 9, 0)
