@@ -1,13 +1,19 @@
 """Runs blocking work in a thread of its own. A pool would let one session's slow work hold up every other's."""
 
 import contextvars
+import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import cache, partial
+from queue import SimpleQueue
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 if TYPE_CHECKING:
     import asyncio
+
+# Seconds. Threads that start all at once crowd the event loop out of the GIL, and most are done by then.
+_HEAD_START = 0.001
 
 
 class Outcome(NamedTuple):
@@ -22,6 +28,9 @@ class Outcome(NamedTuple):
         return self.value
 
 
+_Work: TypeAlias = tuple[Callable[[], Outcome], Callable[[Outcome], object]]
+
+
 def attempt(function: Callable[[], Any]) -> Outcome:
     try:
         return Outcome(function())
@@ -31,8 +40,32 @@ def attempt(function: Callable[[], Any]) -> Outcome:
 
 def start(function: Callable[[], Any], done: Callable[[Outcome], object]) -> None:
     """The thread is a daemon, so that a tool that never returns cannot keep the process alive."""
-    context = contextvars.copy_context()
-    threading.Thread(target=lambda: done(context.run(attempt, function)), name="tapehead", daemon=True).start()
+    _starter().put((partial(contextvars.copy_context().run, attempt, function), done))
+
+
+@cache
+def _starter() -> SimpleQueue[_Work]:
+    """Starting a thread waits until it runs, which an event loop must not do. So one thread starts all the others."""
+    queue: SimpleQueue[_Work] = SimpleQueue()
+
+    def start_next() -> None:
+        work, done = queue.get()
+        thread = threading.Thread(target=lambda: done(work()), name="tapehead", daemon=True)
+        try:
+            thread.start()
+            thread.join(_HEAD_START)
+        except RuntimeError as error:  # the process has too many
+            done(Outcome(error=error))
+
+    def serve() -> None:
+        while True:
+            start_next()
+
+    threading.Thread(target=serve, name="tapehead-starter", daemon=True).start()
+    return queue
+
+
+os.register_at_fork(after_in_child=_starter.cache_clear)
 
 
 def in_thread(function: Callable[[], Any]) -> "asyncio.Future[Outcome]":
