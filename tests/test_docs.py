@@ -1,5 +1,6 @@
 """The docs' examples run, and their links lead somewhere."""
 
+import importlib.util
 import json
 import os
 import re
@@ -33,6 +34,15 @@ for language, code in json.loads(sys.argv[1]):
         raise
 """
 
+TYPOS = """from tapehead import Store
+from tapehead.session import Session
+Session("a.tape", dialect="antropic")
+Session("a.tape", durability="synk")
+Session.aopen("a.tape", dialect="open_ai")
+Session.in_store(Store("a"), "key", durability="fsync")
+Session.ain_store(Store("a"), "key", lock_timout=1)
+"""
+
 
 def examples(page):
     blocks = BLOCK.findall(page.read_text())
@@ -56,6 +66,29 @@ def test_a_page_s_examples_run(page, tmp_path):
     if done.returncode == SKIPPED:
         pytest.skip("an extra is not installed")
     assert done.returncode == 0, done.stderr
+
+
+def as_module(page):
+    """The page with all but its Python blanked, so that mypy's line numbers are the page's."""
+    text, lines = page.read_text(), ["# mypy: allow-untyped-defs, allow-untyped-calls, allow-any-generics"]
+    for block in BLOCK.finditer(text):
+        if block[2] == "python":
+            lines += [""] * (text.count("\n", 0, block.start(3)) - len(lines)) + block[3].splitlines()
+    return "\n".join(lines) + "\n"
+
+
+def test_the_examples_pass_mypy_and_misspelt_options_do_not(tmp_path):
+    for needed in ("mypy", "agents", "anthropic", "claude_agent_sdk", "langgraph"):
+        if importlib.util.find_spec(needed) is None:
+            pytest.skip(f"{needed} is not installed")
+    for page in MANUAL:
+        (tmp_path / f"{page.stem}_md.py").write_text(as_module(page))
+    (tmp_path / "typos.py").write_text(TYPOS)
+    # The project's own settings and cache, so that after `make lint` only the examples are left to check.
+    command = [sys.executable, "-m", "mypy", *sorted(tmp_path.glob("*.py"))]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=600)
+    found = re.findall(r"(\w+)\.py:(\d+): error", done.stdout)
+    assert sorted(set(found)) == [("typos", str(line)) for line in range(3, 8)], done.stdout + done.stderr
 
 
 @pytest.mark.parametrize(
