@@ -33,6 +33,7 @@ bench-layers: $(VENV)/.extras $(VENV)/.group-bench-extras
 		$(BIN)/python -m bench.$$name $(TRANSCRIPTS) || exit; done
 	$(BIN)/python -m bench.checkpoints
 	$(BIN)/python -m bench.archive
+	$(BIN)/python -m bench.service
 
 soak: $(VENV)/.group-test
 	$(BIN)/python -m tests.soak $(if $(TRANSCRIPTS),--transcripts $(TRANSCRIPTS))
