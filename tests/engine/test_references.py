@@ -156,9 +156,23 @@ def test_a_damaged_source_costs_its_frames_until_it_is_restored(record, path, tm
     assert payloads(path) == [*frames, image(1)]
 
 
+@pytest.mark.parametrize("within", [3, 5000], ids=["header", "body"])
+@pytest.mark.parametrize("parity", [True, False])
+def test_the_error_says_whether_healing_the_source_would_help(record, path, tmp_path, parity, within):
+    frames = compactions(3)
+    (tmp_path / "copy.tape").write_bytes(record(frames, parity=parity).read_bytes())
+    flip(path, next(h.offset + within for h in chunks(path) if h.first == 4))
+    with tapehead.open(path) as tape:
+        with pytest.raises(tapehead.DamagedTapeError) as caught:
+            tape[8]
+        assert ("tapehead heal" in caught.value.hint) == parity
+        assert tapehead.heal(path, copies=[] if parity else [tmp_path / "copy.tape"]).status == "done"
+        assert list(tape.payloads()) == frames
+
+
 def test_frames_in_a_void_are_no_source_and_can_be_salvaged(record, path, tmp_path):
     record([b"kept"])
-    with tapehead.open(path, "a", sync_interval=None) as tape:
+    with tapehead.open(path, "a", sync_interval=None, parity=False) as tape:
         torn = tape.size
         tape.extend([image(9), image(0), image(0) + b"!"])
         unsynced = path.read_bytes()

@@ -4,8 +4,6 @@ python -m tests.proof.references SEED
 """
 
 import contextlib
-import sys
-from collections import Counter
 from types import SimpleNamespace
 from unittest import mock
 
@@ -13,6 +11,7 @@ from spec import reference_reader as reference
 from tapehead.engine import dedup
 from tapehead.engine.scan import StrayParser
 from tests.proof import history
+from tests.proof.healing import HealingHistory
 from tests.proof.ledger import Ledger
 
 _pieces = dedup._pieces
@@ -94,15 +93,17 @@ class ReferenceHistory(history.History):
         super().acknowledge(durability)
 
 
+class _HealingToo(ReferenceHistory, HealingHistory):
+    pass
+
+
+def either(seed, **options):
+    """Every third history has parity and healing too."""
+    return (_HealingToo if seed % 3 == 1 else ReferenceHistory)(seed, **options)
+
+
 def run(seeds, **options):
-    counts = Counter()
-    for seed in seeds:
-        try:
-            counts += ReferenceHistory(seed, **options).run()
-        except Exception as error:
-            error.add_note(f"Replay it with: python -m tests.proof.references {seed}")
-            raise
-    return counts
+    return history.run(seeds, either, **options)
 
 
 def _believing_the_hash():
@@ -128,4 +129,4 @@ MUTANTS = {
 }
 
 if __name__ == "__main__":
-    run([int(sys.argv[1])], log=print)
+    history.replay(either)

@@ -7,6 +7,7 @@ from tapehead.engine.headers import HEADER_SIZE
 from tapehead.engine.healing.overlay import Sized
 from tapehead.engine.healing.plan import Plan
 from tapehead.engine.healing.survey import Start
+from tapehead.engine.scan import Sources
 from tapehead.errors import UnsupportedVersionError
 
 # A read that meets damage must stay cheap, so it looks only this far past the damage, and only this many times.
@@ -32,6 +33,8 @@ class Hints:
 
     def is_healable(self, damage: Damage) -> bool:
         if self._looks < _LOOKS_MAX:
+            if source := Sources(self._file, self._salt).first_unreadable(damage.offset):
+                damage = Damage(*source, range(0))  # the chunk itself is whole
             size = min(self._file.size(), damage.end + _LOOK_SIZE)
             start = Start(damage.place)
             has_parity = self._has_parity(damage.offset, size)

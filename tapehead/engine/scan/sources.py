@@ -1,6 +1,5 @@
 """Reads the literal bytes that references lead to, and expands a chunk that has references."""
 
-from collections import OrderedDict
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -33,7 +32,7 @@ class Sources:
 
     def __init__(self, file: Readable, salt: int) -> None:
         self._file, self._salt = file, salt
-        self._windows: OrderedDict[int, dict[int, Source]] = OrderedDict()
+        self._windows: dict[int, dict[int, Source]] = {}  # in the order of their last use
         self._size = 0
         self.spent = 0
         """How many bytes have been read and decompressed so far."""
@@ -68,23 +67,43 @@ class Sources:
             return None
         chunks = self._windows.get(window, {})
         if chunk in chunks:
-            self._windows.move_to_end(window)
+            self._windows[window] = self._windows.pop(window)
         elif chunks := self._read(window, chunk, before):
             self._keep(window, chunks)
         source = chunks.get(chunk)
         return source if source and source.end <= before else None
+
+    def first_unreadable(self, offset: int) -> tuple[int, int] | None:
+        """If a whole chunk with references is at `offset`: where a source that cannot be read starts and may end."""
+        header = self._header(offset)
+        if header.type != lib.TH_DATA or header.flags & lib.TH_CODEC_BITS != lib.TH_REFERENCES:
+            return None
+        block = memoryview(read_block(self._file, offset, min(header.stored + CHUNK_OVERHEAD, LITERAL_SIZE_MAX)))
+        whole = lib.th_read_chunk(ffi.from_buffer(block), len(block), offset, self._salt, header)
+        decoded = references.decode(block[HEADER_SIZE:-1], header.raw) if whole else None
+        for chunk, back in sorted(set(map(_place, decoded.references if decoded else ())), reverse=True):
+            if self.spent > references.cost_max(header.raw):
+                break
+            if back < chunk < offset and not self.get(chunk - back, chunk, offset):
+                source = self._header(chunk)
+                return chunk - back, min(offset, chunk + CHUNK_OVERHEAD + (source.stored if source.type else 0))
+        return None
+
+    def _header(self, offset: int) -> Any:
+        """Its type is 0 if there is no valid one."""
+        header, data = ffi.new("th_header *"), self._file.read(offset, HEADER_SIZE)
+        lib.th_read_chunk(data, len(data), offset, self._salt, header)
+        return header
 
     def _keep(self, window: int, chunks: dict[int, Source]) -> None:
         self._size += _weight(chunks) - _weight(self._windows.pop(window, {}))
         self._windows[window] = chunks
         self.spent += max(source.cost for source in chunks.values())
         while self._size > _CACHED_SIZE_MAX and len(self._windows) > 1:
-            self._size -= _weight(self._windows.popitem(last=False)[1])
+            self._size -= _weight(self._windows.pop(next(iter(self._windows))))
 
     def _read(self, window: int, chunk: int, before: int) -> dict[int, Source]:
-        header = ffi.new("th_header *")
-        data = self._file.read(chunk, HEADER_SIZE)
-        lib.th_read_chunk(data, len(data), chunk, self._salt, header)
+        header = self._header(chunk)
         end, codec = chunk + header.stored + CHUNK_OVERHEAD, header.flags & lib.TH_CODEC_BITS
         if header.type != lib.TH_DATA or end > before:
             return {}
