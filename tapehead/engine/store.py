@@ -55,17 +55,21 @@ class Store:
     def open(self, key: str, mode: Any = "r", **options: Unpack[WriterOptions]) -> Reader:
         path = self.path(key)
         if mode in ("a", "x"):
-            disk.make_folder(str(self.root))
-            if "~" in path.name:  # the name cannot give the key back, so the label does
-                options["meta"] = {**(options.get("meta") or {}), KEY_FIELD: key}
-            if self.mirror is not None:
-                options.setdefault("mirror", self.mirror)
+            self._prepare(key, options)
         elif self.mirror is not None:
             from tapehead.engine.shipping import catch_up_to_read
 
             catch_up_to_read(str(path), self.mirror)
         tape: Reader = opening.open(path, mode, **options)
         return tape
+
+    def _prepare(self, key: str, options: WriterOptions) -> None:
+        """Make the folder, and add to a writer's options what makes its tape one of this store's."""
+        if "~" in self.path(key).name:  # the name cannot give the key back, so the label does
+            options["meta"] = {**(options.get("meta") or {}), KEY_FIELD: key}
+        if self.mirror is not None:
+            options.setdefault("mirror", self.mirror)
+        disk.make_folder(str(self.root))
 
     def keys(self) -> list[str]:
         """In order. Files that no key names are left out."""

@@ -143,7 +143,9 @@ class Conversation:
     def _put_before_unseen(self, response: ContextMessage, after: int, dialect: Dialect) -> None:
         """A response goes before what was said to the model while it was on its way."""
         index = len(self.entries)
-        while index and (entry := self.entries[index - 1]).seq > after and dialect.role(entry.message) != "assistant":
+        while index and (entry := self.entries[index - 1]).seq > after:
+            if entry.joined or dialect.role(entry.message) == "assistant":
+                break
             index -= 1
         self.entries.insert(index, response)
 

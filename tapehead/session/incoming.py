@@ -32,6 +32,7 @@ class Response(list[Json]):
     """A response's messages in their request form, with what is stored beside them."""
 
     meta: Json | None = None
+    withheld = False
 
 
 class Incoming(msgspec.Struct):
@@ -119,6 +120,11 @@ def take(dialect: Dialect, given: Any, meta: Json | None = None) -> list[Incomin
         batch = _unpacked(dialect, given)
     if not batch:
         raise Malformed("there is no message in it")
+    if isinstance(given, Response):
+        for each in batch[1:]:
+            each.event.joined = True
+        if given.withheld:
+            _withhold(batch)
     if meta is not None:
         last = batch[-1].event
         last.meta = meta if last.meta is None else last.meta | meta

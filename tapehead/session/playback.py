@@ -14,7 +14,7 @@ import msgspec
 
 import tapehead
 from tapehead import Reader
-from tapehead.messages import DIALECTS, RUNNABLE, CallTable, Change, Context, Json, Message, ToolCall, parse
+from tapehead.messages import DIALECTS, RUNNABLE, Call, CallTable, Change, Context, Json, Message, ToolCall, parse
 from tapehead.session import frames, loading
 from tapehead.session.drivers import Failed, Interrupted, running_call
 from tapehead.session.errors import PlaybackError
@@ -34,7 +34,7 @@ class _Turn(msgspec.Struct):
 
 
 class _Answer(msgspec.Struct, eq=False):
-    call: ToolCall
+    call: Call
     turn: int
     output: Any = None
     error: Exception | None = None
@@ -105,8 +105,7 @@ class Playback:
                 raise PlaybackError(problem, self._path, self._bookmark.frames - 1)
             asked = {"name": name, "arguments": arguments}
             differences = [
-                _difference({"name": each.call.name, "arguments": each.call.arguments()}, asked, "")
-                for each in expected
+                _difference({"name": each.call.name, "arguments": each.call.arguments}, asked, "") for each in expected
             ]
             if None not in differences:
                 seq = expected[0].call.seq
@@ -158,9 +157,9 @@ def _read(tape: Reader) -> tuple[list[_Turn], list[_Answer]]:
     table = CallTable()
 
     def give_up() -> None:
-        for answer in [each for each in waiting.values() if each.call.state not in RUNNABLE]:
-            waiting.pop(answer.call).error = Interrupted()
-            answers.append(answer)
+        for call in [call for call in waiting if call and call.state not in RUNNABLE]:
+            answers.append(answer := waiting.pop(call))
+            answer.error = Interrupted()
 
     for seq, event in frames.forward(tape, [range(len(tape))], None):
         if isinstance(event, Change):
@@ -169,13 +168,14 @@ def _read(tape: Reader) -> tuple[list[_Turn], list[_Answer]]:
             continue
         table.note_calls(seq, event, found[0])
         table.note_results(seq, event, found[1])
-        if DIALECTS[event.dialect].role(event.message) == "assistant":
+        if event.joined or DIALECTS[event.dialect].role(event.message) == "assistant":
             if not (event.joined and turns):
                 give_up()
                 turns.append(_Turn(seq, seq - 1 if event.after is None else event.after, Response()))
             turns[-1].response.append(event.message)
             turns[-1].response.meta = event.meta
-            waiting.update({call: _Answer(call, len(turns) - 1) for call in found[0]})
+            turns[-1].response.withheld |= event.withheld
+            waiting.update({call: _Answer(call.snapshot(), len(turns) - 1) for call in found[0]})
         for result in found[1]:
             output = next((result.part[key] for key in ("content", "output", "tools") if key in result.part), None)
             # The program refuses a call again by itself, unless the reason was that its real tools lacked the name.

@@ -13,7 +13,6 @@ from typing import Any, Literal, Self, TypeAlias, Unpack, cast
 import tapehead
 from tapehead import Reader, Store, TapeError, TapeWarning
 from tapehead.engine import OnDamage, WriterOptions, disk
-from tapehead.format import kinds
 from tapehead.messages import (
     DIALECTS,
     RUNNABLE,
@@ -87,12 +86,11 @@ class Session:
         cls, store: Store, key: str, dialect: DialectName | None = None, **options: Unpack[SessionOptions]
     ) -> Self:
         """Open the session that a store keeps under a key, so that `store.keys()` lists it."""
-        path = store.path(key)
-        options.setdefault("mirror", store.mirror)
-        if not options.get("readonly"):
-            disk.make_folder(str(store.root))
-            options["meta"] = {**(options.get("meta") or {}), kinds.KEY_FIELD: key}
-        return cls(path, dialect, **options)
+        if options.get("readonly"):
+            options.setdefault("mirror", store.mirror)
+        else:
+            store._prepare(key, options)
+        return cls(store.path(key), dialect, **options)
 
     @classmethod
     def aopen(

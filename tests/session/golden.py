@@ -5,8 +5,10 @@ python -m tests.session.golden FOLDER writes those that the folder lacks.
 
 import json
 import sys
+import tempfile
 from contextlib import suppress
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 from tapehead.session import Session, run
@@ -41,6 +43,19 @@ def record(path, dialect):
         s.compact(user("One call waits."), s.add(user("Go on.")))
 
 
+def record_late(path):
+    """Calls that share a dispatch, a response that the user spoke before, and a fork that frees calls."""
+    with tempfile.TemporaryDirectory() as folder, Session(Path(folder, "parent.tape"), "responses") as s:
+        s.add(user("Delete them."))
+        with s.streaming() as out:
+            s.add(user("Only the old ones."))
+            out.commit(assistant(s.dialect, "Deleting all.", ["a"], "plan"))
+        s.add(assistant(s.dialect, "Only the old ones, then.", ["b", "c"]))
+        s.dispatch("b", "c")
+        s.abandon("b")
+        s.fork(path, rerun=True)
+
+
 def context(s, at):
     fields = asdict(s.context(at=at))
     assert (fields.pop("container"), fields.pop("left_out")) == (None, {})
@@ -55,9 +70,9 @@ def read(path):
 
 
 if __name__ == "__main__":
-    for dialect in DIALECTS:
-        if not (path := Path(sys.argv[1]) / f"{dialect}.tape").exists():
-            record(path, dialect)
+    for name, write in ({each: partial(record, dialect=each) for each in DIALECTS} | {"late": record_late}).items():
+        if not (path := Path(sys.argv[1]) / f"{name}.tape").exists():
+            write(path)
             expected = read(path)
             frames = ",\n".join(map(json.dumps, expected.pop("frames")))
             path.with_suffix(".json").write_text(f'{{"frames": [\n{frames}\n],\n{json.dumps(expected)[1:]}\n')

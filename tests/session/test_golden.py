@@ -25,6 +25,11 @@ def test_the_same_steps_write_the_same_frames(path, dialect):
     assert golden.read(path) == expected(dialect)
 
 
+def test_a_late_response_and_a_rerun_read_and_are_written_as_expected(path):
+    golden.record_late(path)
+    assert golden.read(SPEC / "golden" / "sessions" / "late.tape") == golden.read(path) == expected("late")
+
+
 def test_every_kind_is_in_them_and_every_field_in_the_spec(dialect):
     written, spec = expected(dialect)["frames"], (SPEC / "sessions.md").read_text()
     assert {frame["kind"] for frame in written} == frames.OWN_KINDS

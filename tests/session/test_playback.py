@@ -6,6 +6,7 @@ import pytest
 
 from tapehead.messages.dialects.base import MAY_HAVE_RUN
 from tapehead.session import Playback, PlaybackError, Session, run
+from tapehead.session.loop import WITHHELD
 from tests.session.speak import assistant, outline, results, states, user
 from tests.session.test_loop import asks_once
 
@@ -170,3 +171,19 @@ def test_only_a_rerun_frees_a_call_that_may_have_run(s, tmp_path):
         assert fork.tape.label.meta["trial"] == 2 and fork.tape.label.meta["parent"]["at"] == at
     with pytest.raises(ValueError, match="parent"):
         s.fork(tmp_path / "third.tape", meta={"parent": "me"})
+
+
+def test_a_namespace_and_a_call_that_was_cut_short_play_back(tmp_path):
+    def program(name, model, tools):
+        with Session(tmp_path / name, "responses") as s:
+            s.add(user("go"))
+            return run(s, model, tools, max_steps=2).messages
+
+    (call,) = assistant("responses", None, "a")
+    cut = {"object": "response", "status": "incomplete", "output": [call | {"call_id": "b", "namespace": "billing"}]}
+    replies = iter([[call | {"namespace": "billing"}], cut])
+    recorded = program("a.tape", lambda *_: next(replies), {"billing.work": lambda n: "paid"})
+    assert results(recorded) == ["paid", WITHHELD]
+    playback = Playback(tmp_path / "a.tape")
+    assert program("b.tape", playback.model, playback.tools) == recorded
+    assert program("c.tape", Playback(tmp_path / "a.tape").model, {"billing.work": lambda n: "paid"}) == recorded
