@@ -8,7 +8,7 @@ EXTRAS := anthropic,arrow,claude-agent,dask,genai-prices,langgraph,openai,openai
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test extras lint bench bench-layers soak minimums install-check clean
+.PHONY: demo test extras lint bench bench-layers soak harness-check minimums install-check clean
 
 demo: $(VENV)/.built
 	$(BIN)/python examples/demo.py
@@ -39,6 +39,9 @@ soak: $(VENV)/.group-test
 	$(BIN)/python -m tests.soak $(if $(TRANSCRIPTS),--transcripts $(TRANSCRIPTS))
 	HYPOTHESIS_PROFILE=soak $(BIN)/python -m pytest -q -n auto -m hypothesis
 	PYTHON=$(BIN)/python tests/fuzz/run.sh 1800
+
+harness-check: $(VENV)/.group-test
+	PYTHON=$(BIN)/python tests/harnesses/run.sh $(ARGS)
 
 minimums: $(VENV)/.built
 	test -x $(BIN)/uv || $(PIP) uv

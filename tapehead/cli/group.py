@@ -43,6 +43,7 @@ SECTIONS = {
     "Sessions": {
         "sessions": "List the sessions in a store",
         "usage": "Total tokens and their cost",
+        "restore": "Give a session back to its harness",
         "context": "Print what the model would be sent",
         "calls": "List tool calls and their states",
         "fork": "Copy a session up to a frame",

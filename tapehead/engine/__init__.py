@@ -1,6 +1,6 @@
 """Reading, writing, recovering and verifying tapes. `tapehead` itself offers the names that are public."""
 
-from tapehead.engine.claim import local_name
+from tapehead.engine.claim import local_name, temporary_beside
 from tapehead.engine.copying import frames_for_copy, left_out_of_copy
 from tapehead.engine.create import LockedTape, building
 from tapehead.engine.disk import OnError, StrPath, files_under
@@ -51,4 +51,5 @@ __all__ = [
     "remove_index",
     "replacing",
     "select",
+    "temporary_beside",
 ]

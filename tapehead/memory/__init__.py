@@ -11,6 +11,7 @@ from tapehead.memory.item import KINDS, Item, RefusedError, Source
 from tapehead.memory.listing import Listing
 from tapehead.memory.location import Risk, store_risk, stores
 from tapehead.memory.memories import TEXT_SIZE_MAX
+from tapehead.memory.restoring import restore
 from tapehead.memory.text import excerpt
 from tapehead.memory.worker import Round, job
 
@@ -37,6 +38,7 @@ __all__ = [
     "job",
     "purge",
     "query_terms",
+    "restore",
     "serve_hook",
     "sessions",
     "store_risk",

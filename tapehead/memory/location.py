@@ -26,6 +26,11 @@ def find_home(cwd: str | None = None, *, starting: bool = False) -> str:
     """The store for work in a folder. Outside git, a folder in which a session is `starting` becomes a project."""
     if named := os.environ.get("TAPEHEAD_HOME"):
         return os.path.abspath(os.path.expanduser(named))
+    return project_home(cwd, starting=starting)
+
+
+def project_home(cwd: str | None, *, starting: bool = False) -> str:
+    """As `find_home`, whatever the environment names. It is the same for all the folders of one project."""
     here = disk.real_path(cwd or os.getcwd())
     if worktree := find_worktree(here):
         return _of_repository(worktree)

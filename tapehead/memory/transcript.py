@@ -75,6 +75,8 @@ def texts_of(items: Iterable[Item]) -> Iterator[tuple[str, str]]:
                 yield "call", f"{encodable(str(item.name))} {spelled(item.arguments)}"
             case "result" | "thinking":
                 yield item.type, format_named(item.format).without_notices(item.text)
+            case "file":
+                yield "result", item.text
             case "compaction":
                 yield "summary", item.text
 

@@ -28,6 +28,7 @@ from tapehead.messages.events import (
     Restart,
     Rewind,
     Shell,
+    SideFile,
 )
 from tapehead.messages.translation import Translation
 from tapehead.messages.values import clean, encode, is_blank, json_text, plain_output
@@ -58,6 +59,7 @@ __all__ = [
     "Restart",
     "Rewind",
     "Shell",
+    "SideFile",
     "ToolCall",
     "Translation",
     "check_content",

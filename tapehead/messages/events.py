@@ -121,6 +121,13 @@ class Aborted(msgspec.Struct):
     error: str
 
 
+class SideFile(msgspec.Struct):
+    """A file that the harness kept beside its transcript. It is no part of the context."""
+
+    path: str
+    text: str
+
+
 class Lost(msgspec.Struct):
     """Frames are missing here, and any of them may have been a dispatch."""
 
@@ -128,4 +135,4 @@ class Lost(msgspec.Struct):
     voided: int = 0  # how many whole frames lie in that void or tail
 
 
-Event: TypeAlias = Message | Configure | Restart | Compaction | Rewind | Replace | Change | Aborted | Lost
+Event: TypeAlias = Message | Configure | Restart | Compaction | Rewind | Replace | Change | Aborted | SideFile | Lost

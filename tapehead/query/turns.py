@@ -48,6 +48,8 @@ def _title(item: Item) -> str:
         return f"call {item.name}"
     if item.type == "result":
         return ("error" if item.error else "result") + (f" of {item.name}" if item.name else "")
+    if item.type == "file":
+        return f"file {item.name}"
     if item.type == "message":
         return item.role or "message"
     return _TITLES.get(item.type, item.type)

@@ -35,6 +35,7 @@ ItemType: TypeAlias = Literal[
     "replace",
     "state",
     "aborted",
+    "file",
 ]
 
 
@@ -44,6 +45,7 @@ class Item:
 
     `compaction`: `text` is the summary, and `target` the first frame kept. `rewind` and `replace`: `target`
     is the frame meant. `state`: `text` is the state that the call entered. `tools`: `arguments` is the list.
+    `file`: `name` is the path of a file that the harness kept beside its transcript.
     """
 
     seq: int

@@ -22,6 +22,7 @@ from tapehead.messages import (
     Replace,
     Restart,
     Rewind,
+    SideFile,
     ToolCall,
     clean,
     text_of,
@@ -111,7 +112,7 @@ class History:
         found = [] if branches.is_replaced(seq) else self.frame_items(frame)
         if branches.is_taken_back(seq):
             for item in found:
-                item.taken_back = True
+                item.taken_back = item.type != "file"
         return found
 
     def frame_items(self, frame: Frame) -> list[Item]:
@@ -180,6 +181,8 @@ class History:
                     yield item
             case Aborted():
                 yield Item(seq, time, "aborted", "assistant", clean(event.error), error=True)
+            case SideFile():
+                yield Item(seq, time, "file", text=clean(event.text), name=clean(event.path))
             case Lost():
                 self._table.distrust()
 

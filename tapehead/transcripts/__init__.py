@@ -4,6 +4,7 @@ from tapehead.transcripts.appending import append_lines
 from tapehead.transcripts.errors import SourceError
 from tapehead.transcripts.exporting import export, export_file
 from tapehead.transcripts.facts import title_of, usage_of
+from tapehead.transcripts.finding import find_transcripts, is_placed_for, look_at, related
 from tapehead.transcripts.formats import (
     FORMATS,
     REGISTERED,
@@ -21,7 +22,9 @@ from tapehead.transcripts.formats import (
 )
 from tapehead.transcripts.frame_cache import FrameCache
 from tapehead.transcripts.importing import Imported, import_file
+from tapehead.transcripts.keeping import is_kept, keep
 from tapehead.transcripts.missing import unkept
+from tapehead.transcripts.notes import read_note, write_note
 from tapehead.transcripts.parents import parent_of
 from tapehead.transcripts.parts import (
     COMPACTION_KINDS,
@@ -34,6 +37,7 @@ from tapehead.transcripts.parts import (
 )
 from tapehead.transcripts.reading import dialect_of, format_at, links, read, session_of
 from tapehead.transcripts.records import as_text
+from tapehead.transcripts.restoring import Restored, restore_tapes
 from tapehead.transcripts.stores import NOT_RECALLED, import_all, import_into
 
 __all__ = [
@@ -53,6 +57,7 @@ __all__ = [
     "Imported",
     "Link",
     "Outcome",
+    "Restored",
     "SessionInfo",
     "SourceError",
     "Usage",
@@ -62,19 +67,28 @@ __all__ = [
     "dialect_of",
     "export",
     "export_file",
+    "find_transcripts",
     "format_at",
     "format_named",
     "harnesses",
     "import_all",
     "import_file",
     "import_into",
+    "is_kept",
+    "is_placed_for",
+    "keep",
     "links",
+    "look_at",
     "parent_of",
     "read",
+    "read_note",
     "register",
+    "related",
+    "restore_tapes",
     "session_of",
     "skip_damage",
     "title_of",
     "unkept",
     "usage_of",
+    "write_note",
 ]

@@ -13,7 +13,7 @@ import tapehead
 from tapehead import Reader, Writer
 from tapehead.engine import StrPath, disk
 from tapehead.format import FRAME_SIZE_MAX, jsontext
-from tapehead.transcripts import detect
+from tapehead.transcripts import detect, side_files
 from tapehead.transcripts.documents import Document
 from tapehead.transcripts.errors import SourceError
 from tapehead.transcripts.formats import CHAT, FORMATS, format_named
@@ -105,7 +105,9 @@ def import_file(
         open_source(source, format, on_read) as opened,
         tapehead.open(tape, "a", **writer_options(opened, lock_timeout)) as writer,
     ):
-        return record(opened, writer, on_bad_line)
+        result = record(opened, writer, on_bad_line)
+    side_files.keep(os.fspath(source), result.tape, format_named(result.format), lock_timeout)
+    return result
 
 
 def writer_options(source: Source, lock_timeout: float) -> dict[str, Any]:

@@ -23,6 +23,10 @@ class Rewritten(Exception):
     """The source does not start with what the tape holds, and the caller asked to stop at that."""
 
 
+class Shorter(Rewritten):
+    """The tape has all that the source has, and more."""
+
+
 class Merge:
     """Takes the source's parts in order. `tape` is the tape as it was before."""
 
@@ -54,6 +58,11 @@ class Merge:
     def scrubbed_left(self) -> int:
         return self._stored.scrubbed_left if self._stored and self.dropped else 0
 
+    def skip(self, count: int) -> None:
+        """Take the caller's word that the source's first `count` lines are all that the tape holds of it."""
+        self.line, self._leading = count, False
+        self._stop_comparing()
+
     def add_lines(self, lines: list[bytes], end: bytes) -> None:
         """As `add` for each line, but quicker for the ordinary lines that come after the comparison has ended."""
         append, kind = self._writer.append, KIND_OF[Part(self._format.name, "", end)]
@@ -83,7 +92,10 @@ class Merge:
         if old and undecoded and (old[1].kind, old[1].data) == (RAW, undecoded):
             old, undecoded = next(self._old, None), b""
         if old:
-            self._cut(*old)
+            try:
+                self._cut(*old)
+            except Rewritten:
+                raise Shorter from None
         if undecoded:
             self._writer.append(undecoded, kind=RAW, time=self._time)
         if self._stored:

@@ -1,15 +1,14 @@
 """Finds the transcripts in the harnesses' own folders that a store has no tape for."""
 
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 import tapehead
 from tapehead import Store, TapeError
-from tapehead.engine import disk, files_under
+from tapehead.engine import disk
 from tapehead.transcripts.formats import REGISTERED, Format
 from tapehead.transcripts.importing import open_source
-from tapehead.transcripts.origin import first_origin
+from tapehead.transcripts.origin import first_origin, key_of
 
 
 def unkept(store: Store, tapes: Iterable[str]) -> Iterator[tuple[str, str]]:
@@ -19,9 +18,8 @@ def unkept(store: Store, tapes: Iterable[str]) -> Iterator[tuple[str, str]]:
         with suppress(TapeError, OSError), tapehead.open(path) as tape:
             sources.add((found := first_origin(tape)) and found.source)
     for format in REGISTERED.values():
-        folder = os.path.join(format.home(), format.transcripts_folder)
-        for path in sorted(files_under(folder, lambda error: None)) if format.folder else ():
-            if path.endswith((".jsonl", ".json")) and disk.is_file(path) and disk.real_path(path) not in sources:
+        for path in format.transcripts():
+            if disk.is_file(path) and disk.real_path(path) not in sources:
                 with suppress(TapeError, OSError):
                     if (ran_in := _folder_if_unkept(path, format, store)) is not None:
                         yield path, ran_in
@@ -29,7 +27,7 @@ def unkept(store: Store, tapes: Iterable[str]) -> Iterator[tuple[str, str]]:
 
 def _folder_if_unkept(path: str, format: Format, store: Store) -> str | None:
     """A file that has moved since its import still has the tape of its name."""
-    name = os.path.splitext(os.path.basename(path))[0]
+    name = key_of(path)
     if name != format.file_name and name in store:
         return None
     with open_source(path, None, None) as source:

@@ -25,7 +25,7 @@ def parent_of(tape: Reader) -> Parent | None:
     """It looks in the tape's own folder."""
     source = first_origin(tape)
     format = format_named(source.format if source else "")
-    if type(format).base is Format.base or (base := format.base(first := _first_record(tape))) is None:
+    if type(format).base is Format.base or (base := format.base(first := first_record(tape))) is None:
         return None
     folder, names = os.path.dirname(tape.absolute_path), []
     with suppress(OSError):
@@ -34,7 +34,7 @@ def parent_of(tape: Reader) -> Parent | None:
         with suppress(TapeError, OSError), tapehead.open(path := os.path.join(folder, name)) as other:
             if (origin := first_origin(other)) is None or origin.format != format.name:
                 continue
-            head = _first_record(other)
+            head = first_record(other)
             is_named = key_of(origin.source).endswith(base.id) or format.session(head, "").own == base.id
             if is_named and (start := format.position(head) or 0) < base.stop:
                 stop = _frame_at(other, format, base.stop, guess=base.stop - start)
@@ -44,7 +44,7 @@ def parent_of(tape: Reader) -> Parent | None:
     return Parent(base.id, None)
 
 
-def _first_record(tape: Reader) -> Json:
+def first_record(tape: Reader) -> Json:
     frames = tape.replay(stop=8, on_damage=parts.skip_damage)
     return next((record for frame in frames for record in records(frame.data)), {})
 

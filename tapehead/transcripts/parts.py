@@ -19,6 +19,7 @@ PLAIN = "jsonl"
 CUT, TRIM, AGAIN = kinds.IMPORT_CUT, kinds.IMPORT_TRIM, kinds.IMPORT_AGAIN
 REST, SOURCE = kinds.IMPORT_REST, kinds.IMPORT_SOURCE
 RAW = "import.raw"  # half a character at the end of a UTF-16 or UTF-32 source
+FILE = "session.file"  # a side file. Like a Session's own frames, it is no part of the export
 
 
 class Part(NamedTuple):
@@ -34,7 +35,7 @@ _ENDS = {b"\n": "", b",": "item", b"": "open"}
 # Registering a format adds its kinds to these six, so look in them when needed, and keep no copy.
 KIND_OF = {Part(PLAIN, "", b"\n"): "import.jsonl", Part(PLAIN, "", b""): "import.jsonl.open"}
 PARTS = {kind: part for part, kind in KIND_OF.items()} | {REST: Part("", "", b""), RAW: Part("", "", b"")}
-KINDS = {AGAIN, CUT}  # all that may give events
+KINDS = {AGAIN, CUT, FILE}  # all that may give events
 SETUP_KINDS = {AGAIN, CUT}  # those that may give a Restart or a Configure
 COMPACTION_KINDS: set[str] = set()  # a Compaction in a frame of another kind works too, but saves no reading
 LINK_KINDS = {AGAIN}  # those that may take back or replace another

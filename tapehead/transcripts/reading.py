@@ -1,20 +1,20 @@
 """Turns the frames of an imported transcript into session events."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
-from itertools import chain
 from typing import Any
 
 import msgspec
 
 from tapehead import Frame, Reader, TapeWarning
 from tapehead.format import jsontext
-from tapehead.messages import Event, Message, Restart, Rewind, clean
-from tapehead.transcripts import parts
+from tapehead.messages import Event, Json, Message, Restart, Rewind, SideFile, clean
+from tapehead.transcripts import parts, side_files
 from tapehead.transcripts.formats import Format, Link, SessionInfo, format_named, format_of, tools_events
 from tapehead.transcripts.frame_cache import FrameCache
-from tapehead.transcripts.parts import AGAIN, CUT, KINDS, PARTS
+from tapehead.transcripts.origin import first_origin
+from tapehead.transcripts.parts import AGAIN, CUT, FILE, KINDS, PARTS
 from tapehead.transcripts.records import as_dict, as_text, records
 
 _HEAD_FRAMES = 40  # in which a transcript names its session
@@ -28,6 +28,9 @@ def read(tape: Reader, frame: Frame, lines: FrameCache | None = None) -> Sequenc
     """
     if frame.kind == CUT:
         return _cut(frame)
+    if frame.kind == FILE:
+        name, data = side_files.read(frame) or ("", b"")
+        return [SideFile(name, data if isinstance(data, str) else data.decode(errors="replace"))] if name else []
     if frame.kind != AGAIN:
         return _line(tape, frame, frame.seq)
     line = parts.line_of(lines or tape, frame, parts.skip_damage)
@@ -62,7 +65,7 @@ def _link_reader(kind: str) -> tuple[Format, Callable[[bytes], Any]]:
 
 def dialect_of(tape: Reader, stop: int) -> str | None:
     """The dialect of a transcript, for one that has no message before the frame `stop`."""
-    lines = tape.replay(stop=stop, kinds=list(KINDS - {AGAIN, CUT}), on_damage=parts.skip_damage)
+    lines = tape.replay(stop=stop, kinds=list(KINDS - {AGAIN, CUT, FILE}), on_damage=parts.skip_damage)
     if (line := next(lines, None)) is not None:
         return format_of(line.kind).dialect
     return format_named(as_text(as_dict(tape.label.meta.get("import")).get("format"))).dialect or None
@@ -70,20 +73,32 @@ def dialect_of(tape: Reader, stop: int) -> str | None:
 
 def session_of(tape: Reader, key: str) -> SessionInfo:
     """What an imported transcript says of its session, and where that began. `key` is the tape's, in its store."""
-    info = SessionInfo()
+    return session_in(_first_records(tape), key)
+
+
+def _first_records(tape: Reader) -> Iterable[tuple[Format, Json]]:
     # Where an import has corrected the format, the lines are stored again from there on.
-    corrected = next(tape.replay(kinds=parts.SOURCE, reverse=True, on_damage=parts.skip_damage), None)
-    starts = (corrected.seq, 0) if corrected else (0,)
-    kinds = list(KINDS - {AGAIN, CUT})
-    heads = (tape.replay(at, at + _HEAD_FRAMES, kinds=kinds, on_damage=parts.skip_damage) for at in starts)
-    for frame in chain.from_iterable(heads):
-        # A document's text before its list of messages is a record once it is closed.
-        for record in records(frame.data + b"]}" if frame.data.rstrip().endswith(b"[") else frame.data):
-            found = format_of(frame.kind).session(record, key)
-            if found.id and not info.id:
-                info.id, info.subagent = clean(found.id), found.subagent
-            if found.folder and not info.folder:
-                info.folder, info.branch = clean(found.folder), clean(found.branch)
+    format, corrected = (first := first_origin(tape)) and first.format, 0
+    for frame in tape.replay(kinds=parts.SOURCE, on_damage=parts.skip_damage):
+        if format != (format := as_dict(_value(frame)).get("format")):
+            corrected = frame.seq
+    kinds = list(KINDS - {AGAIN, CUT, FILE})
+    for at in dict.fromkeys((corrected, 0)):
+        for frame in tape.replay(at, at + _HEAD_FRAMES, kinds=kinds, on_damage=parts.skip_damage):
+            # A document's text before its list of messages is a record once it is closed.
+            for record in records(frame.data + b"]}" if frame.data.rstrip().endswith(b"[") else frame.data):
+                yield format_of(frame.kind), record
+
+
+def session_in(first_records: Iterable[tuple[Format, Json]], key: str) -> SessionInfo:
+    info = SessionInfo()
+    for format, record in first_records:
+        found = format.session(record, key)
+        if found.id and not info.id:
+            info.id, info.subagent, info.own = clean(found.id), found.subagent, clean(found.own)
+        if found.folder and not info.folder:
+            info.folder, info.branch = clean(found.folder), clean(found.branch)
+        info.forked_from = info.forked_from or clean(found.forked_from)
         if info.id and info.folder:
             break
     return info

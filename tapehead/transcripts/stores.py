@@ -1,24 +1,41 @@
 """Import files into a Store, a tape for each."""
 
+import glob
 import os
-import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
+from urllib.parse import unquote
 
 import xxhash
+from msgspec.structs import asdict, replace
 
-from tapehead import Store, TapeError
+from tapehead import Store, TapeError, Writer
 from tapehead.engine import PROJECT_STORE, OnError, StrPath, disk, files_under, prepare_store
+from tapehead.format import encodable, jsontext
+from tapehead.transcripts import side_files
 from tapehead.transcripts.errors import SourceError
-from tapehead.transcripts.formats import REGISTERED, format_named
-from tapehead.transcripts.importing import STDIN, Imported, OnBadLine, OnRead, open_source, record, writer_options
-from tapehead.transcripts.merge import Rewritten
-from tapehead.transcripts.origin import first_origin
-from tapehead.transcripts.parts import PLAIN
+from tapehead.transcripts.finding import related
+from tapehead.transcripts.formats import REGISTERED, SessionInfo, format_named
+from tapehead.transcripts.importing import (
+    STDIN,
+    Imported,
+    OnBadLine,
+    OnRead,
+    Source,
+    open_source,
+    record,
+    writer_options,
+)
+from tapehead.transcripts.merge import Rewritten, Shorter, append_reserved
+from tapehead.transcripts.notes import read_note, write_note
+from tapehead.transcripts.origin import SUFFIX, first_origin, key_of, origin
+from tapehead.transcripts.parts import PLAIN, SOURCE
+from tapehead.transcripts.reading import session_in, session_of
 
 NOT_RECALLED = 'is in no known transcript format, so recall will not see it. It is kept as plain jsonl, for "grep".'
 
-_SUFFIX = re.compile(r"(\.(?:jsonl|ndjson|json|traj))?(\.(?:gz|zst))?$", re.IGNORECASE)
+_ID_SIZE_MIN = 32  # a shorter id may be that of another session too
 
 
 def _find_sources(paths: list[str], on_error: OnError) -> dict[str, bool]:
@@ -43,7 +60,7 @@ def _is_other_json(path: str) -> bool:
 
 
 def _suffix(name: str) -> str:
-    found = _SUFFIX.search(name)
+    found = SUFFIX.search(name)
     return (found[1] or "").lower() if found else ""
 
 
@@ -58,11 +75,13 @@ def import_all(
     on_found: Callable[[list[str]], object] | None = None,
     on_read: OnRead = None,
     on_done: Callable[[str, Imported | None], object] | None = None,
+    with_related: bool = True,
 ) -> list[Imported]:
     """Import files, and the JSONL and JSON files under folders, each as `import_into` does.
 
     With `on_error`, a file that fails is passed to it with its path, and the rest are still imported. `on_found` gets
     all the paths first. `on_done` gets each path and its result, which is None for a JSON file without messages.
+    `with_related` adds the transcripts of a named file's subagents, and those whose beginnings it inherits.
     """
     paths = [os.fspath(source) for source in sources]
     found = _find_sources(paths, on_error and (lambda error: on_error(error, error.filename)))
@@ -70,9 +89,9 @@ def import_all(
         raise SourceError("no .jsonl, .ndjson, .json or .traj files", ", ".join(paths), hint="Check the path.")
     if on_found:
         on_found(list(found))
-    results = []
-    for path, named in found.items():
-        result = None
+    results, todo = [], list(found)
+    for path in todo:
+        result, named = None, found[path]
         try:
             if named or not _is_other_json(path):
                 tell = partial(on_bad_line, path) if on_bad_line else None
@@ -80,6 +99,12 @@ def import_all(
                     path, store, format=format, lock_timeout=lock_timeout, on_bad_line=tell, on_read=on_read
                 )
                 results.append(result)
+                for other in (
+                    related(path, format_named(result.format)) if named and with_related and disk.is_file(path) else ()
+                ):
+                    if other not in found:
+                        found[other] = False
+                        todo.append(other)
         except (TapeError, OSError, MemoryError, RecursionError) as error:
             if on_error is None:
                 raise
@@ -101,38 +126,90 @@ def import_into(
 ) -> Imported:
     """As `import_file`, to the tape whose key is the file's name without its suffixes.
 
-    Where another file has that key, a hash of the path is added to it.
+    Where another file has that key, a hash of the path is added to it. A session whose file has been moved, renamed
+    or compressed goes on with its tape.
     """
+    result = import_lines(
+        source, store, format=format, lock_timeout=lock_timeout, on_bad_line=on_bad_line, on_read=on_read
+    )
+    side_files.keep(os.fspath(source), result.tape, format_named(result.format), lock_timeout)
+    return result
+
+
+def import_lines(
+    source: StrPath,
+    store: Store,
+    *,
+    format: str | None = None,
+    lock_timeout: float = 0,
+    on_bad_line: OnBadLine = None,
+    on_read: OnRead = None,
+) -> Imported:
+    """As `import_into`, but without the side files."""
     if source == STDIN:
         raise SourceError("has no name to give a tape in a store", "standard input", hint="Name the tape with -o.")
     if store.root.name == PROJECT_STORE:
         prepare_store(str(store.root))
     path = disk.real_path(os.fspath(source))
-    name = os.path.basename(os.fspath(source))
-    name = _SUFFIX.sub("", name) or name
+    name = key_of(os.fspath(source))
     digest = xxhash.xxh3_64_hexdigest(os.fsencode(path))[:12]
     if f"{name}-{digest}" not in store:
         name = _session_key(path, name, store) or name
     own_key = f"{name}-{digest}"
+    is_rewritten = False
     if own_key not in store:
-        with (
-            open_source(source, format, on_read) as opened,
-            store.open(name, "a", **writer_options(opened, lock_timeout)) as writer,
-        ):
-            owner = first_origin(writer)
-            if owner and owner.source == path:
-                return record(opened, writer, on_bad_line)
-            # A file that was moved or compressed goes on with its tape, if it has all that the tape has.
-            if owner and owner.format == opened.origin.format and not disk.exists(disk.real_path(owner.source)):
-                try:
-                    return record(opened, writer, on_bad_line, may_rewrite=False)
-                except Rewritten:
-                    pass
+        with open_source(source, format, on_read) as opened:
+            own = session_in(((format_named(opened.origin.format), each) for each in opened.first_records), name)
+            key = name if name in store else _key_before_renaming(own, name, store)
+            with store.open(key, "a", **writer_options(opened, lock_timeout)) as writer:
+                owner = origin(writer)
+                if owner and owner.source == path:
+                    return record(opened, writer, on_bad_line)
+                is_gone = owner is not None and not disk.exists(disk.real_path(owner.source))
+                other = session_of(writer, key)
+                is_same = len(own.id) >= _ID_SIZE_MIN and (own.id, own.own) == (other.id, other.own)
+                if owner and owner.format == opened.origin.format and (is_gone or is_same):
+                    try:
+                        return _record_moved(opened, writer, on_bad_line)
+                    except Shorter:
+                        if is_same:  # an older copy
+                            return Imported(opened.stream.name, os.fspath(writer.path), owner.format)
+                    except Rewritten:
+                        is_rewritten = is_same and is_gone and key == name
+        own_key, on_read = name if is_rewritten or key != name else own_key, None
     with (
-        open_source(source, format, None) as opened,
+        open_source(source, format, on_read) as opened,
         store.open(own_key, "a", **writer_options(opened, lock_timeout)) as writer,
     ):
-        return record(opened, writer, on_bad_line)
+        return (_record_moved if is_rewritten else record)(opened, writer, on_bad_line, may_rewrite=True)
+
+
+def _record_moved(source: Source, writer: Writer, on_bad_line: OnBadLine, *, may_rewrite: bool = False) -> Imported:
+    """The file that has added to a tape is its source from then on."""
+    result = record(source, writer, on_bad_line, may_rewrite=may_rewrite)
+    if result.added and (before := origin(writer)):
+        moved = replace(before, source=source.origin.source)
+        append_reserved(writer, SOURCE, jsontext.dumps(asdict(moved)), writer[-1].time)
+    return result
+
+
+def _key_before_renaming(session: SessionInfo, name: str, store: Store) -> str:
+    """The key of this session's tape, if the file that it came from had another name and is gone. Or else `name`."""
+    if len(session.id) < _ID_SIZE_MIN or session.subagent:
+        return name
+    keys = [session.id, read_note(store, session.id).decode(errors="replace")]
+    if session.id not in name and not keys[1]:
+        # A harness's own names hold the id. Under any other, only this note finds the tape again.
+        found = disk.matching(os.path.join(glob.escape(str(store.root)), f"*{glob.escape(session.id)}.tape"))
+        keys += [unquote(os.path.basename(path).removesuffix(".tape")) for path in reversed(found)]
+        write_note(store, session.id, encodable(keys[2] if found else name).encode())
+    for key in filter(None, keys):
+        with suppress(TapeError, OSError), store.open(key) as tape:
+            if (owner := origin(tape)) and (owner.source == STDIN or not disk.exists(disk.real_path(owner.source))):
+                return key
+            if owner and key_of(owner.source) == name:
+                return key
+    return name
 
 
 def _session_key(path: str, name: str, store: Store) -> str:
@@ -145,5 +222,5 @@ def _session_key(path: str, name: str, store: Store) -> str:
                 return ""
     with open_source(path, None, None) as source:
         format = format_named(source.origin.format)
-        found = (format.session(each, name).id for each in source.first_records if format.file_name == name)
+        found = (format.session(each, name).id for each in source.first_records[:1] if format.file_name == name)
         return next(filter(None, found), "")

@@ -20,7 +20,7 @@ PROBE = "Where were we?"
 
 def keep(harness):
     """Import all that the harness has written, and return the session's tape."""
-    harness.tapehead("import", harness.transcript().parent, "--into", harness.store)
+    harness.tapehead("import", "--all", "--into", harness.store)
     return Store(harness.store).path(harness.transcript().stem)
 
 

@@ -10,14 +10,14 @@ import click
 import tapehead
 from tapehead import transcripts
 from tapehead.cli import errors, options, output
-from tapehead.engine import disk
+from tapehead.engine import disk, prepare_store
 from tapehead.format import plural
 
 _BAD_LINES_SHOWN = 20  # of one file, on a terminal
 _FOLDERS = [
     f"~/{format.folder}/{format.transcripts_folder}" for format in transcripts.REGISTERED.values() if format.folder
 ]
-_HELP = f"""Put JSONL files and agent transcripts on tapes, a frame a line.
+_HELP = """Put JSONL files and agent transcripts on tapes, a frame a line.
 
 SRC is a file, a folder, or - for standard input, and may be gzip or zstd. Importing again appends only
 what is new. A bad line is named and kept.
@@ -25,20 +25,35 @@ what is new. A bad line is named and kept.
 \b
 Example:
   tapehead import run.jsonl -o run.tape
-  tapehead import {" ".join(_FOLDERS[:2])} --into history/
+  tapehead import --all --into history/
 """
 
 
 @click.command("import", help=_HELP)
-@click.argument("sources", metavar="SRC...", nargs=-1, required=True)
+@click.argument("sources", metavar="SRC...", nargs=-1)
+@click.option(
+    "--all", "everything", is_flag=True, help="Import every harness's transcripts, to the project's store or --into."
+)
 @click.option("-o", "--output", "tape", metavar="TAPE", help="The tape for one source.")
 @click.option("--into", metavar="STORE", help="A folder that gets a tape for each file.")
 @click.option("--format", type=click.Choice(transcripts.FORMATS), help="Use this format, and detect none.")
 @options.wait
 @options.as_json
 def command(
-    sources: tuple[str, ...], tape: str | None, into: str | None, format: str | None, wait: float, as_json: bool
+    sources: tuple[str, ...],
+    everything: bool,
+    tape: str | None,
+    into: str | None,
+    format: str | None,
+    wait: float,
+    as_json: bool,
 ) -> int:
+    if everything:
+        if sources or tape:
+            raise click.UsageError("--all finds its own sources, and takes --into STORE in place of -o.")
+        sources, into = _all_transcripts(), into or _project_store()
+    if not sources:
+        raise click.UsageError("Missing argument 'SRC...'.")
     if bool(tape) == bool(into):
         raise click.UsageError("Give either -o TAPE, for one file, or --into STORE.")
     if tape and len(sources) > 1:
@@ -64,11 +79,25 @@ def command(
             on_error=outcome.report,
             on_found=printer.found,
             on_done=printer.done,
+            with_related=not everything,
             **common,
         )
     _warn_of_plain(results, str(into))
     printer.summary(results)
     return outcome.status
+
+
+def _all_transcripts() -> tuple[str, ...]:
+    if not (found := transcripts.find_transcripts()):
+        raise errors.Failure(f"no transcripts found in {', '.join(_FOLDERS)}. Name their folder in place of --all.")
+    return tuple(found)
+
+
+def _project_store() -> str:
+    from tapehead.memory import Memory  # slow to import
+
+    prepare_store(root := os.fspath(Memory().root))
+    return root
 
 
 class _Printer(ExitStack):
@@ -94,6 +123,7 @@ class _Printer(ExitStack):
             output.warn(f"{name}: more bad lines follow. Send standard error to a file to see each one.")
 
     def done(self, path: str, result: transcripts.Imported | None) -> None:
+        self._sizes.setdefault(path, 0)  # a subagent's transcript is found on the way
         if result is None:
             self._skipped += 1
             self._advance(self._sizes[path])

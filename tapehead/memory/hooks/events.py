@@ -4,11 +4,14 @@ import os
 from typing import Any
 
 import tapehead
-from tapehead.engine import disk, prepare_store
+from tapehead.engine import disk
 from tapehead.format import decode_text, encodable, jsontext
 from tapehead.memory import frames, index, memories
 from tapehead.memory.home import Home, session_id
 from tapehead.memory.hooks import injection
+
+_KEEPING = ("SessionStart", "Stop", "SubagentStop", "PreCompact", "SessionEnd")
+_LOCK_SECONDS = 1.0  # a later hook catches up
 
 
 def read_event(data: bytes) -> dict[str, Any]:
@@ -28,15 +31,13 @@ def serve(home: Home, event: dict[str, Any]) -> dict[str, Any] | None:
         for key in ("hook_event_name", "session_id", "prompt", "transcript_path")
     )
     session, pieces = session_id(given), list[injection.Piece]()
-    resumed = name == "SessionStart" and event.get("source") in ("resume", "compact")
-    # A resumed session is kept too: if it was killed, it ran no Stop hook for its last turn.
-    if transcript and (resumed or name in ("Stop", "PreCompact", "SessionEnd")):
-        try:
-            keep(home, os.path.expanduser(transcript), session)
-        except (tapehead.TapeError, OSError) as error:
-            home.warn(str(error))
+    resumed = name == "SessionStart" and event.get("source") in ("resume", "compact", "fork")
+    handed_over = session if resumed else None
+    if name in _KEEPING:
+        forked_from = _keep_all(home, event, name, os.path.expanduser(transcript), session)
+        handed_over = forked_from or handed_over
     if name == "SessionStart":
-        pieces = injection.session_start(home, encodable(session) if resumed and session else None)
+        pieces = injection.session_start(home, encodable(handed_over) if handed_over else None)
     elif name == "UserPromptSubmit":
         pieces = injection.prompt(home, prompt, session)
     if not pieces:
@@ -44,26 +45,33 @@ def serve(home: Home, event: dict[str, Any]) -> dict[str, Any] | None:
     return {"hookSpecificOutput": {"hookEventName": name, "additionalContext": injection.joined(pieces)}}
 
 
-@frames.without_lock_options()
-def keep(home: Home, transcript: str, session: str | None) -> str:
-    """Import what is new in a transcript and in those of its subagents, and index it."""
-    from tapehead.memory.transcript import identify  # slow to import, and the prompt hook needs neither
-    from tapehead.transcripts import NOT_RECALLED, PLAIN, format_named, import_into
+def _keep_all(home: Home, event: dict[str, Any], name: str, transcript: str, session: str | None) -> str:
+    """Keep what the event calls for. For a fork that is starting, returns its parent's id if that can be told."""
+    from tapehead.memory.hooks import keeping  # slow to import, and the prompt hook does not need it
 
-    disk.status_of(transcript)  # fail before a store is made for nothing
-    prepare_store(home.root)
-    store = tapehead.Store(home.root)
-    imported = import_into(transcript, store, lock_timeout=frames.LOCK_SECONDS)
-    path = imported.tape
-    if imported.format == PLAIN and imported.added:
-        home.warn(f"{transcript}: {NOT_RECALLED}")
-    for child in format_named(imported.format).subagents(transcript):
-        # Some file systems keep times to two seconds only.
-        if (
-            child.stem not in store
-            or disk.status_of(child).st_mtime + 2 > disk.status_of(store.path(child.stem)).st_mtime
-        ):
-            import_into(child, store, lock_timeout=frames.LOCK_SECONDS)
+    if name == "SubagentStop":
+        own = event.get("agent_transcript_path")
+        transcript, session = os.path.expanduser(own) if isinstance(own, str) and disk.is_file(own) else "", None
+    # A resumed session is kept too: if it was killed, it ran no Stop hook for its last turn.
+    if transcript and (name != "SessionStart" or (event.get("source") != "startup" and disk.exists(transcript))):
+        with keeping.warning_of_errors(home):
+            keep(home, transcript, session, quick=name.endswith("Stop"), lock_timeout=_LOCK_SECONDS)
+    if name == "SessionStart":
+        with keeping.warning_of_errors(home):
+            keeping.catch_up(home, cwd if isinstance(cwd := event.get("cwd"), str) else os.getcwd(), transcript)
+            return keeping.forked_from(transcript) if event.get("source") == "fork" else ""
+    return ""
+
+
+@frames.without_lock_options()
+def keep(
+    home: Home, transcript: str, session: str | None, *, quick: bool = False, lock_timeout: float | None = None
+) -> str:
+    """Import what is new in a transcript and in those that belong with it, and index it."""
+    from tapehead.memory.hooks.keeping import keep_session  # slow to import, and the prompt hook needs neither
+    from tapehead.memory.transcript import identify
+
+    path = keep_session(home, transcript, quick=quick, lock_timeout=lock_timeout or frames.LOCK_SECONDS)
     with tapehead.open(path) as tape:
         own = identify(tape).session
     linked = index.read(home, lambda found: found.linked_session(path), injection.HOOK_SECONDS, quiet=True)

@@ -1,5 +1,6 @@
 """What a transcript format must say, and the general answers that hold where it says nothing."""
 
+import glob
 import os
 import re
 import shlex
@@ -10,6 +11,7 @@ from typing import Any
 import msgspec
 
 from tapehead import Reader
+from tapehead.engine import disk
 from tapehead.messages import Event, Json, clean
 from tapehead.transcripts.parts import PLAIN
 from tapehead.transcripts.records import as_dict, as_text
@@ -29,6 +31,7 @@ class SessionInfo(msgspec.Struct):
     folder: str = ""
     branch: str = ""
     own: str = ""  # the transcript's own id, if others may name it
+    forked_from: str = ""  # the id of the session that it is a fork of
 
 
 class Base(msgspec.Struct):
@@ -116,6 +119,7 @@ class Format:
     folder = ""  # where the program keeps its files, from the user's home
     folder_variable = ""  # the environment variable that moves that folder
     transcripts_folder = ""  # within it
+    transcript_patterns: tuple[str, ...] = ()  # globs, within that
     session_variables: tuple[str, ...] = ()  # that give the session's id to the commands that the agent runs
     hooks: Hooks | None = None
 
@@ -214,6 +218,30 @@ class Format:
     def home(self) -> str:
         """The program's folder for this user."""
         return os.path.abspath(os.environ.get(self.folder_variable) or os.path.expanduser(f"~/{self.folder}"))
+
+    def transcripts(self) -> list[str]:
+        """Every transcript that the program has for this user."""
+        root = glob.escape(os.path.join(self.home(), self.transcripts_folder))
+        found = (path for pattern in self.transcript_patterns for path in disk.matching(os.path.join(root, pattern)))
+        return [os.path.normpath(path) for path in found]
+
+    def side_folder(self, transcript: str) -> str:
+        """The folder, if any, in which the program keeps more of this transcript's session."""
+        return ""
+
+    def place(self, session: SessionInfo, folder: str, source: str, first: Json) -> str:
+        """Where a transcript must lie in `transcripts_folder` to be resumed in the project `folder`.
+
+        `source` is the path that it was imported from, and `first` is its first record.
+        """
+        return ""
+
+    def resume_command(self, session: str, transcript: str) -> list[str]:
+        return []
+
+    def resumed_session(self) -> str:
+        """For a hook: the session that the running program was told to resume or fork, if that can be told."""
+        return ""
 
     def subagents(self, transcript: str) -> Iterable[Path]:
         """The transcripts of the subagents that this transcript's session started."""

@@ -1,7 +1,13 @@
 """Claude Code. Its messages are Anthropic's own."""
 
+import glob
+import os
 import re
+import string
+from array import array
 from collections.abc import Iterable
+from contextlib import suppress
+from functools import reduce
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypedDict
@@ -17,6 +23,7 @@ from tapehead.transcripts.records import as_dict, as_text, records, without
 DIALECT = "anthropic"
 _SIDE_RECORD_KEYS = {"summary": "leafUuid", "file-history-snapshot": "messageId"}
 _BOUNDARY_DISTANCE_MAX = 8  # frames between a boundary and its summary
+_PROJECT_NAME_SIZE_MAX = 200
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _INTERRUPTED = "[Request interrupted by user"
 _NOT_TYPED = ("Caveat: The messages below were", _INTERRUPTED)
@@ -76,6 +83,7 @@ class ClaudeCode(Format):
     folder = ".claude"
     folder_variable = "CLAUDE_CONFIG_DIR"
     transcripts_folder = "projects"
+    transcript_patterns = ("*/*.jsonl", "*/*/subagents/**/agent-*.jsonl")
     session_variables = ("CLAUDE_CODE_SESSION_ID",)
     hooks = Hooks("settings.json", timeouts={"SessionEnd": 3})
 
@@ -161,6 +169,7 @@ class ClaudeCode(Format):
             record.get("isSidechain") is True and key.startswith("agent-"),
             as_text(record.get("cwd")),
             as_text(record.get("gitBranch")),
+            forked_from=as_text(as_dict(record.get("forkedFrom")).get("sessionId")),
         )
 
     def usage(self, record: Json) -> Usage | None:
@@ -208,10 +217,48 @@ class ClaudeCode(Format):
             outcome.task = made[1], made[2]
         return outcome
 
+    def side_folder(self, transcript: str) -> str:
+        stem, suffix, _ = transcript.rpartition(".jsonl")
+        return stem if suffix else ""
+
     def subagents(self, transcript: str) -> Iterable[Path]:
-        folder = Path(transcript.removesuffix(".jsonl"), "subagents")
-        names = disk.list_files(str(folder)) if disk.is_folder(str(folder)) else []
-        return [folder / name for name in sorted(names) if name.endswith(".jsonl")]
+        folder = self.side_folder(transcript)
+        found = disk.matching(os.path.join(glob.escape(folder), "subagents", "**", "*.jsonl")) if folder else []
+        # A workflow keeps its journal among them.
+        return [path for path in map(Path, found) if path.parent.name == "subagents" or path.name.startswith("agent-")]
+
+    def place(self, session: SessionInfo, folder: str, source: str, first: Json) -> str:
+        _, nested, rest = source.rpartition("/subagents/")
+        if not session.subagent and not nested:
+            return f"{project_name(folder)}/{session.id}.jsonl"
+        name = f"{rest.partition('.jsonl')[0] if nested else Path(source).name.partition('.')[0]}.jsonl"
+        return f"{project_name(folder)}/{session.id}/subagents/{name}"
+
+    def resume_command(self, session: str, transcript: str) -> list[str]:
+        return ["claude", "--resume", session]
+
+    def resumed_session(self) -> str:
+        """A fork's hook runs before the new file exists, and only the program's arguments name the parent."""
+        import subprocess
+
+        with suppress(KeyError, ValueError, OSError, subprocess.SubprocessError):
+            command = ["ps", "-ww", "-o", "args=", "-p", str(int(os.environ["CLAUDE_PID"]))]
+            arguments = subprocess.run(command, capture_output=True, timeout=1).stdout.decode(errors="replace")
+            if found := re.search(rf" (?:--resume[ =]|-r )\S*?({_UUID.pattern})", arguments):
+                return found[1]
+        return ""
+
+
+def project_name(folder: str) -> str:
+    """Claude Code's name for a project's folder. It counts characters as JavaScript does."""
+    units = array("H", folder.encode("utf-16", "surrogatepass"))[1:]
+    name = "".join(chr(unit) if unit < 128 and chr(unit).isalnum() else "-" for unit in units)
+    if len(name) <= _PROJECT_NAME_SIZE_MAX:
+        return name
+    number = reduce(lambda total, unit: (total * 31 + unit) % 2**32, units, 0)
+    number = min(number, 2**32 - number)
+    digits = "".join((string.digits + string.ascii_lowercase)[number // 36**n % 36] for n in reversed(range(6)))
+    return f"{name[:_PROJECT_NAME_SIZE_MAX]}-{digits.lstrip('0') or '0'}"
 
 
 def _block(block: Json) -> Json:

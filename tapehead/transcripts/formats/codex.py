@@ -1,10 +1,14 @@
 """Codex. Its rollouts wrap Responses API items; the earliest releases wrote the items bare."""
 
+import os
+import re
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any, TypedDict
 from weakref import WeakKeyDictionary
 
 from tapehead import Reader
+from tapehead.engine import disk
 from tapehead.messages import Aborted, Compaction, Configure, Event, Json, Message, clean, text_of
 from tapehead.transcripts import parts
 from tapehead.transcripts.formats import codex_results, shapes
@@ -24,6 +28,8 @@ from tapehead.transcripts.records import as_dict, as_text, records
 DIALECT = "responses"
 _WRAPPERS = ("session_meta", "response_item", "event_msg", "turn_context", "compacted", "world_state")
 _OUTPUTS = ("function_call_output", "custom_tool_call_output")
+_NAME = re.compile(r"rollout-(\d{4})-(\d\d)-(\d\d)T[\w-]+")
+_HEAD_SIZE = 2048  # a rollout names its session within these bytes
 _ROLES = {"session_meta": "setup", "compacted": "compact"}
 _TURN_ID_SIZE_MIN = 32  # of a UUID
 _PASSTHROUGH = "internal_chat_message_metadata_passthrough"  # Codex's notes on an item, which it does not send
@@ -60,6 +66,7 @@ class Codex(Format):
     folder = ".codex"
     folder_variable = "CODEX_HOME"
     transcripts_folder = "sessions"
+    transcript_patterns = ("**/rollout-*.jsonl*", "../archived_sessions/**/rollout-*.jsonl*")
     session_variables = ("CODEX_SESSION_ID", "CODEX_THREAD_ID")
     # Three seconds is the most that Codex allows for SessionEnd.
     hooks = Hooks(
@@ -100,9 +107,12 @@ class Codex(Format):
     def session(self, record: Json, key: str) -> SessionInfo:
         payload = as_dict(record.get("payload"))
         own = as_text(payload.get("id")) if record.get("type") == "session_meta" else ""
-        root = own and (as_text(payload.get("session_id")) or own)
+        spawned = as_dict(as_dict(as_dict(payload.get("source")).get("subagent")).get("thread_spawn"))
+        root = own and (as_text(payload.get("session_id") or spawned.get("parent_thread_id")) or own)
         branch = as_text(as_dict(payload.get("git")).get("branch"))
-        return SessionInfo(root, root != own, as_text(payload.get("cwd")), branch, own)
+        return SessionInfo(
+            root, root != own, as_text(payload.get("cwd")), branch, own, as_text(payload.get("forked_from_id"))
+        )
 
     def base(self, record: Json) -> Base | None:
         named = as_dict(as_dict(record.get("payload")).get("history_base"))
@@ -168,6 +178,36 @@ class Codex(Format):
 
     def outcome(self, name: str, text: str, error: bool) -> Outcome:
         return codex_results.outcome(text, error)
+
+    def subagents(self, transcript: str) -> Iterable[Path]:
+        """Each has a rollout of its own, which began later."""
+        own = Path(transcript)
+        if not (session := self._session_in(own)).id or session.subagent:
+            return
+        near = (os.path.join(own.parent, name) for name in disk.list_files(str(own.parent)))
+        began = name[0][: len("rollout-2000-01-01")] if (name := _NAME.match(own.name)) else ""
+        for path in map(Path, sorted({*near, *self.transcripts()})):
+            if (
+                path.suffix == ".jsonl"
+                and path.name >= began
+                and session.id.encode() in disk.read_file(path, _HEAD_SIZE)
+            ):
+                other = self._session_in(path)
+                if other.subagent and other.id == session.id:
+                    yield path
+
+    def _session_in(self, path: Path) -> SessionInfo:
+        with disk.open_file(path) as file:
+            return self.session(next(iter(records(file.readline(1 << 20))), {}), "")
+
+    def place(self, session: SessionInfo, folder: str, source: str, first: Json) -> str:
+        began = as_text(as_dict(first.get("payload")).get("timestamp") or first.get("timestamp"))
+        made = f"rollout-{began[:19].replace(':', '-')}-{session.own}"
+        name = _NAME.match(os.path.basename(source)) or _NAME.match(made)
+        return f"{name[1]}/{name[2]}/{name[3]}/{name[0]}.jsonl" if name else f"{made}.jsonl"
+
+    def resume_command(self, session: str, transcript: str) -> list[str]:
+        return ["codex", "resume", session]
 
 
 def _is_bare_item(record: Json) -> bool:

@@ -31,6 +31,7 @@ class CopilotCli(Format):
     folder = ".copilot"
     folder_variable = "COPILOT_HOME"
     transcripts_folder = "session-state"
+    transcript_patterns = ("*/events.jsonl", "*.jsonl")
 
     def recognises(self, record: Json) -> bool:
         is_event = isinstance(record.get("data"), dict) and "id" in record and "parentId" in record

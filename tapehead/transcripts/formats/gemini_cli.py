@@ -30,6 +30,7 @@ class GeminiCli(GeminiFamily):
     notice_tags = (*Format.notice_tags, "session_context", "hook_context", "state_snapshot")
     folder = ".gemini"
     transcripts_folder = "tmp"
+    transcript_patterns = ("*/chats/**/*.jsonl", "*/chats/**/*.json")
 
     def home(self) -> str:
         moved = os.environ.get("GEMINI_CLI_HOME")  # it stands for the user's home, and not for the folder

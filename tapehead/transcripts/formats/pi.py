@@ -1,5 +1,6 @@
 """pi. Its messages have a form of their own, which is turned into Anthropic's."""
 
+import re
 from collections.abc import Iterable
 from typing import Any, TypedDict
 
@@ -29,6 +30,7 @@ class Pi(Format):
     folder = ".pi/agent"
     folder_variable = "PI_CODING_AGENT_DIR"
     transcripts_folder = "sessions"
+    transcript_patterns = ("*/*.jsonl",)
 
     def recognises(self, record: Json) -> bool:
         kind = as_text(record.get("type"))
@@ -61,6 +63,14 @@ class Pi(Format):
     def session(self, record: Json, key: str) -> SessionInfo:
         own = as_text(record.get("id")) if record.get("type") == "session" else ""
         return SessionInfo(own, folder=as_text(record.get("cwd")))
+
+    def place(self, session: SessionInfo, folder: str, source: str, first: Json) -> str:
+        project = re.sub(r"[/\\:]", "-", folder.removeprefix("/"))
+        began = re.sub(r"\W", "-", as_text(first.get("timestamp")))
+        return f"--{project}--/{began}_{session.id}.jsonl"
+
+    def resume_command(self, session: str, transcript: str) -> list[str]:
+        return ["pi", "--session", transcript]
 
     def usage(self, record: Json) -> Usage | None:
         body = as_dict(record.get("message"))

@@ -30,6 +30,7 @@ class QwenCode(GeminiFamily):
     folder = ".qwen"
     folder_variable = "QWEN_HOME"
     transcripts_folder = "projects"
+    transcript_patterns = ("*/chats/*.jsonl",)
 
     def recognises(self, record: Json) -> bool:
         is_own = "parts" in as_dict(record.get("message")) or "systemPayload" in record
