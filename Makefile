@@ -29,7 +29,7 @@ bench: $(VENV)/.group-bench
 
 bench-layers: $(VENV)/.extras $(VENV)/.group-bench-extras
 	$(if $(TRANSCRIPTS),,$(error These need real transcripts: make bench-layers TRANSCRIPTS=FOLDER))
-	for name in sessions importing repeats memory recall many; do \
+	for name in sessions importing repeats parity memory recall many; do \
 		$(BIN)/python -m bench.$$name $(TRANSCRIPTS) || exit; done
 	$(BIN)/python -m bench.checkpoints
 	$(BIN)/python -m bench.archive

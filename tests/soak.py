@@ -6,8 +6,9 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from random import Random
 
-from tests.proof import flips, history, kills, mutants, recovering, references
+from tests.proof import flips, healing, history, kills, mutants, recovering, references
 
 MIB = 2**20
 
@@ -22,9 +23,33 @@ def soak_histories(options):
     show({"histories": count, **history.run(range(options.seed, options.seed + count))})
 
 
+def soak_healing(options):
+    count = round(100_000 * options.scale)
+    show({"histories": count, **history.run(range(options.seed, options.seed + count), healing.HealingHistory)})
+
+
+def soak_parity(options):
+    step = max(1, round(1 / options.scale))
+    with tempfile.TemporaryDirectory() as folder:
+        print(" every bit of a session")
+        data = flips.write_session(Path(folder, "session.tape"), 29_000)
+        show(flips.heal_each(data, flips.flipped(data, range(0, 8 * len(data), step))))
+        print(" every sector of a long tape, before its last 256 KiB")
+        data = flips.write_long_tape(Path(folder, "long.tape"), 5 * 10**6)
+        show(flips.heal_each(data, flips.zeroed_sectors(data, step)))
+        if not options.transcripts:
+            print(" a real tape: SKIPPED. Pass --transcripts, or set TAPEHEAD_TRANSCRIPTS")
+            return
+        print(" random bits of a real tape")
+        flips.write_real_tape(options.transcripts, path := Path(folder, "real.tape"), 25)
+        data = path.read_bytes()
+        show(flips.heal_each(data, flips.flipped(data, Random(0).sample(range(8 * len(data)), 10_000 // step))))
+
+
 def soak_mutants(options):
-    for rule, mutant in mutants.MUTANTS.items():
-        caught = mutants.first_catch(mutant, range(options.seed, options.seed + 100_000))
+    for rule, mutant in (mutants.MUTANTS | mutants.HEALING_MUTANTS).items():
+        sort = history.History if rule in mutants.MUTANTS else healing.HealingHistory
+        caught = mutants.first_catch(mutant, range(options.seed, options.seed + 100_000), sort)
         assert caught, f"no history needs the rule: {rule}"
         print(f"  {rule}: seed {caught[0]}: {caught[1]}")
     for rule, mutant in mutants.HARMLESS.items():
@@ -71,6 +96,8 @@ def soak_recovery(_):
 
 PARTS = {
     "histories": soak_histories,
+    "healing": soak_healing,
+    "parity": soak_parity,
     "mutants": soak_mutants,
     "references": soak_references,
     "kills": soak_kills,

@@ -166,6 +166,16 @@ def test_errors_and_reports_advise_heal_only_where_it_helps(tape, copy, offset):
             zero(path, offset, 2000)
 
 
+def test_references_come_back_with_their_source(tape):
+    image = random.Random(0).randbytes(400 * KIB)
+    assert len(write(tape, frames := [*numbered(30, 1000), image, *numbered(600, 1000), b"again" + image])) < 2.1 * len(image)
+    flip(tape, 100 * KIB)
+    with tapehead.open(tape) as reader:
+        with pytest.raises(tapehead.DamagedTapeError, match="tapehead heal"):
+            reader[-1]
+        assert tapehead.heal(tape).status == "done" and list(reader.payloads()) == frames
+
+
 def test_an_open_reader_sees_healed_frames(tape):
     write(tape, frames := numbered(400, 600), segment_size=20_000)
     flip(tape, 50_000)

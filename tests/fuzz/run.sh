@@ -10,8 +10,8 @@ seconds=$1
 shift
 
 # Each target's share of the time. `races` is ahead.c under ThreadSanitizer.
-declare -A shares=([scan]=3 [search]=1 [frames]=1 [ahead]=2 [races]=1 [label]=1 [seal]=1 [is_json]=1 [window]=4 [file]=7 [recipe]=8 [repeats]=2)
-(($#)) || set -- scan search frames ahead races label seal is_json window file recipe repeats
+declare -A shares=([scan]=3 [search]=1 [frames]=1 [ahead]=2 [races]=1 [label]=1 [seal]=1 [is_json]=1 [window]=4 [file]=7 [recipe]=8 [repeats]=2 [heal]=3)
+(($#)) || set -- scan search frames ahead races label seal is_json window file recipe repeats heal
 total=0
 for target; do total=$((total + ${shares[$target]:?is no target})); done
 

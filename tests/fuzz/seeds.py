@@ -45,7 +45,7 @@ def seeds(target):
         tapes = [*_written(None), *_written("zstd"), (GOLDEN / "references.tape").read_bytes()]
         return [mode + tape for tape in tapes for mode in (b"\x00", b"\xff")]
     rng = random.Random(0)
-    if target == "repeats":
+    if target in ("repeats", "heal"):
         return [rng.randbytes(1200) for _ in range(20)]
     texts = [b"to and fro " * 30, bytes(rng.choices(b"aaaabbc", k=400))]
     recipes = [bytes(rng.choices(range(12), k=size)) for size in range(10, 200, 10)]

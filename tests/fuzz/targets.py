@@ -7,11 +7,13 @@ import warnings
 from array import array
 from itertools import pairwise
 from pathlib import Path
+from unittest import mock
 
 import tapehead
 from spec import reference_reader
 from tapehead._native import Frames
 from tapehead._scan import ffi, lib
+from tapehead.engine import writer as writing
 from tapehead.engine.findings import Damage
 from tapehead.engine.scan.buffers import Decoded
 from tapehead.engine.scan.decoding import decode
@@ -114,6 +116,8 @@ def _use(data):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "a.tape")
         path.write_bytes(data)
+        with contextlib.suppress(tapehead.TapeError):
+            data = b"" if tapehead.verify(path).healable else data  # recovery may then heal it
         for use in (_read, _verify_and_salvage, _append):
             with contextlib.suppress(tapehead.TapeError):
                 use(path)
@@ -197,4 +201,43 @@ def repeats(data):
         assert [frame[3] for frame in reference_reader.Tape(path.read_bytes()).frames] == frames
 
 
-TARGETS = {target.__name__: target for target in (label, seal, is_json, window, file, recipe, repeats)}
+def _readable(path):
+    with contextlib.suppress(tapehead.TapeError), tapehead.open(path) as tape:
+        return {frame.seq: frame.data for frame in tape.replay(on_damage=_ignore)}
+    return {}
+
+
+def heal(data):
+    """A tape and its copy are harmed, and their parity may be forged. Healing loses no frame, and changes none."""
+    steps = recipes.Input(data)
+    sizes = mock.patch.multiple(writing, PARITY_INTERVAL=100 + 8 * steps.number(), UNCOVERED_MAX=(100, 100))
+    with tempfile.TemporaryDirectory() as folder, sizes:
+        paths, frames = [Path(folder, name) for name in "ab"], {}
+        with tapehead.open(paths[0], "x", compression=steps.pick(["zstd", None])) as tape:
+            for _ in range(1 + steps.number() % 16):
+                frames[len(frames)] = steps.bytes(steps.number() % 64)
+                tape.append(frames[len(frames) - 1], time=0)
+        whole = paths[0].read_bytes()
+        for path in paths:
+            path.write_bytes(_harmed(whole, steps))
+        before = _readable(paths[0])
+        with contextlib.suppress(tapehead.NotATapeError):
+            foreseen = tapehead.heal(paths[0], copies=paths[1:], dry_run=True)
+            assert tapehead.heal(paths[0], copies=paths[1:]) == foreseen
+        assert before.items() <= _readable(paths[0]).items() <= frames.items()
+
+
+def _harmed(whole, steps):
+    data, salt = bytearray(whole), reference_reader.read_label(whole)[2]
+    for h in reference_reader.headers_after(whole, 0, salt):
+        if h.type == reference_reader.PARITY and steps.number() >= 192:
+            data[h.offset + 40 + steps.number() % h.stored] = steps.number()
+            data[h.offset + 26 : h.offset + 34] = forge.checksummed(data[h.offset + 40 : h.end - 1])[-8:]
+            data[h.offset + 34 : h.offset + 39] = forge.header_checksum(data[h.offset : h.offset + 34], h.offset, salt)
+    for _ in range(steps.number() % 4):
+        offset, noise = steps.number(2) % len(whole), steps.bytes(steps.number() % 64)
+        data[offset : offset + len(noise)] = noise
+    return data[: len(whole) - steps.pick([0, 0, 0, 1, 41, 100])]
+
+
+TARGETS = {target.__name__: target for target in (label, seal, is_json, window, file, recipe, repeats, heal)}

@@ -6,6 +6,7 @@ from itertools import islice
 from random import Random
 
 import tapehead
+from tapehead.session import Session
 from tests.proof.simdisk import Disk
 
 MARK_SIZE = 41
@@ -82,3 +83,42 @@ def random_flips(path, count):
             os.pwrite(file.fileno(), bytes([byte]), offset)
             new.unlink()
     return {**counts, "bytes": original.size, "segments": len(original.segments)}
+
+
+def write_session(path, size):
+    """A closed session of at least `size` bytes, whose turns compress about as text does."""
+    random = Random(0)
+    with Session(path, dialect="anthropic") as session:
+        while session.tape.size < size:
+            for role in ("user", "assistant"):
+                session.add({"role": role, "content": random.randbytes(random.randrange(20, 100)).hex()})
+    return path.read_bytes()
+
+
+def heal_each(original, harms):
+    """Each harm is an offset and the bytes to leave there. Healing must give back the very same file."""
+    count = 0
+    with Disk(Random(0)).mounted() as disk:
+        inode = disk.add("/a", original)
+        for offset, data in harms:
+            inode.cache[offset : offset + len(data)] = inode.platter[offset : offset + len(data)] = data
+            assert tapehead.heal("/a").status == "done" and inode.platter == original, f"harm at {offset}"
+            count += 1
+    return {"healed": count, "bytes": len(original)}
+
+
+def flipped(data, bits):
+    return ((bit // 8, bytes([data[bit // 8] ^ 1 << bit % 8])) for bit in bits)
+
+
+def zeroed_sectors(data, step=1):
+    """Every sector that starts before the last 256 KiB."""
+    return ((offset, bytes(4096)) for offset in range(0, len(data) - 256 * 1024, 4096 * step))
+
+
+def write_long_tape(path, size, **options):
+    random = Random(0)
+    with tapehead.open(path, "x", **options) as tape:
+        while path.stat().st_size < size:
+            tape.append(random.randbytes(random.randrange(2000)).hex().encode())
+    return path.read_bytes()

@@ -32,7 +32,13 @@ class HealingHistory(History):
         self.rot_rate = self.random.choice([0.1, 0.25, 0.4])
         self.large, self.is_old, self.checked = False, False, 0
         self.disk.before_overwrite = self.check_overwrite
-        self.endings = [heal_a_burst, heal_before_voiding, heal_from_a_copy, heal_from_a_copy, refuse_a_diverged_copy]
+        self.endings = [
+            heal_a_burst,
+            heal_before_voiding,
+            lose_a_repair,
+            refuse_a_diverged_copy,
+            *[heal_from_a_copy] * 2,
+        ]
         self.endings += [misuse.change_under_a_writer, misuse.cut_and_rot, misuse.close_under_iterators]
 
     def run(self):
@@ -52,9 +58,9 @@ class HealingHistory(History):
     def options(self):
         return super().options() | {"parity": not self.is_old}
 
-    def open(self, may_be_old=True):
+    def open(self, old_rate=0.25):
         """Like release 1, an old writer adds no parity, and voids what parity could have healed."""
-        self.is_old = may_be_old and self.random.random() < 0.25
+        self.is_old = self.random.random() < old_rate
         with mock.patch.object(recovery, "heal_tail", lambda *_: 0) if self.is_old else contextlib.nullcontext():
             super().open()
 
@@ -105,9 +111,9 @@ class HealingHistory(History):
         self.counts["healing writes"] += 1
 
 
-def _close_covered(history):
+def _close_covered(history, old_rate=0):
     """Close the tape after a stretch of its own. Returns that stretch's parity chunk, if it has one and is sound."""
-    history.step(lambda: history.open(may_be_old=False), faulty=False)
+    history.step(lambda: history.open(old_rate), faulty=False)
     known = len(history.ledger.chunks)
     for action in (history.extend, history.append, history.extend, history.close):
         history.step(action, faulty=False)
@@ -148,9 +154,25 @@ def heal_before_voiding(history):
             history.counts["torn tails healed"] += 1
 
 
+def lose_a_repair(history):
+    """An old writer voids frames that parity and an older copy could restore, and then its repair rots."""
+    if not (chunk := _close_covered(history)):
+        return
+    ledger, inode = history.ledger, history.ledger.inode
+    inode.cut(chunk.header.end)
+    history.disk.add(COPY, inode.cache)
+    history.disk.rot(inode, chunk.header.offset - 5, chunk.header.offset)
+    _close_covered(history, old_rate=1)
+    for void in history.voids()[-1:]:
+        history.disk.rot(inode, void.header.offset, void.header.offset + 40)
+        tapehead.heal(PATH, copies=[COPY] * history.random.randint(0, 1))
+        assert all(ledger.allows(*each) for each in _frames(PATH).items()), "a voided frame has returned"
+        history.counts["lost repairs"] += 1
+
+
 def heal_from_a_copy(history):
     """Both lose bytes, and the tape perhaps its end. What either has left comes back."""
-    _close_covered(history)
+    _close_covered(history, old_rate=0.5)
     random, inode = history.random, history.ledger.inode
     history.disk.open_to_read(PATH).sync()
     tapehead.heal(PATH)

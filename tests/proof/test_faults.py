@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.proof import flips, history, misuse, mutants
+from tests.proof import flips, healing, history, misuse, mutants
 
 # These save time, for as long as the engine makes the same calls. `python -m tests.soak mutants` finds new ones.
 LUCKY_SEEDS = {
@@ -22,6 +22,10 @@ LUCKY_SEEDS = {
     "sync the repair before anything else": 23,
     "a sync checks the file's name": 18,
     "closing a reader ends its followers": 25,
+    "heal before voiding": 61,
+    "sync what was healed": 38,
+    "a copy must agree with the tape": 22,
+    "unproven frames are reported": 487,
 }
 
 
@@ -71,3 +75,28 @@ def test_every_flipped_bit_of_a_small_tape_is_reported():
 def test_flipped_bits_of_a_real_tape_are_reported(transcripts, tmp_path):
     flips.write_real_tape(transcripts, tmp_path / "a.tape", 10)
     assert flips.random_flips(tmp_path / "a.tape", 30)["damaged"] == 30
+
+
+def test_simulated_histories_with_healing_keep_every_promise():
+    counts = history.run(range(100), healing.HealingHistory)
+    met = ["healing writes", "heal done", "heal damaged", "parity chunks with gaps", "bursts healed"]
+    met += ["torn tails healed", "healed from a copy", "with unproven frames", "diverged copies", "lost repairs"]
+    assert all(counts[event] for event in met), counts
+
+
+@pytest.mark.parametrize("rule", mutants.HEALING_MUTANTS)
+def test_the_simulation_notices_a_missing_rule_of_healing(rule):
+    seeds = [LUCKY_SEEDS.get(rule, 0), *range(20_000)]
+    assert mutants.first_catch(mutants.HEALING_MUTANTS[rule], seeds, healing.HealingHistory)
+
+
+def test_flipped_bits_of_a_session_are_healed(tmp_path):
+    data = flips.write_session(tmp_path / "a.tape", 5000)
+    size = 8 * len(data)
+    bits = [*range(0, size, 211), *range(size - 8 * flips.MARK_SIZE, size, 5)]
+    assert flips.heal_each(data, flips.flipped(data, bits))["healed"] > 250
+
+
+def test_zeroed_sectors_are_healed(tmp_path):
+    data = flips.write_long_tape(tmp_path / "a.tape", 600_000)
+    assert flips.heal_each(data, flips.zeroed_sectors(data, 3))["healed"] > 25

@@ -55,6 +55,18 @@ def test_each_can_be_added_to(name, tmp_path):
     assert describe(path) == reference.describe(path.read_bytes())
 
 
+@pytest.mark.parametrize("name", ["parity", "parity-with-void"])
+def test_golden_parity_restores_a_flip_in_any_block(name, tmp_path):
+    data, path = (GOLDEN / f"{name}.tape").read_bytes(), tmp_path / "a.tape"
+    found = [h for h in reference.headers_after(data, 0, reference.read_label(data)[2]) if h.type == reference.PARITY]
+    assert found
+    for parity in (reference.Parity(h, reference.body_of(data, h)) for h in found):
+        for offset in (at for start, end in parity.ranges for at in range(start, end, 7 * parity.block)):
+            path.write_bytes(flipped := data[:offset] + bytes([data[offset] ^ 1]) + data[offset + 1 :])
+            assert len(parity.restore(flipped)) == 1
+            assert tapehead.heal(path).status == "done" and path.read_bytes() == data
+
+
 def test_the_example_in_the_specification_is_a_golden_tape():
     example = (SPEC / "format.md").read_text(encoding="utf-8").split("## An example")[1]
     digits = re.findall(r"^ *\d+  ((?:[0-9a-f]{2} ?)+?)(?:  |$)", example, re.MULTILINE)

@@ -5,7 +5,7 @@ import struct
 import xxhash
 import zstandard
 
-DATA, SEAL, MARK, REPAIR = 1, 2, 3, 4
+DATA, SEAL, MARK, REPAIR, PARITY = 1, 2, 3, 4, 5
 ZSTD, REFERENCES, STARTS_WINDOW, CLOSING, SKIPPABLE = 0x01, 0x02, 0x08, 0x10, 0x20
 HEADER_SIZE, CHUNK_OVERHEAD, END = 40, 41, b"\xa5"
 MIB = 1 << 20

@@ -2,6 +2,7 @@
 
 import json
 import os
+import struct
 import subprocess
 import sys
 
@@ -27,6 +28,7 @@ uses = {
     "replay": lambda: sum(1 for _ in tapehead.open(path)),
     "reverse": lambda: sum(1 for _ in reversed(tapehead.open(path))),
     "get": lambda: tapehead.open(path)[1].seq,
+    "heal": lambda: tapehead.heal(path).to_json()["bytes"],
     "last": lambda: tapehead.open(path)[-1].seq,
     "verify": lambda: tapehead.verify(path).status,
     "salvage": lambda: tapehead.salvage(path, path + ".new").frames,
@@ -177,3 +179,28 @@ REFERENCE_BOMBS = {
 @pytest.mark.parametrize("name", REFERENCE_BOMBS)
 def test_forged_references(path, name):
     check(REFERENCE_BOMBS[name]().save(path), last=DAMAGED, append=None)
+
+
+def parity_body(block_size, columns, ranges, rest=b""):
+    fields = b"".join(offset.to_bytes(6, "little") + size.to_bytes(4, "little") for offset, size in ranges)
+    return struct.pack("<HHB", block_size, columns, len(ranges)) + fields + rest
+
+
+PARITY_BOMBS = {
+    "the largest blocks and ranges": {"body": parity_body(65535, 65535, [(0, 2**32 - 1)] * 255)},
+    "a range far away": {"body": parity_body(32, 2, [(2**48 - 1, 64)], bytes(72))},
+    "the same range many times": {"body": parity_body(32, 16, [(0, 32)] * 255, bytes(4 * 255 + 512))},
+    "no columns": {"body": parity_body(0, 0, [(0, 100)])},
+    "hashes that fit nothing": {"body": parity_body(32, 2, [(0, 128)], bytes(80))},
+    "a body that is not there": {"stored": RAW_SIZE_MAX},
+}
+
+
+def test_forged_parity(path):
+    tape = Forge()
+    tape.plain(b"good")
+    tape.plain(b"bad", checksum=0)
+    for given in PARITY_BOMBS.values():
+        for _ in range(200):
+            tape.chunk(forge.PARITY, forge.SKIPPABLE, **given)
+    check(tape.close().save(path), heal=0, **REFUSED, append=None)

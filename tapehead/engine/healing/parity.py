@@ -25,6 +25,7 @@ _RANGE_SIZE, _HASH_SIZE = 10, 4
 _BODY_SIZE_MAX = 16 * 1024 * 1024
 _BLOCK_SIZE_MIN = 32
 _ROWS_MAX = 128
+_REMADE_MAX = 3  # faults, and chunks in each
 # The type and flags of a parity chunk and of a closing mark, as a u16.
 _LEADS = (0x2000 | lib.TH_PARITY, 0x1000 | lib.TH_MARK)
 
@@ -153,8 +154,10 @@ def _put(survey: Survey, parity: Parity, start: int, block: bytes) -> None:
 def remake_ends(survey: Survey) -> None:
     """Nothing covers the last parity chunk and the closing mark, but they follow from the bytes before them."""
     view = survey.view
-    for offset, end in survey.faults:
-        while offset < end and (found := _nearly_valid(view, survey.salt, offset)):
+    for offset, end in survey.faults[-_REMADE_MAX:]:
+        for _ in range(_REMADE_MAX):
+            if not (found := _nearly_valid(view, survey.salt, offset)):
+                break
             header, data = found
             if header.end > end or not survey.is_outside_voids(header):
                 break
