@@ -168,8 +168,9 @@ def test_errors_and_reports_advise_heal_only_where_it_helps(tape, copy, offset):
 
 def test_references_come_back_with_their_source(tape):
     image = random.Random(0).randbytes(400 * KIB)
-    assert len(write(tape, frames := [*numbered(30, 1000), image, *numbered(600, 1000), b"again" + image])) < 2.1 * len(image)
-    flip(tape, 100 * KIB)
+    frames = [*numbered(300, 1000), image, *numbered(300, 1000), b"again" + image]
+    assert len(write(tape, frames)) < 2 * len(image)
+    flip(tape, 300 * KIB)
     with tapehead.open(tape) as reader:
         with pytest.raises(tapehead.DamagedTapeError, match="tapehead heal"):
             reader[-1]

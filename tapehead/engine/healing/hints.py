@@ -34,13 +34,19 @@ class Hints:
     def is_healable(self, damage: Damage) -> bool:
         if self._looks < _LOOKS_MAX:
             if source := Sources(self._file, self._salt).first_unreadable(damage.offset):
-                damage = Damage(*source, range(0))  # the chunk itself is whole
+                damage = self._from_seal(*source)  # the chunk itself is whole
             size = min(self._file.size(), damage.end + _LOOK_SIZE)
             start = Start(damage.place)
             has_parity = self._has_parity(damage.offset, size)
             self._answer = has_parity and would_help(self._file, self._salt, size, start, damage.end)
             self._looks += 1
         return self._answer
+
+    def _from_seal(self, offset: int, end: int) -> Damage:
+        """Parsing must start where the frame number is known."""
+        seals = headers.clear_seals(self._file, self._salt, 0, min(self._file.size(), end + _LOOK_SIZE))
+        seal = next((seal for seal in seals if seal.offset < offset), None)
+        return Damage(seal.offset, end, range(seal.first, seal.first)) if seal else Damage(0, end, range(0))
 
     def _has_parity(self, offset: int, end: int) -> bool:
         unseen = self._bare.stop - HEADER_SIZE if offset in self._bare else offset
