@@ -6,9 +6,8 @@ from contextlib import suppress
 import tapehead
 from tapehead import Store, TapeError
 from tapehead.engine import disk
-from tapehead.transcripts.formats import REGISTERED, Format
-from tapehead.transcripts.importing import open_source
-from tapehead.transcripts.origin import first_origin, key_of
+from tapehead.transcripts.finding import find_transcripts, look_at
+from tapehead.transcripts.origin import key_of, origin
 
 
 def unkept(store: Store, tapes: Iterable[str]) -> Iterator[tuple[str, str]]:
@@ -16,24 +15,12 @@ def unkept(store: Store, tapes: Iterable[str]) -> Iterator[tuple[str, str]]:
     sources = set()
     for path in tapes:
         with suppress(TapeError, OSError), tapehead.open(path) as tape:
-            sources.add((found := first_origin(tape)) and found.source)
-    for format in REGISTERED.values():
-        for path in format.transcripts():
-            if disk.is_file(path) and disk.real_path(path) not in sources:
-                with suppress(TapeError, OSError):
-                    if (ran_in := _folder_if_unkept(path, format, store)) is not None:
-                        yield path, ran_in
-
-
-def _folder_if_unkept(path: str, format: Format, store: Store) -> str | None:
-    """A file that has moved since its import still has the tape of its name."""
-    name = key_of(path)
-    if name != format.file_name and name in store:
-        return None
-    with open_source(path, None, None) as source:
-        if source.origin.format != format.name:
-            return None
-        told = [format.session(record, name) for record in source.first_records]
-    if name == format.file_name and any(info.id and info.id in store for info in told):
-        return None
-    return next((info.folder for info in told if info.folder), "")
+            sources.add((found := origin(tape)) and found.source)
+    for path in find_transcripts():
+        if disk.is_file(path) and disk.real_path(path) not in sources:
+            with suppress(TapeError, OSError):
+                format, session = look_at(path)
+                # A file that has moved since its import still has the tape of its key.
+                key = session.id if key_of(path) == format.file_name else key_of(path)
+                if format.dialect and not (key and key in store):
+                    yield path, session.folder
