@@ -32,6 +32,7 @@ bench-layers: $(VENV)/.extras $(VENV)/.group-bench-extras
 	for name in sessions importing repeats parity memory recall many; do \
 		$(BIN)/python -m bench.$$name $(TRANSCRIPTS) || exit; done
 	$(BIN)/python -m bench.checkpoints
+	$(BIN)/python -m bench.keeping
 	$(BIN)/python -m bench.archive
 	$(BIN)/python -m bench.service
 

@@ -112,8 +112,10 @@ def message_items(seq: int, time: float, event: Message, table: CallTable) -> It
         return
     dialect = DIALECTS[event.dialect]
     calls, results = found
-    table.note_calls(seq, event, calls)
-    table.note_results(seq, event, results)
+    if calls:
+        table.note_calls(seq, event, calls)
+    if results:
+        table.note_results(seq, event, results)
     for result in results:
         item = Item(seq, time, "result", "tool", clean(dialect.result_text(result)), result.id, error=result.error)
         item.interrupted, item.effects = event.interrupted, event.effects

@@ -49,6 +49,9 @@ def links(lines: FrameCache, frame: Frame) -> tuple[int, list[Link]]:
     if line is None or line.kind not in parts.LINK_KINDS:
         return frame.seq, []
     format, load = _link_reader(line.kind)
+    # Records that share a line are rare, and show as "}{".
+    if format.unlinked and format.unlinked.match(line.data) and b'}{"' not in line.data:
+        return line.seq, []
     try:
         link = format.link(load(line.data))
     except (ValueError, msgspec.DecodeError, RecursionError):

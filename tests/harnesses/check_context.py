@@ -6,11 +6,13 @@ import signal
 import subprocess
 
 from tapehead import Store
+from tapehead.memory import sessions
 from tapehead.messages import Context
+from tapehead.messages.dialects.anthropic import blocks_of
 from tapehead.session import Session, describe_context, history
 from tapehead.transcripts import format_named
 from tests.harnesses.conftest import only
-from tests.harnesses.model import Reply
+from tests.harnesses.model import SUMMARY, Reply
 from tests.harnesses.programs import ClaudeCode, Codex, receive, send, wait_for
 
 # Claude Code's own words: around what was typed during a call, and in place of an answer that never came.
@@ -24,10 +26,12 @@ def keep(harness):
     return Store(harness.store).path(harness.transcript().stem)
 
 
-def outline(harness, context, unanswered):
+def outline(harness, dialect, messages, unanswered):
     """What was said and done, without the harness's notices and the wording for calls that have no result."""
     format, lines = format_named(harness.name), []
-    for _, items in describe_context(context):
+    if dialect == "anthropic":  # which neighbours are joined into one message makes no difference
+        messages = [each | {"content": [block]} for each in messages for block in blocks_of(each["content"])]
+    for _, items in describe_context(Context(None, [], messages, [0] * len(messages), [], dialect)):
         for item in items:
             if item.type == "call":
                 lines.append(("call", item.call_id, item.name, item.arguments))
@@ -35,7 +39,7 @@ def outline(harness, context, unanswered):
                 text = "" if item.call_id in unanswered else format.without_notices(item.text)
                 lines.append(("result", item.call_id, text))
             elif item.role in ("user", "assistant") and (text := format.typed(WRAPPING.sub("", item.text))):
-                lines.append((item.role, text))
+                lines.append((item.role, SUMMARY if SUMMARY in text else text))  # each words its summary in its own way
     return lines
 
 
@@ -47,9 +51,8 @@ def check(harness):
     harness.say(PROBE)
     body = harness.model.requests[-1]
     (harness.home / "request.json").write_text(json.dumps(body, indent=1))  # to look at after a failure
-    messages = body.get("messages") or body["input"]
-    theirs = outline(harness, Context(None, [], messages, [0] * len(messages), [], ours.dialect), unanswered)
-    assert [*outline(harness, ours, unanswered), ("user", PROBE)] == theirs
+    theirs = outline(harness, ours.dialect, body.get("messages") or body["input"], unanswered)
+    assert [*outline(harness, ours.dialect, ours.messages, unanswered), ("user", PROBE)] == theirs
     return theirs
 
 
@@ -123,14 +126,15 @@ def test_typing_during_a_call(harness):
 def test_a_subagent_and_a_large_result(harness):
     if harness.name == "codex":
         start = ("collaboration.spawn_agent", {"task_name": "birds", "message": "Count the birds."})
-        wait = [Reply("Waiting.", [("collaboration.wait_agent", {})], to="Asking.")]
+        wait = [Reply("Waiting.", [("collaboration.wait_agent", {})], to='/root/birds\\"}')]
     else:
         start, wait = ("Agent", {"description": "Birds", "prompt": "Count the birds."}), []
     harness.install_hook()
     birds = harness.shell("Counting.", "echo pel$((1+1))can")
-    birds.to = "Count the birds."
+    birds.to = f'"{"encrypted_content" if wait else "text"}": "Count the birds."'  # the subagent's request alone
     harness.say("First.", Reply("Asking.", [start]), *wait, birds)
-    assert "pel2can" in harness.tapehead("grep", "pel2can", harness.store)
+    (subagent,) = [each for each in sessions(harness.store) if each.parent == harness.session]
+    assert "pel2can" in harness.tapehead("grep", "pel2can", subagent.tape)
     if harness.name == "claude-code":
         harness.say("Second.", harness.shell("Printing.", "seq 20000; echo alba$((1+1))tross"))
         assert "alba2tross" in harness.tapehead("recall", "alba2tross")

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 
+SUMMARY = "A summary of the work so far."
+
 
 @dataclass
 class Reply:
@@ -28,9 +30,9 @@ class Model(ThreadingHTTPServer):
     def reply(self, body):
         messages = body.get("input") or body["messages"]
         if not body.get("tools") and not any(each.get("tools") for each in messages):
-            return Reply("A summary of the work so far.")  # a side request, such as for a title
+            return Reply(SUMMARY)  # a side request, such as for a title
         self.requests.append(body)
-        last = json.dumps(messages[-2:])
+        last = json.dumps(messages[-3:])
         if (reply := next((reply for reply in self.script if reply.to in last), None)) is None:
             return Reply("Done.")
         self.script.remove(reply)

@@ -12,7 +12,7 @@ import uuid
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tests.harnesses.model import Reply
+from tests.harnesses.model import SUMMARY, Reply
 
 SECONDS_MAX = 120
 
@@ -134,7 +134,7 @@ class ClaudeCode(Harness):
         return Reply(text, [("Bash", {"command": command}) for command in commands])
 
     def compact(self):
-        self.say("/compact", Reply("<summary>A summary of the work so far.</summary>"))
+        self.say("/compact", Reply(f"<summary>{SUMMARY}</summary>"))
 
     def fork(self, prompt, *replies):
         self.say(prompt, *replies, flags=["--fork-session"])

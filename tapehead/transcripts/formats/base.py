@@ -113,6 +113,7 @@ class Format:
     file_name = ""  # without its suffixes, if every session's file has the same. The session's id is then the key
     # A TypedDict of the keys that `link` reads. With it, finding the live branch skips the rest of each line.
     link_keys: Any = None
+    unlinked: re.Pattern[bytes] | None = None  # a line that starts like this has no link, and is not parsed for one
     # Tags around text that the user did not type. The second keeps what the hooks inject from being recalled again.
     notice_tags: tuple[str, ...] = ("system-reminder", "tapehead-memory")
 

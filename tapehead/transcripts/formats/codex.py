@@ -57,6 +57,7 @@ class Codex(Format):
     roles = ("compact", "setup")
     types_with_roles = tuple(_ROLES)
     link_keys = _LinkKeys
+    unlinked = re.compile(rb'{[^{]*"payload":{"type":"(?!message"|thread_rolled_back")')
     notice_tags = (
         *Format.notice_tags,
         *("environment_context", "user_instructions", "turn_aborted", "recommended_plugins", "skill"),
