@@ -9,7 +9,7 @@ from typing import Any
 
 from tapehead import TapeWarning
 from tapehead.engine import StrPath
-from tapehead.format import jsontext
+from tapehead.format import encodable, jsontext
 from tapehead.memory import hooks, index, memories, worker
 from tapehead.memory.handover import Handover, hand_over
 from tapehead.memory.home import Home, Progress, no_progress
@@ -58,9 +58,22 @@ class Memory:
             enlist(self.root)
         return item
 
-    def recall(self, query: str, *, limit: int = 10, semantic: bool = True) -> list[Item]:
-        """The memories and passages that best match a text. `semantic=False` never loads a model."""
-        return memories.recall(self._home, query, limit, semantic)
+    def recall(
+        self,
+        query: str,
+        *,
+        limit: int = 10,
+        semantic: bool = True,
+        since: float | None = None,
+        until: float | None = None,
+        session: str | None = None,
+    ) -> list[Item]:
+        """The memories and passages that best match a text. `semantic=False` never loads a model.
+
+        `since` and `until` are Unix times, and `session` keeps one session's items alone.
+        """
+        within = index.Within(since, until, session and encodable(session))
+        return memories.recall(self._home, query, limit, semantic, within)
 
     def handover(self, *, session: str | None = None, since: float | None = None) -> Handover:
         """What a session did, by default the harness's current one; or what all did `since` a Unix time."""

@@ -37,6 +37,12 @@ class Item(NamedTuple):
         return {key: value for key, value in fields.items() if value is not None or key == "session"}
 
 
+def check_times(**times: object) -> None:
+    for name, value in times.items():
+        if value is not None and not isinstance(value, int | float):
+            raise TypeError(f"{name} must be a Unix time in seconds, not {type(value).__name__}")
+
+
 def memory_id(frame: int) -> str:
     return f"m{frame}"
 

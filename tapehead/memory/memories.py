@@ -11,11 +11,12 @@ from tapehead.format import encodable
 from tapehead.memory import embedder, frames, index
 from tapehead.memory.home import MEMORIES, Home, session_id
 from tapehead.memory.index import Index
-from tapehead.memory.item import KINDS, Item, RefusedError, Source, frame_of, memory_id
+from tapehead.memory.item import KINDS, Item, RefusedError, Source, check_times, frame_of, memory_id
 
 TEXT_SIZE_MAX = 1 << 20  # characters in a memory
 _INDEXING_SECONDS = 0.25  # after a write; what is left waits for the next hook, recall or worker
 _EMBEDDED_BY_RECALL = 200
+_BATCH = 25
 
 
 def remember(home: Home, text: str, kind: str, supersedes: str | None, session: str | None) -> Item:
@@ -49,13 +50,14 @@ def record(home: Home, *records: frames.Record) -> Frame:
     return last
 
 
-def recall(home: Home, query: str, limit: int, semantic: bool) -> list[Item]:
+def recall(home: Home, query: str, limit: int, semantic: bool, within: index.Within) -> list[Item]:
+    check_times(since=within.since, until=within.until)
     if limit < 1:
         raise RefusedError(f"the limit must be 1 or more, not {limit}.")
 
     def search(found: Index) -> list[Item]:
         model = _ready_model(found) if semantic and query.strip() else None
-        return found.search(encodable(query), min(limit, 1 << 31), model)
+        return found.search(encodable(query), min(limit, 1 << 31), within, model)
 
     return index.read(home, search)
 
@@ -70,7 +72,11 @@ def _ready_model(found: Index) -> embedder.Embedder | None:
         found.home.warn(f"recall goes by words alone: {error}")
         return None
     lacking = found.unembedded(model)
-    found.embed(model, lacking[:_EMBEDDED_BY_RECALL])
+    if lacking:
+        with found.home.progress("Embedding", len(newest := lacking[:_EMBEDDED_BY_RECALL])) as advance:
+            for start in range(0, len(newest), _BATCH):
+                found.embed(model, batch := newest[start : start + _BATCH])
+                advance(len(batch))
     if (left := len(lacking) - _EMBEDDED_BY_RECALL) > 0:
         found.home.warn(f'{left:,} passages are found only by their words until "tapehead worker --once" has run.')
     return model

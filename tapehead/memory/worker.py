@@ -17,7 +17,7 @@ Job: TypeAlias = Callable[[Any], str]
 
 ENTRY_POINTS = "tapehead.jobs"
 _RERUN_SECONDS = 3600.0  # with no change to the store
-_BATCH = 32
+_BATCH = 64
 
 _JOBS: dict[str, Job] = {}
 

@@ -12,7 +12,7 @@ from tapehead.memory.index.terms import terms
 from tapehead.session import Session
 from tapehead.transcripts import import_into
 from tests.memory.conftest import injected, texts
-from tests.memory.samples import assistant, call, claude, result, user
+from tests.memory.samples import START, assistant, call, claude, result, user
 
 
 def test_remember_gives_the_item_and_its_frame(cli, store):
@@ -131,6 +131,36 @@ def test_imports_and_appends_are_found_without_a_worker(memory, store):
     (hit,) = memory.recall("narwhal")
     assert (hit.id, hit.session, hit.source) == ("s1:3", "s1", (str(store / "s1.tape"), 3))
     assert len(memory.recall("walrus")) == 1
+
+
+def test_a_question_finds_the_answer_beside_the_message_that_matches(memory):
+    asked = user("Which port does the walrus service use?")
+    memory.keep(claude("s1", asked, call("c", "Read"), result("c", "yaml"), assistant("It is 8443."), user("Thanks")))
+    assert texts(memory.recall("walrus port")) == ["Which port does the walrus service use?", "It is 8443."]
+    assert len(memory.recall("walrus")) == 1
+
+
+def test_a_match_ranks_higher_in_a_session_that_is_about_the_matter(memory):
+    filler = [assistant(f"filler {n}") for n in range(9)]
+    memory.keep(claude("s1", user("walrus tusk survey"), *filler, user("tusk one")))
+    memory.keep(claude("s2", *filler, user("tusk two"), start=START + 99))
+    found = texts(memory.recall("walrus tusk"))
+    assert found.index("tusk one") < found.index("tusk two")
+
+
+def test_since_until_and_session_id(cli, memory):
+    memory.keep(claude("s1", user("walrus herd one"), assistant("beside it")))
+    memory.keep(claude("s2", user("walrus herd two"), start=START + 99))
+    memory.remember("walrus herd three", session="s1")
+
+    def found(*options):
+        return {hit["text"].split()[-1] for hit in cli("recall", "walrus herd", "--json", *options).objects[0]["hits"]}
+
+    assert [found("--since", START + 99), found("--until", START + 1)] == [{"two", "three"}, {"one"}]
+    assert [found("--session-id", "s1"), found("--session-id", "s1", "--since", "1h")] == [
+        {"one", "it", "three"},
+        {"three"},
+    ]
 
 
 def test_the_end_of_a_long_result_is_found(memory):

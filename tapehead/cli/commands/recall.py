@@ -11,8 +11,19 @@ _SHOWN_SIZE = 400
 @click.argument("query")
 @click.option("--limit", metavar="N", type=click.IntRange(min=1), default=10, show_default=True)
 @click.option("--no-semantic", is_flag=True, help="Go by words alone, and load no model.")
+@click.option("--since", type=options.TIME, help="Only what is from this time on: 12h, 2026-03-01T09:30.")
+@click.option("--until", type=options.TIME, help="Only what is from before this time.")
+@click.option("--session-id", metavar="ID", help="Only what is from this session.")
 @options.as_json
-def command(query: str, limit: int, no_semantic: bool, as_json: bool) -> None:
+def command(
+    query: str,
+    limit: int,
+    no_semantic: bool,
+    since: float | None,
+    until: float | None,
+    session_id: str | None,
+    as_json: bool,
+) -> None:
     """Search memories and transcripts, best first. The query is plain text.
 
     \b
@@ -20,7 +31,7 @@ def command(query: str, limit: int, no_semantic: bool, as_json: bool) -> None:
       tapehead recall "why did we drop cookies"
     """
     memory = open_memory()
-    hits = memory.recall(query, limit=limit, semantic=not no_semantic)
+    hits = memory.recall(query, limit=limit, semantic=not no_semantic, since=since, until=until, session=session_id)
     if as_json:
         output.json_line({"hits": [item.to_json() for item in hits]})
         return

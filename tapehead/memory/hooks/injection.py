@@ -100,7 +100,7 @@ def prompt(home: Home, text: str, session: str | None) -> list[Piece]:
         found.update_if_new_tapes(deadline)
         if not words:  # "yes, do that" is about nothing in the store
             return []
-        hits = found.search(text, 4 * _HITS, check=True)
+        hits = found.search_unready(text, 4 * _HITS)
         hits = [hit for hit in hits if hit.superseded_by is None and (hit.kind in KINDS or hit.text != text.strip())]
         return sorted(hits, key=lambda hit: _in_context(found, hit, session))[:_HITS]
 

@@ -5,16 +5,15 @@ import os
 import sqlite3
 from collections import defaultdict
 from contextlib import suppress
-from itertools import islice
 
 import msgspec
 
 from tapehead.memory.embedder import Embedder
 from tapehead.memory.home import Home
-from tapehead.memory.index import database, passages, search, update, vectors, words
+from tapehead.memory.index import database, passages, ranking, search, update, vectors, words
 from tapehead.memory.index.database import MEMORY_TAPE, SAID, transaction
+from tapehead.memory.index.search import Within
 from tapehead.memory.item import Item, Source, memory_id, transcript_id
-from tapehead.memory.text import split
 
 _ITEMS = """
 SELECT items.id, name, frame, start, items.size, digest, CAST(text AS BLOB), kind, time, superseded_by, archived,
@@ -31,7 +30,6 @@ _NEWEST_TEXT = """items.id = (SELECT id FROM items WHERE (tape = 0 OR kind = 'us
     ORDER BY time DESC, frame DESC, digest LIMIT 1)"""
 _UNEMBEDDED = f"FROM items LEFT JOIN vectors USING (digest) WHERE {SAID} AND model IS NOT ?"
 _STALE_VECTORS = f"vectors WHERE digest NOT IN (SELECT digest FROM items WHERE {SAID})"
-_PIECES_MAX = 16  # embedded of a long memory
 
 
 class Transcript(msgspec.Struct):
@@ -66,15 +64,19 @@ class Index:
     def optimize(self) -> None:
         words.merge(self._db)
 
-    def search(self, query: str, limit: int, embedder: Embedder | None = None, *, check: bool = False) -> list[Item]:
-        """The best matches. `check` is for an index that is not up to date: it drops what the tapes no longer hold."""
+    def search(self, query: str, limit: int, within: Within, embedder: Embedder | None) -> list[Item]:
         with transaction(self._db, write=False):
-            if embedder:
-                hits = vectors.fused(self._db, embedder, query, limit)
-            else:
-                hits = search.search(self._db, query, limit)
+            hits = ranking.best(self._db, query, limit, within, embedder)
+            return list(self._rows([hit.row for hit in hits]).values())
+
+    def search_unready(self, query: str, limit: int) -> list[Item]:
+        """For an index that is not up to date: it drops what the tapes no longer hold."""
+        with transaction(self._db, write=False):
+            hits = list(
+                search.distinct(search.Search(self._db, search.query_terms(query), Within()).hits(limit, limit))
+            )
             tapes = {hit.tape for hit in hits}
-            stale = {tape for tape in tapes if check and not update.is_still_true(self._db, self.home.root, tape)}
+            stale = {tape for tape in tapes if not update.is_still_true(self._db, self.home.root, tape)}
             return list(self._rows([hit.row for hit in hits if hit.tape not in stale]).values())
 
     def memory(self, frame: int | None) -> Item | None:
@@ -162,12 +164,12 @@ class Index:
         return [id for (id,) in self._db.execute(sql, (embedder.fingerprint,))]
 
     def embed(self, embedder: Embedder, ids: list[int]) -> None:
-        made = []
-        for item in self._rows(ids).values():
-            pieces = [piece for _, piece in islice(split(item.text), _PIECES_MAX)] or [item.text]
-            made.append(
-                (database.digest(item.text.encode()), embedder.fingerprint, b"".join(map(embedder.embed, pieces)))
-            )
+        texts = {item.text: vectors.pieces(item.text) for item in self._rows(ids).values()}
+        embedded = iter(embedder.embed_all([piece for pieces in texts.values() for piece in pieces]))
+        made = [
+            (database.digest(text.encode()), embedder.fingerprint, b"".join(next(embedded) for _ in pieces))
+            for text, pieces in texts.items()
+        ]
         if made:
             with transaction(self._db, write=True):
                 self._db.executemany("REPLACE INTO vectors VALUES (?, ?, ?)", made)

@@ -1,40 +1,30 @@
-"""Search by embeddings, fused with BM25. A vector is kept under the hash of its text."""
+"""Search by embeddings. A text's vectors are kept under its digest, one for each of its pieces."""
 
 import sqlite3
-from collections import defaultdict
 from itertools import islice
 
 from tapehead.memory.embedder import Embedder
-from tapehead.memory.index import search
 from tapehead.memory.index.database import SAID
-from tapehead.memory.index.search import Hit
+from tapehead.memory.index.search import FIELDS, QUERY_SIZE_MAX, Hit, Within
+from tapehead.memory.text import split
 
 _HITS = f"""
-SELECT -time, -frame, digest, name, tape, items.id, superseded_by IS NULL FROM items CROSS JOIN tapes ON tapes.id = tape
-WHERE digest = ? AND {SAID} AND archived IS NULL
+SELECT {FIELDS}, superseded_by IS NULL, items.size FROM items CROSS JOIN tapes ON tapes.id = tape
+WHERE digest = :digest AND {SAID} AND
 """
-_DEPTH = 100
-_SIMILARITY_MIN = 0.25  # under it, texts have nothing in common
-_SEMANTIC_SHARE = 0.5
+_PIECE_SIZE = 300  # a few sentences, since one vector for more blurs them
+_PIECES_MAX = 64  # of a long memory
+_SIMILARITY_MIN = 0.2  # under it, texts have nothing in common
+_FULL_SIZE = 200  # a shorter message counts for less: "let me check that" is near to every question
 
 
-def fused(db: sqlite3.Connection, embedder: Embedder, query: str, limit: int) -> list[Hit]:
-    """Each side's scores are brought to the range 0 to 1, and added."""
-    depth = max(limit, _DEPTH)
-    sides = (
-        (search.search(db, query, depth), 1 - _SEMANTIC_SHARE),
-        (_nearest(db, embedder, query, depth), _SEMANTIC_SHARE),
-    )
-    costs: defaultdict[Hit, float] = defaultdict(float)
-    for hits, share in sides:
-        best = min((hit.cost for hit in hits), default=0.0) or -1.0
-        for hit in hits:
-            costs[hit._replace(cost=0.0)] -= share * hit.cost / best
-    return list(islice(search.distinct(sorted(hit._replace(cost=cost) for hit, cost in costs.items())), limit))
+def pieces(text: str) -> list[str]:
+    return [piece for _, piece in islice(split(text, _PIECE_SIZE), _PIECES_MAX)] or [text]
 
 
-def _nearest(db: sqlite3.Connection, embedder: Embedder, query: str, depth: int) -> list[Hit]:
-    wanted = embedder.embed(query[: search.QUERY_SIZE_MAX])
+def nearest(db: sqlite3.Connection, embedder: Embedder, query: str, depth: int, within: Within) -> list[Hit]:
+    """The items of the `depth` texts that are closest in meaning, sorted."""
+    wanted = embedder.embed(query[:QUERY_SIZE_MAX])
     close: dict[int, float] = {}
     cursor = db.execute("SELECT digest, data FROM vectors WHERE model = ?", (embedder.fingerprint,))
     while batch := cursor.fetchmany(2048):
@@ -45,10 +35,12 @@ def _nearest(db: sqlite3.Connection, embedder: Embedder, query: str, depth: int)
         for index in (scores > _SIMILARITY_MIN).nonzero()[0]:
             close[owners[index]] = max(close.get(owners[index], 0.0), float(scores[index]) - _SIMILARITY_MIN)
     hits: list[Hit] = []
-    texts = 0
+    texts, sql, values = 0, f"{_HITS} {within.where()}", within._asdict()
     for digest in sorted(close, key=lambda digest: (-close[digest], digest)):
-        found = db.execute(_HITS, (digest,)).fetchall()
-        hits += (Hit(-close[digest] * (1.0 if stands else 0.5), *fields) for *fields, stands in found)
+        found = db.execute(sql, values | {"digest": digest}).fetchall()
+        for *fields, stands, size in found:
+            share = min((size or _FULL_SIZE) / _FULL_SIZE, 1.0) ** 0.25 if stands else 0.5
+            hits.append(Hit(-close[digest] * share, *fields))
         if (texts := texts + bool(found)) == depth:
             break
-    return hits
+    return sorted(hits)
