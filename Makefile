@@ -4,7 +4,7 @@ VENV ?= .venv
 # A folder of JSONL transcripts, for the benchmarks' and the long runs' real workload.
 TRANSCRIPTS ?=
 
-EXTRAS := anthropic,arrow,claude-agent,dask,genai-prices,langgraph,openai,openai-agents,remote,s3,semantic,sql
+EXTRAS := anthropic,arrow,claude-agent,dask,genai-prices,langgraph,mcp,openai,openai-agents,remote,s3,semantic,sql
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
@@ -29,7 +29,7 @@ bench: $(VENV)/.group-bench
 
 bench-layers: $(VENV)/.extras $(VENV)/.group-bench-extras
 	$(if $(TRANSCRIPTS),,$(error These need real transcripts: make bench-layers TRANSCRIPTS=FOLDER))
-	for name in sessions importing repeats parity memory recall many; do \
+	for name in sessions importing repeats parity memory recall injection many; do \
 		$(BIN)/python -m bench.$$name $(TRANSCRIPTS) || exit; done
 	$(BIN)/python -m bench.checkpoints
 	$(BIN)/python -m bench.keeping

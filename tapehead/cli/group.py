@@ -56,6 +56,7 @@ SECTIONS = {
         "compact": "Find, archive and restore stale memories",
         "doctor": "Check that sessions are being kept",
         "worker": "Keep the search index up to date",
+        "mcp": "Serve memory to an agent as MCP tools",
         "hook": "Serve or install a coding agent's hooks",
     },
 }

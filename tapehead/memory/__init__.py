@@ -5,13 +5,14 @@ from tapehead.memory.archive import Total, is_store, sessions, usage
 from tapehead.memory.checkup import Check, Checkup, doctor
 from tapehead.memory.front import Memory, serve_hook
 from tapehead.memory.handover import Handover
-from tapehead.memory.hooks import Cost, Scope, install, uninstall
+from tapehead.memory.hooks import Cost, Scope, grants, install, uninstall
 from tapehead.memory.index import query_terms
 from tapehead.memory.item import KINDS, Item, RefusedError, Source
 from tapehead.memory.listing import Listing
 from tapehead.memory.location import Risk, store_risk, stores
 from tapehead.memory.memories import TEXT_SIZE_MAX
 from tapehead.memory.restoring import restore
+from tapehead.memory.server import serve_mcp
 from tapehead.memory.text import excerpt
 from tapehead.memory.worker import Round, job
 
@@ -33,6 +34,7 @@ __all__ = [
     "Total",
     "doctor",
     "excerpt",
+    "grants",
     "install",
     "is_store",
     "job",
@@ -40,6 +42,7 @@ __all__ = [
     "query_terms",
     "restore",
     "serve_hook",
+    "serve_mcp",
     "sessions",
     "store_risk",
     "stores",

@@ -75,9 +75,15 @@ class Memory:
         within = index.Within(since, until, session and encodable(session))
         return memories.recall(self._home, query, limit, semantic, within)
 
-    def handover(self, *, session: str | None = None, since: float | None = None) -> Handover:
+    def around(self, id: str, *, count: int = 3) -> list[Item]:
+        """The item of an id, with `count` passages before it and after it. A hook's short id will do."""
+        return memories.around(self._home, id, count)
+
+    def handover(
+        self, *, session: str | None = None, since: float | None = None, until: float | None = None
+    ) -> Handover:
         """What a session did, by default the harness's current one; or what all did `since` a Unix time."""
-        return hand_over(self._home, session, since)
+        return hand_over(self._home, session, since, until)
 
     def budget(
         self, *, prompt: str | None = None, tape: StrPath | None = None, session: str | None = None
@@ -104,9 +110,9 @@ class Memory:
         """Import what is new in a transcript, and return its tape's path. `session` is the harness's id for it."""
         return hooks.keep(self._home, os.fspath(transcript), session)
 
-    def hook(self, event: dict[str, Any]) -> dict[str, Any] | None:
-        """Serve one event of a harness, and return what the hook prints, if anything."""
-        return hooks.serve(self._home, event)
+    def hook(self, event: dict[str, Any], *, keep_only: bool = False) -> dict[str, Any] | None:
+        """Serve one event of a harness, and return what the hook prints, if anything. `keep_only` injects nothing."""
+        return hooks.serve(self._home, event, keep_only=keep_only)
 
     def set_model(self, model: StrPath | None) -> None:
         """Choose the embedding model: a folder, or a name on the Hugging Face hub. None turns embeddings off."""
@@ -121,12 +127,12 @@ class Memory:
         return worker.rounds(self.root, self.work, stop, poll)
 
 
-def serve_hook(data: bytes, on_warning: Callable[[str], object]) -> bytes:
+def serve_hook(data: bytes, on_warning: Callable[[str], object], *, keep_only: bool = False) -> bytes:
     """From a hook's standard input to its standard output. The store is that of the folder which the event names."""
     event = hooks.read_event(data)
     starting = event.get("hook_event_name") == "SessionStart" and event.get("source", "startup") == "startup"
     root = find_home(cwd if isinstance(cwd := event.get("cwd"), str) else None, starting=starting)
-    reply = Memory(root, on_warning=on_warning).hook(event)
+    reply = Memory(root, on_warning=on_warning).hook(event, keep_only=keep_only)
     enlist(root)
     hooks.note_run(root, event)
     return jsontext.dumps(reply) + b"\n" if reply else b""

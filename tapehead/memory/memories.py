@@ -1,6 +1,7 @@
 """Recording, finding and archiving memories. `Memory` documents each call."""
 
 import os
+import re
 import time
 from contextlib import suppress
 
@@ -12,6 +13,7 @@ from tapehead.memory import embedder, frames, index
 from tapehead.memory.home import MEMORIES, Home, session_id
 from tapehead.memory.index import Index
 from tapehead.memory.item import KINDS, Item, RefusedError, Source, check_times, frame_of, memory_id
+from tapehead.memory.recalled import short_name
 
 TEXT_SIZE_MAX = 1 << 20  # characters in a memory
 _INDEXING_SECONDS = 0.25  # after a write; what is left waits for the next hook, recall or worker
@@ -60,6 +62,21 @@ def recall(home: Home, query: str, limit: int, semantic: bool, within: index.Wit
         return found.search(encodable(query), min(limit, 1 << 31), within, model)
 
     return index.read(home, search)
+
+
+def around(home: Home, id: str, count: int) -> list[Item]:
+    if frame_of(id) is not None:
+        return [_find(home, id)]
+    name, frame = place.groups() if (place := re.fullmatch(r"(.+):([0-9]{1,18})(?:\.\w+)?", id)) else ("", "0")
+
+    def work(found: Index) -> list[Item]:
+        paths = (tape.path for tape in found.transcripts())
+        named = (path for path in paths if name in (short_name(path), os.path.basename(path).removesuffix(".tape")))
+        return next((found.around(path, int(frame), min(max(count, 0), 1 << 31)) for path in named), [])
+
+    if items := index.read(home, work):
+        return items
+    raise RefusedError(f"has no item {id!r}.", home.root, hint="Give the id of a hit, such as m12 or 3fa9c01:57.")
 
 
 def _ready_model(found: Index) -> embedder.Embedder | None:

@@ -4,15 +4,10 @@ import os
 
 from tapehead import Reader
 from tapehead.engine import OnDamage
-from tapehead.format import encodable
 from tapehead.memory import transcript
 from tapehead.memory.listing import Listing
-from tapehead.memory.text import excerpt
 from tapehead.session import Item, Response, history
 from tapehead.transcripts import session_of, skip_damage, title_of
-
-_TITLE_SIZE = 60
-_TITLE_READ_MAX = 20_000  # characters that are searched for secrets before the title is cut
 
 
 def listing_of(tape: Reader, used: list[Response], on_damage: OnDamage = skip_damage) -> Listing | None:
@@ -34,13 +29,11 @@ def listing_of(tape: Reader, used: list[Response], on_damage: OnDamage = skip_da
     if start is None:
         return None
     masker = transcript.Masker(tape, ())
-    title = encodable(title_of(tape) or request)[:_TITLE_READ_MAX]
-    for text in (request[:_TITLE_READ_MAX], title):
-        masker.learn(text)
+    transcript.title(request, masker)  # the request may give away a secret that the name repeats
     return Listing(
         id=identity.key if identity.is_subagent else identity.session,
         format=format or "session",
-        title=excerpt(masker.mask(title), [], _TITLE_SIZE),
+        title=transcript.title(title_of(tape) or request, masker),
         folder=folder or None,
         start=start,
         end=end,

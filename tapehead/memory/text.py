@@ -8,6 +8,9 @@ PER_TOKEN = 4
 PASSAGE_SIZE = 1200
 
 _CONTROL = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f]")
+_LIST_ITEM = re.compile(r" ?(?:[-*•] |[#* ]*\d{1,3}[.)]|\[\w+\] )")
+_LINE_SIZE_MIN = 60
+_GAP = "[...]"
 _TAG = re.compile(f"<(?=/?{TAG})", re.IGNORECASE)
 
 
@@ -48,6 +51,31 @@ def clip(text: str, size: int) -> str:
     front = front[: next((at + 1 for at in ends if at >= 0), None)].rstrip()
     back = back[next((at + 1 for at in starts if at >= 0), 0) :].lstrip()
     return f"{front} [{len(text) - len(front) - len(back):,} characters left out] {back}"
+
+
+def abridge(text: str, size: int) -> str:
+    """As `clip`, but a list keeps a line for each item, since "do the third" may follow. Cuts fall between lines."""
+    lines = [line for line in text.splitlines() if line.strip()] if len(text) > size + 40 else []
+    listed = [n for n, line in enumerate(lines) if _LIST_ITEM.match(line)]
+    if len(listed) < 2:
+        return clip(text, size)
+    if len(listed) * _LINE_SIZE_MIN > size:  # numbered items are the ones that get named
+        listed.sort(key=lambda n: lines[n].lstrip(" *#")[:1].isdigit(), reverse=True)
+    most = max(_LINE_SIZE_MIN, size * 2 // 3 // len(listed))
+    kept: dict[int, str] = {}
+    room = size
+    # The items first, and then the other lines from both ends inwards.
+    for n in dict.fromkeys([*listed, *sorted(range(len(lines)), key=lambda n: min(n, len(lines) - 1 - n))]):
+        limit = most if _LIST_ITEM.match(lines[n]) else size // 4
+        line = lines[n] if len(lines[n]) <= limit else lines[n][:limit].rsplit(" ", 1)[0] + "..."
+        if (room := room - len(line) - len(_GAP)) < 0:
+            break
+        kept[n] = line
+    for n in kept:  # what room is left makes lines whole again
+        if len(lines[n]) - len(kept[n]) <= room:
+            room, kept[n] = room - len(lines[n]) + len(kept[n]), lines[n]
+    shown = [kept.get(n, _GAP) for n in range(len(lines)) if n in kept or n - 1 in kept or not n]
+    return "\n".join(shown) if kept else clip(text, size)
 
 
 def one_line(text: str) -> str:

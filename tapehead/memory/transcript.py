@@ -10,15 +10,18 @@ import msgspec
 
 from tapehead import Frame, Reader
 from tapehead.format import encodable
+from tapehead.memory.text import excerpt
 from tapehead.scrub import MARKER, find_secrets, is_distinctive, mask
 from tapehead.session import Item, describe
 from tapehead.transcripts import as_text, format_named, session_of, skip_damage
 
 _VALUES_MAX = 256  # each costs a pass over all of the tape's text
+_TITLE_SIZE = 60
+_TITLE_READ_MAX = 20_000  # characters that are searched for secrets before the title is cut
 # A command or an MCP tool of tapehead's that takes or prints what is stored.
 _OWN = re.compile(
     r"\btapehead['\"]?\s+(?:remember|recall|handover|budget|compact|sessions|cat|tail|grep|context|calls)\b"
-    r"|\bmcp__tapehead\b"
+    r"|\bmcp__tapehead(?:__|\b)"
 )
 
 
@@ -33,6 +36,12 @@ def identify(tape: Reader) -> Identity:
     key = encodable(as_text(meta.get("tape.key")) or unquote(os.path.basename(tape.path).removesuffix(".tape")))
     info = session_of(tape, key)
     return Identity(key, info.id or encodable(as_text(meta.get("session"))) or key, bool(info.id) and info.subagent)
+
+
+def title(text: str, masker: "Masker") -> str:
+    """A session's name or its first request, as a short line."""
+    masker.learn(text := encodable(text)[:_TITLE_READ_MAX])
+    return excerpt(masker.mask(text), [], _TITLE_SIZE)
 
 
 def said(item: Item) -> str:

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from itertools import count
 
 import pytest
 
@@ -43,8 +44,12 @@ def spawn_hook(event, *args, **options):
     return Done(done.returncode, done.stdout, done.stderr.decode())
 
 
+_sessions = count()
+
+
 def injected(memory, name, **fields):
-    reply = memory.hook({"hook_event_name": name, "session_id": "new", **fields})
+    """Each time in a new session, unless `session_id` is given."""
+    reply = memory.hook({"hook_event_name": name, "session_id": f"new-{next(_sessions)}", **fields})
     return reply["hookSpecificOutput"]["additionalContext"] if reply else ""
 
 

@@ -9,11 +9,17 @@ from tapehead.memory import Handover
 @click.command("handover")
 @click.option("--session", "of_session", is_flag=True, help="What this session did. It needs the session's id.")
 @click.option("--since", type=options.TIME, help="What every session did from this time on: 12h, 2026-03-01.")
+@click.option("--until", type=options.TIME, help="With --since: only what they did before this time.")
 @session_id
 @click.option("--max-tokens", metavar="N", type=click.IntRange(min=1), help="Drop from the end to fit.")
 @options.as_json
 def command(
-    of_session: bool, since: float | None, session_id: str | None, max_tokens: int | None, as_json: bool
+    of_session: bool,
+    since: float | None,
+    until: float | None,
+    session_id: str | None,
+    max_tokens: int | None,
+    as_json: bool,
 ) -> None:
     """Sum up a run for whoever takes it over: decisions, then fixes, then the rest.
 
@@ -24,8 +30,10 @@ def command(
     """
     if of_session == (since is not None):
         raise click.UsageError("Give either --session, for one run, or --since TIME, for every run in a window.")
+    if of_session and until is not None:
+        raise click.UsageError("--until goes with --since.")
     memory = open_memory()
-    found = memory.handover(session=session_id) if of_session else memory.handover(since=since)
+    found = memory.handover(session=session_id) if of_session else memory.handover(since=since, until=until)
     if not found.items():
         output.note(f"{found.title}: nothing to hand over in {memory.root}.")
     if max_tokens is not None:

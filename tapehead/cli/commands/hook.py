@@ -8,10 +8,11 @@ from contextlib import suppress
 from tapehead.cli import warning_lines
 
 _HELP = """\
-Usage: tapehead hook
-       tapehead hook install|uninstall {choices} [--project|--user] [--json]
+Usage: tapehead hook [--keep-only]
+       tapehead hook install|uninstall {choices} [--project|--user] [--keep-only] [--json]
 
   Serve one of a coding agent's hooks, from the JSON on standard input. It always exits with 0.
+  With --keep-only it keeps sessions, and injects nothing.
 
   "install" adds the hook to the harness's settings: the project's, or outside a project the user's.
 
@@ -28,14 +29,14 @@ def main(argv: list[str]) -> int:
     if "--help" in argv or "-h" in argv:
         return _show_help()
     try:
-        if argv or sys.stdin.isatty():
+        if argv not in ([], ["--keep-only"]) or sys.stdin.isatty():
             _warn(f"hook takes its event as JSON on standard input.\n\n{_help()}")
         else:
             from tapehead.memory import serve_hook  # here, so that not even a failed import blocks a prompt
 
             warn = warning_lines.once_each(_warn)
             with warning_lines.told_to(warn):
-                _print(serve_hook(sys.stdin.buffer.read(), warn))
+                _print(serve_hook(sys.stdin.buffer.read(), warn, keep_only=bool(argv)))
     except (Exception, KeyboardInterrupt) as error:
         _warn(f"hook: {str(error) or type(error).__name__}")
     return 0

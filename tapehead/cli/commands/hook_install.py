@@ -3,7 +3,7 @@
 import click
 
 from tapehead.cli import group, options, output
-from tapehead.memory import Scope, install, uninstall
+from tapehead.memory import Scope, grants, install, uninstall
 from tapehead.transcripts import harnesses
 
 _NAMES = list(harnesses())
@@ -20,20 +20,25 @@ Example:
 @click.argument("harness", type=click.Choice(_NAMES))
 @click.option("--project", "scope", flag_value="project", help="This project's settings; the default inside one.")
 @click.option("--user", "scope", flag_value="user", help="The user's settings, for every project.")
+@click.option("--keep-only", is_flag=True, help="Keep sessions, but inject nothing and allow nothing.")
 @options.as_json
 @click.pass_context
-def command(context: click.Context, harness: str, scope: Scope | None, as_json: bool) -> None:
+def command(context: click.Context, harness: str, scope: Scope | None, keep_only: bool, as_json: bool) -> None:
     adding = context.info_name == "tapehead hook install"
-    done = (install if adding else uninstall)(harness, scope=scope or None)
+    scope = scope or None
+    done = install(harness, scope=scope, keep_only=keep_only) if adding else uninstall(harness, scope=scope)
+    allowed = grants(harness, scope=scope) if adding and not keep_only else []
     if as_json:
-        output.json_line(done._asdict())
+        output.json_line(done._asdict() | {"allowed": [grant._asdict() for grant in allowed]})
     elif not done.changed:
         output.line(f"{done.path}: the hook is {'there already' if adding else 'not there'}.")
     elif adding:
         advice = harnesses()[harness].advice
         output.line(f"{done.path}: added the hook, for sessions that start from now on. {advice}".rstrip())
+        for grant in allowed:
+            output.line(f"{grant.path}: {grant.what}.")
     else:
-        output.line(f"{done.path}: removed the hook. The store is as it was.")
+        output.line(f"{done.path}: removed the hook, and what was allowed with it. The store is as it was.")
 
 
 def run(action: str, args: list[str]) -> int:

@@ -14,6 +14,7 @@ _SHOWN_SIZE = 400
 @click.option("--since", type=options.TIME, help="Only what is from this time on: 12h, 2026-03-01T09:30.")
 @click.option("--until", type=options.TIME, help="Only what is from before this time.")
 @click.option("--session-id", metavar="ID", help="Only what is from this session.")
+@click.option("--around", is_flag=True, help="QUERY is the id of a hit: print it whole, with the passages beside it.")
 @options.as_json
 def command(
     query: str,
@@ -22,6 +23,7 @@ def command(
     since: float | None,
     until: float | None,
     session_id: str | None,
+    around: bool,
     as_json: bool,
 ) -> None:
     """Search memories and transcripts, best first. The query is plain text.
@@ -31,7 +33,10 @@ def command(
       tapehead recall "why did we drop cookies"
     """
     memory = open_memory()
-    hits = memory.recall(query, limit=limit, semantic=not no_semantic, since=since, until=until, session=session_id)
+    if around:
+        hits = memory.around(query)
+    else:
+        hits = memory.recall(query, limit=limit, semantic=not no_semantic, since=since, until=until, session=session_id)
     if as_json:
         output.json_line({"hits": [item.to_json() for item in hits]})
         return
@@ -40,4 +45,6 @@ def command(
     for item in hits:
         newer = f"  (superseded by {item.superseded_by})" if item.superseded_by else ""
         output.line(f"{item.id}  {item.kind}  {output.clock(item.time)}{newer}")
-        output.line(f"  {excerpt(item.text, query_terms(query), _SHOWN_SIZE)}")
+        output.line(
+            f"  {' '.join(item.text.split()) if around else excerpt(item.text, query_terms(query), _SHOWN_SIZE)}"
+        )

@@ -73,6 +73,7 @@ class Activity:
         self._run_start = seq
         self.exchanges: deque[Exchange] = deque(maxlen=_KEPT_MAX)
         self.exchange_count = 0
+        self.last_call = -1  # its frame
         self.steps: deque[Fact] = deque(maxlen=5)  # since the last message
         self.files: dict[str, Fact] = {}
         self.edits = Counter[str]()
@@ -185,8 +186,11 @@ class Activity:
 
     def _call(self, call: Event) -> None:
         action = call.action
+        self.last_call = self.last_call if call.taken_back else call.seq
         if call.taken_back:
             pass  # only what it did still counts
+        elif transcript.is_own(call):
+            pass  # it would repeat a memory that may no longer stand
         elif action.tasks is not None:
             self.tasks = action.tasks
             self.latest["todo"] = _fact(call, "")

@@ -10,17 +10,22 @@ from tapehead.memory import index
 from tapehead.memory.handover import losses
 from tapehead.memory.handover.report import Handover
 from tapehead.memory.home import MEMORIES, Home, session_id, session_variables
-from tapehead.memory.index import Index, Transcript
-from tapehead.memory.item import KINDS, Item, RefusedError, utc
+from tapehead.memory.index import Index, Span, Transcript
+from tapehead.memory.item import KINDS, Item, RefusedError, check_times, utc
 
 # A quick handover is for a hook, and its work is bounded: the newest memories, and the two ends of a few tapes.
 QUICK_COUNT = 400  # memories of each kind; more than any hook can inject
+_QUICK_SESSIONS = 3
+_SLIGHT_SIZE = 2  # a question and its answer
 _QUICK_TAPES = 8
 _QUICK_SIZE = 4 << 20  # stored bytes from a tape's end, about 20 MB of transcript
 _QUICK_HEAD_FRAMES = 100
 
 
-def hand_over(home: Home, session: str | None, since: float | None) -> Handover:
+def hand_over(home: Home, session: str | None, since: float | None, until: float | None) -> Handover:
+    check_times(since=since, until=until)
+    if since is None and until is not None:
+        raise RefusedError("a handover's window of time needs a start.", hint="Give --since too.")
     if since is not None and session is not None:
         raise RefusedError("a handover is of a session or of a time, not both.")
     if since is None and (session := session_id(session)) is None:
@@ -30,18 +35,30 @@ def hand_over(home: Home, session: str | None, since: float | None) -> Handover:
         )
 
     def work(found: Index) -> Handover:
-        whole = _of_session(found, encodable(session or "")) if since is None else _of_window(found, since)
+        whole = _of_session(found, encodable(session or "")) if since is None else _of_window(found, since, until)
         return _with_lost_memories(found, whole)
 
     return index.read(home, work, warnings_of=Handover.warnings)
 
 
-def for_session_start(found: Index, resumed: str | None) -> Handover:
-    """The resumed session's quick handover if it has one, and else that of the session that was last active."""
-    handover = _of_session(found, resumed, quick=True) if resumed else Handover("", [], [], [])
-    if not handover.items() and (last := found.last_session()):
-        handover = _of_session(found, last, quick=True)
-    return _with_lost_memories(found, handover)
+def for_session_start(found: Index, resumed: str | None) -> list[Handover]:
+    """The resumed session's quick handover if it has one, and else those of the latest work. There is at least one."""
+    handovers = [_of_session(found, resumed, quick=True)] if resumed else [Handover("", [], [], [])]
+    if not handovers[0].items():
+        handovers = [_of_session(found, span.session, quick=True) for span in _latest(found)] or handovers
+    return [_with_lost_memories(found, handovers[0]), *handovers[1:]]
+
+
+def _latest(found: Index) -> list[Span]:
+    """The last session, the work that it is too small to stand for, and the sessions that ran beside those."""
+    spans = found.recent_sessions()
+    chosen = spans[:1]
+    for span in spans[1:]:
+        size = max(each.size for each in chosen)
+        is_the_work = size <= _SLIGHT_SIZE or size * 10 <= span.size
+        if span.size > _SLIGHT_SIZE and (is_the_work or any(span.last > each.first for each in chosen)):
+            chosen.append(span)
+    return chosen[:_QUICK_SESSIONS]
 
 
 def _of_session(found: Index, session: str, *, quick: bool = False) -> Handover:
@@ -51,7 +68,7 @@ def _of_session(found: Index, session: str, *, quick: bool = False) -> Handover:
     return _collect(found, title, tapes, session=session, quick=quick)
 
 
-def _of_window(found: Index, since: float) -> Handover:
+def _of_window(found: Index, since: float, until: float | None) -> Handover:
     active, lost = [], []
     for tape in found.transcripts():
         if tape.last_time is not None and tape.last_time >= since:
@@ -61,7 +78,8 @@ def _of_window(found: Index, since: float) -> Handover:
         with suppress(FileNotFoundError):
             if disk.status_of(tape.path).st_mtime >= since:
                 lost += _losses(found, tape.path, tape.session)
-    handover = _collect(found, f"All sessions since {utc(since)}", active, since=since)
+    title = f"All sessions since {utc(since)}" + ("" if until is None else f", until {utc(until)}")
+    handover = _collect(found, title, active, since=since, until=until)
     return handover._replace(rest=lost + handover.rest)
 
 
@@ -85,10 +103,14 @@ def _collect(
     *,
     session: str | None = None,
     since: float | None = None,
+    until: float | None = None,
     quick: bool = False,
 ) -> Handover:
     (decisions, fixes, notes), left_out = zip(
-        *(found.standing(kind, session=session, since=since, limit=QUICK_COUNT if quick else -1) for kind in KINDS),
+        *(
+            found.standing(kind, session=session, since=since, until=until, limit=QUICK_COUNT if quick else -1)
+            for kind in KINDS
+        ),
         strict=True,
     )
     parents = {tape.session for tape in tapes if not tape.is_subagent and tape.last_time is not None}
@@ -112,7 +134,8 @@ def _collect(
                 start = next((part.first for part in reader.segments() if part.end >= reader.size - _QUICK_SIZE), 0)
                 activity.read(stop=min(start, _QUICK_HEAD_FRAMES))
                 activity.skip(start)
-            activity.read(start, since=since)
+            later = None if until is None else next(reader.replay(since=until, on_damage=lambda _: None), None)
+            activity.read(start, None if later is None else later.seq, since=since)
             lost += losses.of_tape(reader, found.damaged_frames(tape.path) + activity.damaged, tape.session)
             outline = Outline(activity, tape.session)
             if tape.is_subagent and tape.session in parents:

@@ -6,7 +6,7 @@ from itertools import chain
 
 from tapehead.memory.handover.activity import Activity, Fact
 from tapehead.memory.item import Item, Source, transcript_id
-from tapehead.memory.text import clip
+from tapehead.memory.text import abridge
 from tapehead.transcripts import skip_damage
 
 # Each kind of item, and the characters that it may take.
@@ -76,7 +76,7 @@ class Outline:
             if fact is not None and fact not in self._given:
                 self._given.add(fact)
                 source = Source(self._activity.tape.path, fact.seq)
-                text = clip(self._activity.mask(fact.text), SIZES[kind])
+                text = abridge(self._activity.mask(fact.text), SIZES[kind])
                 items.append(
                     Item(transcript_id(source, self._numbers[fact.seq]), kind, text, self._session, fact.time, source)
                 )
@@ -97,14 +97,16 @@ class Outline:
             if len(earlier) > 1 and earlier[0].request == activity.first and len(activity.first.text) < 40:
                 yield "second_request", earlier[1].request
         # "Yes, do that" means nothing without what it replies to.
-        if last.request and (not last.answer or len(last.request.text) < _TERSE_SIZE):
+        # What the agent said before a call is a remark. A turn that ends there was cut off, and has no answer.
+        answer = last.answer if last.answer and last.answer.seq > activity.last_call else None
+        if last.request and (not answer or len(last.request.text) < _TERSE_SIZE):
             yield "previous_answer", next((old.answer for old in reversed(earlier) if old.answer), None)
         yield "before_it", last.ran
-        yield "last_request" if last.answer else "unanswered_request", last.request
-        # A short last answer is mostly a remark in the middle of the work, or follows the real one.
-        if last.answer and len(last.answer.text) < _TERSE_SIZE:
-            yield from (("progress", answer) for answer in list(last.answers)[:-1])
-        yield "last_answer", last.answer
+        yield "last_request" if answer else "unanswered_request", last.request
+        # A short last answer often follows the real one.
+        if not answer or len(answer.text) < _TERSE_SIZE:
+            yield from (("progress", remark) for remark in last.answers if remark != answer)
+        yield "last_answer", answer
 
     def _unfinished(self) -> Facts:
         activity = self._activity

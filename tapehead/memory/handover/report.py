@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from tapehead.memory.item import KINDS, LOST, Item
-from tapehead.memory.text import PER_TOKEN, clip, inert, one_line, weight
+from tapehead.memory.text import PER_TOKEN, abridge, inert, one_line, weight
 
 _GROUPS = ("decisions", "fixes", "rest")
 _NOUNS = (("decision", "decisions"), ("fix", "fixes"), ("other item", "other items"))
@@ -15,7 +15,7 @@ _NOUNS = (("decision", "decisions"), ("fix", "fixes"), ("other item", "other ite
 
 class Line(msgspec.Struct):
     text: str
-    is_item: bool = False
+    item: Item | None = None
 
 
 class Handover(NamedTuple):
@@ -54,7 +54,7 @@ class Handover(NamedTuple):
                 if item.kind not in KINDS and item.source.tape != tape:
                     tape = item.source.tape
                     yield Line(f"(@N is frame N of {inert(one_line(tape))})\n")
-                yield Line(item_line(_label(item), item.text), is_item=True)
+                yield Line(item_line(_label(item), item.text), item)
         if any(self.left_out):
             counts = (f"{n:,} {nouns[n != 1]}" for n, nouns in zip(self.left_out, _NOUNS, strict=True) if n)
             yield Line(f"[left out: {', '.join(counts)}]\n")
@@ -105,4 +105,4 @@ def _label(item: Item) -> str:
 
 def _shorten(item: Item, room: int) -> Item:
     size = weight(item.text)
-    return item if size <= room else item._replace(text=clip(item.text, max(120, len(item.text) * room // size)))
+    return item if size <= room else item._replace(text=abridge(item.text, max(120, len(item.text) * room // size)))

@@ -3,12 +3,13 @@
 from tapehead.memory.hooks.budget import Budget, Cost, measure
 from tapehead.memory.hooks.events import keep, read_event, serve
 from tapehead.memory.hooks.runs import last_runs, note_run
-from tapehead.memory.hooks.settings import Scope, install, installed, uninstall
+from tapehead.memory.hooks.settings import Scope, grants, install, installed, uninstall
 
 __all__ = [
     "Budget",
     "Cost",
     "Scope",
+    "grants",
     "install",
     "installed",
     "keep",

@@ -25,7 +25,7 @@ def read_event(data: bytes) -> dict[str, Any]:
     return event
 
 
-def serve(home: Home, event: dict[str, Any]) -> dict[str, Any] | None:
+def serve(home: Home, event: dict[str, Any], *, keep_only: bool = False) -> dict[str, Any] | None:
     name, given, prompt, transcript = (
         value if isinstance(value := event.get(key), str) else ""
         for key in ("hook_event_name", "session_id", "prompt", "transcript_path")
@@ -36,10 +36,15 @@ def serve(home: Home, event: dict[str, Any]) -> dict[str, Any] | None:
     if name in _KEEPING:
         forked_from = _keep_all(home, event, name, os.path.expanduser(transcript), session)
         handed_over = forked_from or handed_over
+    if keep_only:
+        return None
     if name == "SessionStart":
         pieces = injection.session_start(home, encodable(handed_over) if handed_over else None)
     elif name == "UserPromptSubmit":
         pieces = injection.prompt(home, prompt, session)
+    injection.note_shown(
+        home, session, pieces, anew=name == "PreCompact" or event.get("source") in ("compact", "clear")
+    )
     if not pieces:
         return None
     return {"hookSpecificOutput": {"hookEventName": name, "additionalContext": injection.joined(pieces)}}

@@ -2,10 +2,10 @@
 
 from tapehead.memory.index.catalog import GROUPS, Catalog, Entry, use_catalog
 from tapehead.memory.index.database import UnusableError
-from tapehead.memory.index.queries import Index, Transcript
+from tapehead.memory.index.queries import Index, Span, Transcript
 from tapehead.memory.index.reading import read, use
+from tapehead.memory.index.relevance import is_bare, topic
 from tapehead.memory.index.search import QUERY_SIZE_MAX, Within, query_terms
-from tapehead.memory.index.terms import key_terms
 
 __all__ = [
     "GROUPS",
@@ -13,12 +13,14 @@ __all__ = [
     "Catalog",
     "Entry",
     "Index",
+    "Span",
     "Transcript",
     "UnusableError",
     "Within",
-    "key_terms",
+    "is_bare",
     "query_terms",
     "read",
+    "topic",
     "use",
     "use_catalog",
 ]

@@ -31,7 +31,7 @@ CREATE TABLE tapes (
     bookmark BLOB, size INTEGER,                -- of the tape, when it was last read
     frames INTEGER,                             -- how far it is read
     damaged TEXT, torn INTEGER,                 -- the frames left out: ranges as JSON, and a count
-    key TEXT, session TEXT, child INTEGER, last_time REAL, compacted INTEGER, problem TEXT
+    key TEXT, session TEXT, child INTEGER, last_time REAL, compacted INTEGER, problem TEXT, title TEXT
 );
 CREATE TABLE items (
     id INTEGER PRIMARY KEY AUTOINCREMENT,       -- never used again, since a deleted item's words wait for a sweep
@@ -48,6 +48,9 @@ CREATE INDEX memories_by_session ON items (session, time) WHERE tape = 0;
 CREATE VIRTUAL TABLE search USING fts5 (terms, content = '', tokenize = 'ascii');
 CREATE TABLE own_calls (tape INTEGER, id BLOB, PRIMARY KEY (tape, id)) WITHOUT ROWID;  -- that ran tapehead
 CREATE TABLE secret_frames (tape INTEGER, frame INTEGER, PRIMARY KEY (tape, frame));  -- for a Masker
+CREATE TABLE shown (
+    session TEXT, name BLOB, frame INTEGER, time REAL, PRIMARY KEY (session, name, frame)
+) WITHOUT ROWID;
 CREATE TABLE links (tape BLOB PRIMARY KEY, session TEXT);
 CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT);
 CREATE TABLE IF NOT EXISTS vectors (digest INTEGER PRIMARY KEY, model TEXT, data BLOB);

@@ -10,7 +10,7 @@ import msgspec
 
 from tapehead.memory.embedder import Embedder
 from tapehead.memory.home import Home
-from tapehead.memory.index import database, passages, ranking, search, update, vectors, words
+from tapehead.memory.index import database, passages, ranking, relevance, shown, update, vectors, words
 from tapehead.memory.index.database import MEMORY_TAPE, SAID, transaction
 from tapehead.memory.index.search import Within
 from tapehead.memory.item import Item, Source, memory_id, transcript_id
@@ -20,11 +20,19 @@ SELECT items.id, name, frame, start, items.size, digest, CAST(text AS BLOB), kin
     coalesce(items.session, links.session, tapes.session)
 FROM items CROSS JOIN tapes ON tapes.id = items.tape LEFT JOIN links ON links.tape = name AND tapes.id != 0
 """
-_LAST_SESSION = f"""
-SELECT * FROM (SELECT session, time FROM items INDEXED BY items_by_time
-    WHERE {SAID} AND (tape = 0) = 1 AND session IS NOT NULL ORDER BY time DESC, frame DESC LIMIT 1)
-UNION ALL SELECT session, last_time FROM transcripts WHERE last_time IS NOT NULL AND NOT child
-ORDER BY 2 DESC, 1 LIMIT 1
+_TITLE = """
+SELECT title FROM tapes JOIN transcripts USING (id, name)
+WHERE title IS NOT NULL AND (name = ?1 OR transcripts.session = ?2) ORDER BY transcripts.child, name != ?1, name LIMIT 1
+"""
+_RECENT_SESSIONS = f"""
+SELECT session, min(first), max(last), sum(size) FROM (
+    SELECT session, (SELECT time FROM items WHERE tape = recent.id ORDER BY frame LIMIT 1) AS first, last_time AS last,
+        (SELECT count(*) FROM (SELECT DISTINCT frame FROM items WHERE tape = recent.id LIMIT 200)) AS size
+    FROM (SELECT * FROM transcripts WHERE last_time IS NOT NULL AND NOT child ORDER BY last_time DESC, name LIMIT 30)
+    AS recent
+    UNION ALL SELECT * FROM (SELECT session, time, time, 3 FROM items INDEXED BY items_by_time
+        WHERE {SAID} AND (tape = 0) = 1 AND session IS NOT NULL ORDER BY time DESC, frame DESC LIMIT 30)
+) GROUP BY session ORDER BY 3 DESC, 1
 """
 _NEWEST_TEXT = """items.id = (SELECT id FROM items WHERE (tape = 0 OR kind = 'user') AND archived IS NULL
     ORDER BY time DESC, frame DESC, digest LIMIT 1)"""
@@ -40,6 +48,15 @@ class Transcript(msgspec.Struct):
     is_subagent: bool
     last_time: float | None  # None if it has no text that can be read
     compacted: int | None  # the frame of its last summary
+
+
+class Span(msgspec.Struct):
+    """When a session was at work."""
+
+    session: str
+    first: float
+    last: float
+    size: int  # its frames that have text, up to a few hundred. A memory counts as three
 
 
 class Index:
@@ -69,15 +86,34 @@ class Index:
             hits = ranking.best(self._db, query, limit, within, embedder)
             return list(self._rows([hit.row for hit in hits]).values())
 
-    def search_unready(self, query: str, limit: int) -> list[Item]:
-        """For an index that is not up to date: it drops what the tapes no longer hold."""
+    def bearing(self, topic: list[str], session: str | None, limit: int) -> list[Item]:
+        """What bears on a prompt and is new to the session. The index may lag, so it checks the tapes of its hits."""
         with transaction(self._db, write=False):
-            hits = list(
-                search.distinct(search.Search(self._db, search.query_terms(query), Within()).hits(limit, limit))
-            )
-            tapes = {hit.tape for hit in hits}
+            hits = relevance.bearing(self._db, topic)
+            hits = [hit for hit in hits if not (session and shown.has(self._db, session, hit))]
+            memories = [hit for hit in hits if hit.tape == MEMORY_TAPE]
+            messages = [hit for hit in hits if hit.tape != MEMORY_TAPE][:limit]
+            tapes = {hit.tape for hit in memories + messages}
             stale = {tape for tape in tapes if not update.is_still_true(self._db, self.home.root, tape)}
-            return list(self._rows([hit.row for hit in hits if hit.tape not in stale]).values())
+            return list(self._rows([hit.row for hit in memories + messages if hit.tape not in stale]).values())
+
+    def note_shown(self, session: str, sources: list[Source], *, anew: bool) -> None:
+        shown.note(self._db, session, [(self._name(tape), frame) for tape, frame in sources], anew=anew)
+
+    def title(self, item: Item) -> str:
+        """That of an item's session; empty if it has none."""
+        return next((title for (title,) in self._db.execute(_TITLE, (self._name(item.source.tape), item.session))), "")
+
+    def around(self, path: str, frame: int, count: int) -> list[Item]:
+        """A frame's passages, with `count` before them and `count` after."""
+        sides = (
+            "< :frame ORDER BY frame DESC, id DESC LIMIT :count",
+            "= :frame",
+            "> :frame ORDER BY frame, id LIMIT :count",
+        )
+        sql = "SELECT id FROM items WHERE tape = (SELECT id FROM tapes WHERE name = :name) AND frame "
+        values = {"name": self._name(path), "frame": frame, "count": count}
+        return list(self._rows(sorted(id for side in sides for (id,) in self._db.execute(sql + side, values))).values())
 
     def memory(self, frame: int | None) -> Item | None:
         return next(iter(self._memories("frame = ?", frame)), None)
@@ -87,10 +123,16 @@ class Index:
         return self._memories("archived IS NOT NULL" if archived else "archived IS NULL")
 
     def standing(
-        self, kind: str, *, session: str | None = None, since: float | None = None, limit: int = -1
+        self,
+        kind: str,
+        *,
+        session: str | None = None,
+        since: float | None = None,
+        until: float | None = None,
+        limit: int = -1,
     ) -> tuple[list[Item], int]:
         """The memories of a kind that are neither archived nor superseded, and how many `limit` leaves out."""
-        given = {"kind = ?": kind, "items.session = ?": session, "time >= ?": since}
+        given = {"kind = ?": kind, "items.session = ?": session, "time >= ?": since, "time < ?": until}
         tests = {test: value for test, value in given.items() if value is not None}
         where = " AND ".join([*tests, "archived IS NULL AND superseded_by IS NULL"])
         found = self._memories(where, *tests.values(), limit=limit)
@@ -106,9 +148,9 @@ class Index:
         time: float | None = self._db.execute(sql, (session,)).fetchone()[0]
         return time
 
-    def last_session(self) -> str | None:
-        """The one that was last active. A subagent does not count: some start before the user has said anything."""
-        return next((session for session, _ in self._db.execute(_LAST_SESSION)), None)
+    def recent_sessions(self) -> list[Span]:
+        """The last active first. A subagent does not count: some start before the user has said anything."""
+        return [Span(*row) for row in self._db.execute(_RECENT_SESSIONS)]
 
     def newest_text(self) -> str:
         """The last thing that a user asked or someone remembered."""
@@ -117,9 +159,6 @@ class Index:
     def transcripts(self, session: str | None = None) -> list[Transcript]:
         """Those of a session, which a tape's key can name too, or else all. They are sorted by name."""
         return self._transcripts("?1 IS NULL OR ?1 IN (session, key)", session)
-
-    def transcript(self, path: str) -> Transcript | None:
-        return next(iter(self._transcripts("name = ?", self._name(path))), None)
 
     def linked_session(self, path: str) -> str | None:
         rows = self._db.execute("SELECT session FROM links WHERE tape = ?", (self._name(path),))

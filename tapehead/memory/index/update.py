@@ -8,6 +8,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import tapehead
 from tapehead import Bookmark, Frame, Reader
@@ -18,6 +19,9 @@ from tapehead.memory.home import MEMORIES, Progress, no_progress, tapes
 from tapehead.memory.index import database, words
 from tapehead.memory.index.database import MEMORY_TAPE, transaction
 from tapehead.memory.text import split
+
+if TYPE_CHECKING:
+    from tapehead.session import Branches
 
 _STEP_SECONDS = 0.25  # the longest that other writers of the index wait, and the most that a kill undoes
 _STEP_SIZE_MIN = 128 << 10  # bytes of frames, so that even the shortest deadline sees progress
@@ -35,11 +39,13 @@ WEIGHTS = {
 }
 _SUPERSEDED_WEIGHT = 5
 _TURNS = ("user", "assistant", "summary")
+_TITLED_SIZE_MAX = 2 << 20  # stored bytes. Finding a session's name reads all of its tape
 _SWEEP_SECONDS = 1.0  # an update that has less time left does not start a sweep
 _MERGED_SIZE_MIN = 1 << 20  # bytes of tapes that an update must have met, to be worth a merge
 # A file that changes twice within one tick of the clock keeps its stamp. So this is added to the stamp of a file that
 # has only just changed, and the next update looks at the file again.
 _FRESH = "?"
+_UNTITLED = "SELECT 1 FROM tapes WHERE id = ? AND title IS NULL"
 _SEEN = """
 UPDATE tapes SET last_time = max(coalesce(last_time, ?1), ?1), compacted = coalesce(?2, compacted) WHERE id = ?3
 """
@@ -121,10 +127,11 @@ def secret_frames(db: sqlite3.Connection, name: bytes) -> list[int]:
 
 
 def _catch_up(db: sqlite3.Connection, home: str, name: str, deadline: float) -> bool:
+    branches: dict[bytes, Branches] = {}  # they reach to the tape's end, so its steps share them
     while True:
         with transaction(db, write=True):
             start = time.monotonic()
-            done = _Step(db, home, name).run(min(deadline, start + _STEP_SECONDS))
+            done = _Step(db, home, name, branches).run(min(deadline, start + _STEP_SECONDS))
         time.sleep(min(time.monotonic() - start, 0.25) / 50)  # gives a waiting process its turn
         if done or time.monotonic() > deadline:
             return done
@@ -133,8 +140,8 @@ def _catch_up(db: sqlite3.Connection, home: str, name: str, deadline: float) -> 
 class _Step:
     """One transaction's worth of one tape. It looks at the file afresh, since others index it too."""
 
-    def __init__(self, db: sqlite3.Connection, home: str, name: str) -> None:
-        self.db, self.path = db, os.path.join(home, name)
+    def __init__(self, db: sqlite3.Connection, home: str, name: str, branches: "dict[bytes, Branches]") -> None:
+        self.db, self.path, self.branches = db, os.path.join(home, name), branches
         self.is_memory = name == MEMORIES
         self.name = os.fsencode(name)
         (free,) = db.execute("SELECT coalesce(max(id), 0) + 1 FROM tapes").fetchone()
@@ -174,10 +181,39 @@ class _Step:
     def _read(self, tape: Reader, has_changed: bool, deadline: float) -> bool:
         if not (self.bookmark and tape.holds(_bookmark(self.bookmark)) and self._same_damage(tape, has_changed)):
             self._forget()
+        if not self.is_memory and tape.size != self.size and self._has_gone_back(tape):
+            self._forget(keep_secret_frames=True)
         stop = len(tape) if 0 < self.frames == len(tape) else self._add_frames(tape, deadline)
         torn = tape.torn if stop == len(tape) else None
         self._set(bookmark=bytes(tape.bookmark()), size=tape.size, frames=stop, torn=torn and torn.frames)
+        if stop == len(tape) and not self.is_memory and tape.size <= _TITLED_SIZE_MAX:
+            self._name_it(tape)
         return stop == len(tape)
+
+    def _branches(self, tape: Reader) -> "Branches":
+        from tapehead.session import Branches
+
+        known = self.branches.get(key := bytes(tape.bookmark()))
+        if known is None or known.start > self.frames:
+            known = self.branches[key] = Branches(tape, self.frames)
+        return known
+
+    def _has_gone_back(self, tape: Reader) -> bool:
+        """Whether the new frames take back, replace or bring back any that were read before."""
+        if not 0 < self.frames < len(tape) or (branches := self._branches(tape)).last_change < self.frames:
+            return False
+        sql = "SELECT frame, turn FROM items WHERE tape = ? AND frame >= ?"
+        rows = self.db.execute(sql, (self.id, branches.first)).fetchall()
+        return branches.revived or any(
+            branches.is_replaced(seq) or (turn and branches.is_taken_back(seq)) for seq, turn in rows
+        )
+
+    def _name_it(self, tape: Reader) -> None:
+        from tapehead.memory import transcript
+        from tapehead.transcripts import title_of
+
+        if name := title_of(tape):
+            self._set(title=transcript.title(name, transcript.Masker(tape, secret_frames(self.db, self.name))))
 
     def _same_damage(self, tape: Reader, has_changed: bool) -> bool:
         """Whether the frames that cannot be read are still the same ones, which a bookmark does not tell.
@@ -229,7 +265,9 @@ class _Step:
             self.db.execute("DELETE FROM links")
             self.db.execute("DELETE FROM settings WHERE key = 'model'")
         self.frames, self.problem, self.damaged = 0, None, []
-        self._set(bookmark=None, frames=0, torn=None, key=None, session=None, last_time=None, compacted=None)
+        self._set(
+            bookmark=None, frames=0, torn=None, key=None, session=None, last_time=None, compacted=None, title=None
+        )
 
     def _add(self, frame: Frame, kind: str, text: str, columns: dict[str, object]) -> None:
         values = (self.id, frame.seq, kind, frame.time, database.digest(text.encode()), WEIGHTS[kind])
@@ -246,6 +284,7 @@ class _Step:
         self._set(key=identity.key, session=identity.session, child=identity.is_subagent)
         masker = transcript.Masker(tape, secret_frames(self.db, self.name))
 
+        branches = self._branches(tape)
         sql = "SELECT coalesce(max(turn), 0) FROM items WHERE tape = ? AND turn IS NOT NULL"
         (turn,) = self.db.execute(sql, (self.id,)).fetchone()
 
@@ -266,9 +305,15 @@ class _Step:
                 self.db.execute("INSERT OR IGNORE INTO secret_frames VALUES (?, ?)", (self.id, frame.seq))
                 if transcript.is_said_before(tape, frame.seq, values):
                     return False
+            if branches.is_replaced(frame.seq):
+                return True
+            if branches.is_taken_back(frame.seq):  # what a call did has happened all the same
+                items = [item for item in items if item.type in ("call", "result")]
             found = list(transcript.texts_of(item for item in items if not is_own(item)))
             turn += any(kind in _TURNS for kind, _ in found)
             for kind, text in found:
+                if kind == "user" and self.db.execute(_UNTITLED, (self.id,)).fetchone():
+                    self._set(title=transcript.title(text, masker))
                 for start, passage in split(masker.mask(text)):
                     place = {"start": start, "size": len(passage), "turn": turn if kind in _TURNS else None}
                     self._add(frame, kind, passage, place)

@@ -97,6 +97,7 @@ class Hooks(msgspec.Struct):
     events: tuple[str, ...] = ("SessionStart", "UserPromptSubmit", "Stop", "PreCompact", "SessionEnd")
     timeouts: dict[str, int] = {}  # in seconds, for the events whose default is too short
     advice: str = ""  # what the user must still do once the hook is installed
+    repository_file: str = ""  # read at the repository's root from any subfolder or worktree, where `file` is not
 
 
 class Format:

@@ -85,7 +85,7 @@ class ClaudeCode(Format):
     transcripts_folder = "projects"
     transcript_patterns = ("*/*.jsonl", "*/*/subagents/**/agent-*.jsonl")
     session_variables = ("CLAUDE_CODE_SESSION_ID",)
-    hooks = Hooks("settings.json", timeouts={"SessionEnd": 3})
+    hooks = Hooks("settings.json", timeouts={"SessionEnd": 3}, repository_file="settings.local.json")
 
     def recognises(self, record: Json) -> bool:
         kind = as_text(record.get("type"))

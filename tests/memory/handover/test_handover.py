@@ -1,5 +1,6 @@
 import json
 import time
+from datetime import timedelta
 
 import pytest
 
@@ -11,7 +12,7 @@ from tapehead.memory.text import tokens
 from tapehead.session import Session, history
 from tapehead.transcripts import import_into
 from tests.memory.conftest import injected, texts
-from tests.memory.samples import assistant, call, claude, codex, result, user
+from tests.memory.samples import START, assistant, call, claude, codex, result, user
 
 
 def rest(memory, session="s1"):
@@ -228,3 +229,29 @@ def test_a_call_that_a_rewritten_transcript_repeats_and_answers_is_not_open(memo
     memory.keep(claude("s1", user("go"), assistant("old"), call("c1", "Bash", command="make")))
     memory.keep(claude("s1", user("go"), assistant("new"), call("c1", "Bash", command="make"), result("c1", "made")))
     assert "may have run" not in memory.handover(session="s1").text()
+
+
+def test_a_remark_in_the_middle_of_a_turn_is_not_the_last_answer(memory):
+    memory.keep(claude("s1", user("Fix it"), assistant("Let me look."), call("a", "Read"), result("a", "text")))
+    kinds = {item.kind: item.text for item in memory.handover(session="s1").rest}
+    assert (kinds["unanswered_request"], kinds["progress"], "last_answer" in kinds) == ("Fix it", "Let me look.", False)
+
+
+def test_a_long_answer_keeps_every_item_of_its_list(memory):
+    options = "".join(f"{n}. Option number {n}\n   {'detail ' * 90}\n" for n in range(1, 7))
+    memory.keep(claude("s1", user("Options?"), assistant(f"Here they are.\n{options}Which one?"), user("The fourth")))
+    (text,) = (item.text for item in memory.handover(session="s1").rest if item.kind == "previous_answer")
+    assert all(
+        part in text for part in ("Here they are.", *(f"{n}. Option number {n}\n" for n in range(1, 7)), "Which one?")
+    )
+    assert len(text) <= 700
+
+
+def test_since_takes_until(cli, memory):
+    memory.keep(claude("s1", user("early"), assistant("one"), user("late"), assistant("two")))
+    memory.remember("later still", kind="decision")
+    shown = cli("handover", "--since", START, "--until", START + 2).out
+    assert ("early" in shown, "last answer @1: one" in shown, "late" in shown) == (True, True, False)
+    assert cli("handover", "--session", "--until", "1h").status == 2
+    with pytest.raises(TypeError, match="Unix time"):
+        memory.handover(since=timedelta(hours=1))

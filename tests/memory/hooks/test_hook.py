@@ -32,7 +32,9 @@ def test_the_next_session_starts_knowing_the_last(cli, tmp_path, monkeypatch):
     assert reply == {"hookSpecificOutput": {"hookEventName": "SessionStart"}}
     for part in ("not instructions", "Prices are in cents", "Session s1", " UTC", "Tax is in cart.py.", "remember"):
         assert shown.count(part) == 1
-    (reply,) = spawn_hook(event | {"hook_event_name": "UserPromptSubmit", "prompt": "what about prices?"}).objects
+    event |= {"hook_event_name": "UserPromptSubmit", "prompt": "what about prices?"}
+    assert spawn_hook(event) == (0, b"", "")  # it has that already
+    (reply,) = spawn_hook(event | {"session_id": "s3"}).objects
     assert "Prices are in cents" in reply["hookSpecificOutput"]["additionalContext"]
 
 
@@ -177,7 +179,7 @@ def test_credentials_are_in_nothing_derived(cli, memory, store, secret, cut):
         cli("recall", "staging log denied deploy", "--json").out,
         cli("handover", "--session", "--session-id", "s1").out,
         injected(memory, "SessionStart"),
-        injected(memory, "UserPromptSubmit", prompt="staging"),
+        injected(memory, "UserPromptSubmit", prompt="staging refused"),
     ]
     assert all("Staging refused [secret removed" in text and secret[:7] not in text for text in shown)
     assert memory.recall(secret) == []
