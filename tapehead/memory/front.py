@@ -83,6 +83,8 @@ class Memory:
         self, *, session: str | None = None, since: float | None = None, until: float | None = None
     ) -> Handover:
         """What a session did, by default the harness's current one; or what all did `since` a Unix time."""
+        if since is None:
+            hooks.keep_if_running(self._home, session)
         return hand_over(self._home, session, since, until)
 
     def budget(

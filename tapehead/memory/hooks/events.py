@@ -68,6 +68,15 @@ def _keep_all(home: Home, event: dict[str, Any], name: str, transcript: str, ses
     return ""
 
 
+def keep_if_running(home: Home, session: str | None) -> None:
+    """If this session is the harness's that runs the caller, keep its turn so far."""
+    running = session_id()
+    if running and session_id(session) == running and running != os.environ.get("TAPEHEAD_SESSION", "").strip():
+        from tapehead.memory.hooks.keeping import keep_running  # slow to import
+
+        keep_running(home, running)
+
+
 @frames.without_lock_options()
 def keep(
     home: Home, transcript: str, session: str | None, *, quick: bool = False, lock_timeout: float | None = None

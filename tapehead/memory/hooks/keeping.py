@@ -43,6 +43,14 @@ def keep_session(home: Home, transcript: str, *, quick: bool, lock_timeout: floa
     return imported.tape
 
 
+def keep_running(home: Home, session: str) -> None:
+    """Keep the turn that a session is in, which no hook has seen yet."""
+    for path in transcripts.find_transcripts():
+        if path.endswith(tuple(f"{before}{session}.jsonl" for before in "/-_")):
+            with suppress(TapeError, OSError):  # a sandbox may forbid it, and then the turns before must do
+                keep_session(home, path, quick=True, lock_timeout=_CATCH_UP_SECONDS)
+
+
 def catch_up(home: Home, cwd: str, transcript: str) -> None:
     """Keep the project's transcripts that have changed, newest first, for as long as a session's start may wait."""
     deadline, store, project = time.monotonic() + _CATCH_UP_SECONDS, Store(home.root), project_home(cwd)

@@ -255,3 +255,10 @@ def test_since_takes_until(cli, memory):
     assert cli("handover", "--session", "--until", "1h").status == 2
     with pytest.raises(TypeError, match="Unix time"):
         memory.handover(since=timedelta(hours=1))
+
+
+def test_an_agent_in_its_first_turn_gets_the_turn_so_far(cli, tmp_path, monkeypatch):
+    (folder := tmp_path / "home" / ".claude" / "projects" / "shop").mkdir(parents=True)
+    claude(f"{folder}/s1", user("Feed the walrus"), session="s1")
+    monkeypatch.setenv("CLAUDE_CODE_SESSION_ID", "s1")
+    assert "Feed the walrus" in cli("handover", "--session").out

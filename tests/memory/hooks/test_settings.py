@@ -1,6 +1,7 @@
 import json
 import os
 import subprocess
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -96,3 +97,37 @@ def test_bad_usage_and_nothing_to_uninstall(cli, tmp_path):
         0,
     ]
     assert not (tmp_path / "home").exists()
+
+
+def files():
+    return {str(path): path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("harness", ["claude-code", "codex"])
+def test_what_is_allowed_is_printed_and_taken_back(cli, harness):
+    pytest.importorskip("mcp")
+    os.mkdir(".git"), os.mkdir(".codex")
+    Path(".codex/config.toml").write_bytes(b'# mine\r\nmodel = "m"\r\n\r\n[mcp_servers.other]\r\ncommand = "x"\r\n')
+    Path(".mcp.json").write_text('{\n  "mcpServers": {\n    "other": {}\n  }\n}\n')
+    before = files()
+    shown = cli("hook", "install", harness).out
+    assert "allowed the commands tapehead remember, recall, handover" in shown and "registered the MCP server" in shown
+    if harness == "codex":
+        servers = tomllib.loads(Path(".codex/config.toml").read_text())["mcp_servers"]
+    else:
+        servers = json.loads(Path(".mcp.json").read_text())["mcpServers"]
+        assert "Bash(tapehead remember:*)" in Path(".claude/settings.local.json").read_text()
+    assert (list(servers), servers["tapehead"]["args"][-1]) == (["other", "tapehead"], "mcp")
+    assert cli("hook", "install", harness, "--json").objects[0]["changed"] is False
+
+    cli("hook", "install", harness, "--keep-only")
+    added = b"".join(data for name, data in files().items() if before.get(name) != data)
+    assert b"hook --keep-only" in added and b"remember" not in added and b"mcp" not in added
+    cli("hook", "uninstall", harness)
+    assert {name: data for name, data in files().items() if data != b"{}\n"} == before
+
+
+def test_nothing_is_written_if_one_of_the_files_cannot_be_parsed(cli, settings):
+    Path(".mcp.json").write_text("{")
+    done = cli("hook", "install", "claude-code")
+    assert (done.status, ".mcp.json: cannot be parsed" in done.err, settings.exists()) == (1, True, False)

@@ -4,6 +4,7 @@ import errno
 import fcntl
 import os
 import random
+import sqlite3
 import subprocess
 import sys
 import time
@@ -167,3 +168,15 @@ def test_scrub_takes_a_secret_out_of_the_index(cli, memory, store, tmp_path):
 def test_purge_finds_the_store_above_a_tape(memory, store, tmp_path):
     memory.remember("walrus")
     assert (purge(tmp_path / "elsewhere.tape"), purge(store / MEMORIES)) == ([], [store / "index"])
+
+
+def test_without_fts5_there_is_one_line_and_the_index_stays(cli, memory, store, monkeypatch):
+    memory.remember("walrus")
+
+    def lacking(*_):
+        raise sqlite3.OperationalError("no such module: fts5")
+
+    monkeypatch.setattr("tapehead.memory.index.search.stems", lacking)
+    done = cli("recall", "walrus")
+    assert (done.status, done.err.count("\n"), "lacks FTS5" in done.err) == (1, 1, True)
+    assert (store / "index" / "search.db").exists()
