@@ -5,6 +5,7 @@ import shlex
 
 import pytest
 
+from tapehead.memory.hooks.injection import program
 from tests.harnesses.conftest import only
 from tests.harnesses.model import Reply
 from tests.harnesses.programs import ClaudeCode, Codex
@@ -12,7 +13,7 @@ from tests.harnesses.programs import ClaudeCode, Codex
 
 def by_command(harness, text, **options):
     flags = [word for name, value in options.items() for word in (f"--{name}", value)]
-    return harness.shell("Noting it.", shlex.join(["tapehead", "remember", text, *flags]))
+    return harness.shell("Noting it.", shlex.join([*program(), "remember", text, *flags]))
 
 
 def by_tool(harness, text, **options):
@@ -33,13 +34,19 @@ def test_a_decision_reaches_the_next_session_until_it_is_superseded(harness, pla
     harness.run("git", "-c", "user.name=t", "-c", "user.email=t@example.com", "commit", "--allow-empty", "-m", "start")
     harness.run("git", "worktree", "add", "../tree")
     (root / "sub").mkdir()
+    if harness.name == "codex" and place == "../tree":  # Codex reads no settings from another worktree
+        harness.tapehead("hook", "install", "codex", "--user")
     harness.install_hook()
+    # The scripted model calls a tool at once, so the harness must wait for the server.
+    harness.env |= {"MCP_CONNECTION_NONBLOCKING": "false", "MCP_CONNECT_TIMEOUT_MS": "60000", "MCP_TIMEOUT": "60000"}
+    waits = harness.name == "codex" and remember is by_tool
+    flags = ["-c", "mcp_servers.tapehead.required=true"] if waits else []
     harness.project = (root / place).resolve()
 
     def new_session(prompt, *replies):
         """Returns its first request."""
         harness.session, first = None, len(harness.model.requests)
-        harness.say(prompt, *replies)
+        harness.say(prompt, *replies, flags=flags)
         (harness.home / "request.json").write_text(json.dumps(harness.model.requests[-1], indent=1))
         return json.dumps(harness.model.requests[first])
 

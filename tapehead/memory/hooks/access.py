@@ -34,7 +34,7 @@ def set_access(edits: Edits, harness: str, target: Target, *, allowed: bool) -> 
 
 
 def _spellings() -> list[list[str]]:
-    """The agent is told the bare name if that is on its PATH, and else the whole path."""
+    """The agent is told the whole path, and may shorten it."""
     return [["tapehead"], program()]
 
 
@@ -92,6 +92,7 @@ def _codex(edits: Edits, target: Target, commands: bool, server: bool) -> list[G
                     "XDG_DATA_HOME",
                     "HF_HOME",
                 ],  # it passes on few others
+                "startup_timeout_sec": 30,
                 "default_tools_approval_mode": "approve",
             }
             known = tomllib.loads(before.removeprefix("\ufeff")).get("mcp_servers", {}).get(SERVER, {})

@@ -50,9 +50,8 @@ def program() -> list[str]:
 def _framed(pieces: list[Piece]) -> list[Piece]:
     """The block for the start of a session, with the line that teaches `remember`."""
     import shlex
-    import shutil
 
-    name = "tapehead" if shutil.which("tapehead") else shlex.join(program())
+    name = shlex.join(program())  # the agent's shell may not have the hook's PATH: Codex starts a login shell
     hint = (
         f'To keep something for later sessions, run: {name} remember "TEXT" --kind decision|fix|note '
         '[--supersedes ID]. "recall QUERY" searches, "recall --around ID" reads around a hit, '
