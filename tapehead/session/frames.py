@@ -184,7 +184,8 @@ def forward(tape: Reader, spans: Sequence[range], on_damage: OnDamage | None) ->
             except (ValueError, msgspec.DecodeError, RecursionError, MemoryError):
                 pass
             else:
-                message.unmarked = MARKER not in frame.data
+                # Only signed thinking minds the marker, so other dialects are spared the search.
+                message.unmarked = message.dialect != "anthropic" or MARKER not in frame.data
                 yield frame.seq, message
                 continue
         for event in events_of(tape, frame, lines):

@@ -45,7 +45,7 @@ def render(entries: Sequence[ContextMessage], draft: Draft) -> None:
     if response:
         request.put_response(response, paused=True)
     if request.running:
-        draft.container = request.container
+        draft.container = _container(entries)
     _place_system_messages(draft.messages)
     _limit_cache_marks(draft)
     _strip_prefill(draft.messages)
@@ -57,6 +57,13 @@ def blocks_of(content: str | list[Json]) -> list[Json]:
 
 def is_signed_summary(block: Json) -> bool:
     return block["type"] == "compaction" and bool(block.get("signature"))
+
+
+def _container(entries: Sequence[ContextMessage]) -> str | None:
+    for entry in reversed(entries):
+        if isinstance(container := (entry.event.meta or {}).get("container"), dict):
+            return container.get("id")
+    return None
 
 
 def _continues(before: ContextMessage, entry: ContextMessage) -> bool:
@@ -74,7 +81,6 @@ class _Request:
         self.thoughts = Thoughts(entries, draft)
         self.used: set[str] = set()  # the ids of calls, the server's too
         self.running: dict[str, Json] = {}  # the server's calls that have no result yet
-        self.container: str | None = None
 
     def put_response(self, parts: list[ContextMessage], *, paused: bool) -> None:
         """Put the parts of a response as one message, and its calls' results as the next. Empties `parts`."""
@@ -87,7 +93,7 @@ class _Request:
         for entry in parts:
             given = entry.message["content"]
             calls = iter(entry.calls)
-            for block in blocks_of(given):
+            for block in given if type(given) is list else blocks_of(given):
                 kind = block["type"]
                 if kind == "text":
                     if block["text"] and not block["text"].isspace():
@@ -101,7 +107,10 @@ class _Request:
                     used.add(call_id)
                     content.append(self._with_caller(block) if "caller" in block else block)
                     answer = draft.answers.get(call)
-                    result = _result_block(call, call_id, answer)
+                    if answer and call_id == answer.id and not answer.error and type(answer.part.get("content")) is str:
+                        result = answer.part  # most results, so without a call
+                    else:
+                        result = _result_block(call, call_id, answer)
                     results.append({**result, "toolset_name": call.namespace} if call.namespace else result)
                     if answer is not None and (results_seq is None or answer.seq < results_seq):
                         results_seq = answer.seq
@@ -120,8 +129,6 @@ class _Request:
                     self._put_other(block, content)
             if entry.seq > thoughts.newest:
                 thoughts.newest = entry.seq
-            if (meta := entry.event.meta) and isinstance(container := meta.get("container"), dict):
-                self.container = container.get("id")
         if answered > thoughts.newest:
             thoughts.newest = answered
         if content and content[-1]["type"] in _LEADING:
@@ -130,9 +137,12 @@ class _Request:
             if is_start:
                 draft.starts.append(first)
             as_text = type(given) is str and len(parts) == 1
-            draft.put({"role": "assistant", "content": given if as_text else content}, first.seq)
+            # Not through draft.put, since this runs for every response at each request.
+            draft.messages.append({"role": "assistant", "content": given if as_text else content})
+            draft.seqs.append(first.seq)
         if results:
-            draft.put({"role": "user", "content": results}, results_seq)
+            draft.messages.append({"role": "user", "content": results})
+            draft.seqs.append(results_seq)
         parts.clear()
 
     def _with_caller(self, block: Json) -> Json:
@@ -201,8 +211,6 @@ def _server_stand_in(call: Json) -> Json:
 def _result_block(call: ToolCall, call_id: str, answer: ToolResult | None) -> Json:
     if answer is None:
         return {"type": "tool_result", "tool_use_id": call_id, "content": base.stand_in(call), "is_error": True}
-    if call_id == answer.id and not answer.error and type(answer.part.get("content")) is str:
-        return answer.part
     block = {**answer.part, "tool_use_id": call_id}
     content = block.get("content")
     if isinstance(content, list):
@@ -238,9 +246,10 @@ def _place_system_messages(messages: list[Json]) -> None:
 def _limit_cache_marks(draft: Draft) -> None:
     """A program that marks each newest message would pass the limit, since the older marks stay on the tape."""
     marked = [
-        (message["content"], block)
+        (content, block)
         for message in draft.messages
-        for block in (message["content"] if type(message["content"]) is list else ())
+        if type(content := message["content"]) is list
+        for block in content
         if block.get("cache_control")
     ]
     settings = [*draft.tools, *(draft.system if isinstance(draft.system, list) else ())]

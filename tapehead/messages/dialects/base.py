@@ -222,7 +222,10 @@ def pieces(content: str | list[Json] | None) -> Sequence[str | Json]:
 
 def result_content(content: list[Json]) -> str | list[Json]:
     """A stored result's blocks as they are sent. Release 1 took some rows of data for blocks."""
-    return json_text(content) if any(map(blocks.lacks_something, content)) else without_blanks(content)
+    for block in content:
+        if block["type"] not in _TEXT_TYPES and blocks.lacks_something(block):
+            return json_text(content)
+    return without_blanks(content)
 
 
 def without_blanks(content: list[Json]) -> list[Json]:
