@@ -35,9 +35,12 @@ bench-layers: $(VENV)/.extras $(VENV)/.group-bench-extras
 	$(BIN)/python -m bench.keeping
 	$(BIN)/python -m bench.archive
 	$(BIN)/python -m bench.service
+	$(BIN)/python -m bench.mirrors
 
 soak: $(VENV)/.group-test
 	$(BIN)/python -m tests.soak $(if $(TRANSCRIPTS),--transcripts $(TRANSCRIPTS))
+	$(BIN)/python -m tests.engine.mirror.simulation 10000
+	$(BIN)/python -m tests.engine.mirror.rounds folder 1000
 	HYPOTHESIS_PROFILE=soak $(BIN)/python -m pytest -q -n auto -m hypothesis
 	PYTHON=$(BIN)/python tests/fuzz/run.sh 1800
 

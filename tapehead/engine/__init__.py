@@ -8,7 +8,7 @@ from tapehead.engine.heal import heal_locked
 from tapehead.engine.labels import open_source
 from tapehead.engine.options import DURABILITIES, WriterOptions, checked
 from tapehead.engine.packing import PACK_LEVEL
-from tapehead.engine.paths import find_tapes, replacing
+from tapehead.engine.paths import find_copy, find_tapes, replacing
 from tapehead.engine.project_store import PROJECT_STORE, git_folder, lasting_place, link_store, prepare_store
 from tapehead.engine.reader import Columns, OnDamage
 from tapehead.engine.search_index import INDEX_FOLDER, INDEX_WAIT, clear_index, index_path, purge, remove_index
@@ -35,6 +35,7 @@ __all__ = [
     "checked",
     "clear_index",
     "files_under",
+    "find_copy",
     "find_tapes",
     "frames_for_copy",
     "git_folder",

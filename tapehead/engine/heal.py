@@ -10,6 +10,7 @@ from tapehead.engine import claim, disk, headers
 from tapehead.engine.disk import StrPath
 from tapehead.engine.healing import Overlay, Plan, Sized, label_of
 from tapehead.engine.labels import open_source, read_label
+from tapehead.engine.paths import find_copy
 from tapehead.engine.results import TapeResult
 from tapehead.engine.verify import Report, verify_file
 from tapehead.errors import DamagedTapeError, NotATapeError, TapeLockedError
@@ -28,7 +29,8 @@ def heal(path: StrPath, *, copies: Iterable[StrPath] = (), dry_run: bool = False
     name = claim.local_name(path)
     with ExitStack() as opened:
         given = [copies] if isinstance(copies, str | os.PathLike) else copies
-        sources = [opened.enter_context(closing(open_source(copy))) for copy in given]
+        found = filter(None, (find_copy(os.fspath(copy), os.path.basename(name)) for copy in given))
+        sources = [opened.enter_context(closing(open_source(copy))) for copy in found]
         try:
             file = opened.enter_context(closing(claim.existing(name, lock_timeout)))
         except TapeLockedError:

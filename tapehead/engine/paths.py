@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from tapehead.engine import disk
 from tapehead.engine.claim import temporary_beside
 from tapehead.engine.disk import OnError, StrPath
+from tapehead.engine.labels import open_source
 from tapehead.engine.urls import is_url
 from tapehead.errors import TapeError
 from tapehead.format import MAGIC
@@ -23,6 +24,17 @@ def find_tapes(paths: StrPath | Iterable[StrPath], *, on_error: OnError = None) 
         path = os.fspath(given)
         found += _remote(path) if is_url(path) else _local(path, on_error)
     return list(dict.fromkeys(found))
+
+
+def find_copy(source: str, name: str) -> str | None:
+    """`source` if it is a tape. If it is a folder or a mirror, its tape of that name, which it need not have."""
+    with suppress(IsADirectoryError):
+        open_source(source).close()
+        return source
+    with suppress(IsADirectoryError, FileNotFoundError):
+        open_source(inside := os.path.join(source, name)).close()
+        return inside
+    return None
 
 
 def _local(path: str, on_error: OnError) -> list[str]:

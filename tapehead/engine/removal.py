@@ -9,31 +9,33 @@ from functools import partial
 from tapehead.engine import disk, search_index
 from tapehead.engine.disk import StrPath
 from tapehead.engine.labels import read_label
-from tapehead.engine.mirror import Copy, open_objects
+from tapehead.engine.mirror import Copy, Objects, open_objects
 from tapehead.engine.reader import Reader
 from tapehead.engine.results import TapeResult
-from tapehead.engine.shipping import Local, Paths, compare, named_tapes, result_of
+from tapehead.engine.shipping import Local, OnFailure, Paths, compare, named_tapes, result_of
 from tapehead.engine.store import MEMORIES
 from tapehead.engine.urls import is_url
 from tapehead.errors import DamagedTapeError, TapeError
 
 
 def remove_each(
-    paths: Paths, older_than: float | None, mirror: StrPath | None, dry_run: bool, only: Container[str] | None = None
+    paths: Paths,
+    older_than: float | None,
+    mirror: StrPath | None,
+    dry_run: bool,
+    *,
+    only: Container[str] | None = None,
+    on_error: OnFailure = None,
 ) -> Iterator[TapeResult]:
     """`only` has the paths that a user has agreed to."""
     if older_than is not None and not older_than >= 0:
         raise ValueError(f"older_than must be 0 or more seconds, not {older_than}")
     before = None if older_than is None else disk.now() - older_than
     objects = None if mirror is None else open_objects(mirror)
-    for path, name in named_tapes(paths).items():
+    for path, name in named_tapes(paths, on_error).items():
         if only is not None and path not in only:
             continue
-        is_local = not is_url(path) and not disk.is_folder(path)
-        if not is_local:
-            name = _name_within(path, objects.root if objects else None)
-        copy = Copy(objects, name, set()) if objects else None
-        if result := result_of(path, partial(_remove, path, is_local, copy, before, dry_run)):
+        if result := result_of(path, partial(_remove, path, name, objects, before, dry_run), on_error):
             yield result
 
 
@@ -45,7 +47,10 @@ def _name_within(path: str, root: str | None) -> str:
     return full.removeprefix(root + "/")
 
 
-def _remove(path: str, is_local: bool, copy: Copy | None, before: float | None, dry_run: bool) -> TapeResult:
+def _remove(path: str, name: str, objects: Objects | None, before: float | None, dry_run: bool) -> TapeResult:
+    if not (is_local := not is_url(path) and not disk.is_folder(path)):
+        name = _name_within(path, objects.root if objects else None)
+    copy = Copy(objects, name, set()) if objects else None
     kept = TapeResult(path, "unchanged")
     if before is not None and _is_memories(path):
         return kept

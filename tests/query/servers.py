@@ -103,14 +103,14 @@ class Bucket(NamedTuple):
 
 
 @contextmanager
-def s3_bucket():
+def s3_bucket(wrap=lambda application: application):
     """moto's S3 with a bucket called `tapes`. Meanwhile every s3:// URL leads there."""
     import boto3
     import fsspec
     import s3fs
     from moto.server import create_backend_app
 
-    with serving(create_backend_app("s3")) as (endpoint, requests):
+    with serving(wrap(create_backend_app("s3"))) as (endpoint, requests):
         environment = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")} | {
             "AWS_ENDPOINT_URL": endpoint,
             "FSSPEC_S3_ENDPOINT_URL": endpoint,

@@ -4,7 +4,7 @@ import click
 
 import tapehead
 from tapehead.cli import errors, options, output, reports
-from tapehead.engine import disk
+from tapehead.engine import disk, find_copy
 from tapehead.format import name_frames
 
 
@@ -15,7 +15,7 @@ from tapehead.format import name_frames
     "sources",
     metavar="COPY",
     multiple=True,
-    help="A copy of the tape, or a folder with copies under the same names. Repeat it for several.",
+    help="A copy of the tape, or a folder or mirror with copies under the same names. Repeat it for several.",
 )
 @click.option("--dry-run", is_flag=True, help="Say what would be restored, and write nothing.")
 @options.wait
@@ -35,14 +35,9 @@ def command(paths: tuple[str, ...], sources: tuple[str, ...], dry_run: bool, wai
         for path in options.find_tapes((given,), outcome):
             name = os.path.relpath(path, given) if disk.is_folder(given) else os.path.basename(path)
             with outcome.reading(path, named=path == given), output.progress("Healing", None, prints=True):
-                healed = tapehead.heal(path, copies=_copies(sources, name), dry_run=dry_run, lock_timeout=wait)
+                copies = [copy for source in sources if (copy := find_copy(source, name))]
+                healed = tapehead.heal(path, copies=copies, dry_run=dry_run, lock_timeout=wait)
                 outcome.add(reports.show_result(healed, as_json, "to restore" if dry_run else "restored"))
                 for frames in () if as_json else healed.unproven:
                     output.warn(f"{path}: unproven: {name_frames(frames)}, which only the copy vouches for.")
     return outcome.status
-
-
-def _copies(sources: tuple[str, ...], name: str) -> list[str]:
-    """A folder need not have a copy of every tape."""
-    inside = (os.path.join(source, name) for source in sources if disk.is_folder(source))
-    return [*filter(disk.is_file, inside), *(source for source in sources if not disk.is_folder(source))]

@@ -19,9 +19,9 @@ def command(mirror: str, folder: str, as_json: bool) -> int:
       tapehead pull s3://bucket/agents --into history/
     """
     outcome, count = errors.Outcome(), 0
-    for result in pull_each(mirror, folder):
+    for result in pull_each(mirror, folder, outcome.report):
         count += 1
         outcome.add(reports.show_result(result, as_json, "fetched"))
-    if not count:
+    if not count and not outcome.status:
         output.note(f"No tapes in {mirror}.")
     return outcome.status

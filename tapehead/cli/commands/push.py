@@ -23,7 +23,7 @@ def command(paths: tuple[str, ...], mirror: str, follow: bool, replace: bool, as
     if follow:
         results = follow_push(list(paths), mirror, errors.report, replace=replace)
     else:
-        results = push_each(paths, mirror, replace=replace)
+        results = push_each(paths, mirror, replace=replace, on_error=outcome.report)
     count = 0
     for result in results:
         count += 1

@@ -26,19 +26,18 @@ def command(
     Example:
       tapehead rm history/ --older-than 90d --mirror s3://bucket/agents --dry-run
     """
-    agreed = None
+    outcome, agreed = errors.Outcome(), None
     if not (yes or dry_run):
-        planned = list(remove_each(paths, older_than, mirror, True))
-        doomed = [result.path for result in planned if result.status == "done"]
-        agreed = set(doomed)
-        if doomed:
-            _ask(doomed)
-    outcome = errors.Outcome()
-    if agreed is not None:
-        for result in planned:
-            if result.path not in agreed:
+        agreed = set()
+        for result in remove_each(paths, older_than, mirror, True, on_error=outcome.report):
+            if result.status == "done":
+                agreed.add(result.path)
+            else:
                 outcome.add(reports.show_result(result, as_json, ""))
-    for result in remove_each(paths, older_than, mirror, dry_run, agreed):
+        if not agreed:
+            return outcome.status
+        _ask(sorted(agreed))
+    for result in remove_each(paths, older_than, mirror, dry_run, only=agreed, on_error=outcome.report):
         outcome.add(reports.show_result(result, as_json, "would be removed" if dry_run else "removed"))
     return outcome.status
 
@@ -47,6 +46,7 @@ def _ask(paths: list[str]) -> None:
     count = plural(len(paths), "tape")
     if not sys.stdin.isatty():
         raise errors.Failure(f"this would remove {count} for good. Pass --yes, or --dry-run to list them.")
+    output.flush()
     for path in paths:
         output.note(path)
     if not click.confirm(f"Remove {count} for good?", err=True):

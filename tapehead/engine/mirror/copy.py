@@ -148,7 +148,7 @@ class Copy:
             if data and (piece := layout.piece_name(stretches[-1])) not in self.names:
                 self.objects.create(f"{self.name}/{piece}", data)
                 self.sent += len(data)
-            size = min(layout.STRETCH_SIZE_MAX, end - offset)
+            data, size = b"", min(layout.STRETCH_SIZE_MAX, end - offset)  # let it go before the next is read
             if len(data := file.read(offset, size)) < size:
                 raise TapeError("another program cut the file while it was being shipped", file.path)
             stretches.append(Stretch(part.number, size, checksum(data)))

@@ -85,7 +85,7 @@ class Link:
         head = self._head
         end, damage, torn = checked_end(self._file, self._label, head, max(size, head.size))
         if damage or torn:
-            raise TapeError(f"byte {end.offset} of the file has changed, so it cannot be shipped")
+            raise TapeError(f"byte {end.offset} of the file has changed, so it cannot be shipped until it is healed")
         if end.number > head.frames:
             self._put(end)
         elif closing and end.offset > head.size:
@@ -104,8 +104,9 @@ class Link:
                 counted = copy.start(self._file, *end, label.id, lineage.replaced(label), as_writer=True)
             if counted:
                 self._head = copy.head
-                if copy.is_whole():
-                    return
+                if not copy.is_whole():  # as when a volume is unmounted: another writer may have the real mirror
+                    raise TapeError(f"the mirror {copy.objects.root} has lost this tape's earlier parts")
+                return
 
     def _check(self, head: Part) -> None:
         """Go on from a head only if it comes of this writer's own puts, and of pushes of its own file."""

@@ -19,6 +19,7 @@ from tapehead.errors import DamagedTapeError, NotATapeError, TapeDivergedError, 
 from tapehead.format import lineage
 
 Paths = StrPath | Iterable[StrPath]
+OnFailure = Callable[[Exception], object] | None
 
 FOLLOW_INTERVAL = 1.0
 # Up to here, listing each tape costs less than listing a mirror that may hold many others.
@@ -26,21 +27,23 @@ _FEW_TAPES = 8
 _HEAL_HINT = 'Run "tapehead heal --from MIRROR", or else "tapehead salvage".'
 
 
-def push_each(paths: Paths, mirror: StrPath, *, replace: bool = False) -> Iterator[TapeResult]:
-    return _push_all(named_tapes(paths), open_objects(mirror), replace)
+def push_each(
+    paths: Paths, mirror: StrPath, *, replace: bool = False, on_error: OnFailure = None
+) -> Iterator[TapeResult]:
+    return _push_all(named_tapes(paths, on_error), open_objects(mirror), replace, on_error)
 
 
 def follow_push(
-    paths: list[str], mirror: StrPath, on_error: Callable[[OSError], object], *, replace: bool = False
+    paths: list[str], mirror: StrPath, on_error: Callable[[Exception], object], *, replace: bool = False
 ) -> Iterator[TapeResult]:
     """Push, and then for ever push each tape that is new or has changed. A failure is tried again."""
     objects, pushed = open_objects(mirror), dict[str, object]()
     while True:
         try:
-            tapes = named_tapes(paths)
+            tapes = named_tapes(paths, on_error)
             stamps = {path: disk.stamp_of(path) for path in tapes}
             changed = {path: name for path, name in tapes.items() if stamps[path] != pushed.get(path)}
-            for result in _push_all(changed, objects, replace):
+            for result in _push_all(changed, objects, replace, on_error):
                 pushed[result.path] = stamps[result.path]
                 yield result
         except OSError as error:
@@ -48,29 +51,29 @@ def follow_push(
         time.sleep(FOLLOW_INTERVAL)
 
 
-def pull_each(mirror: StrPath, folder: StrPath) -> Iterator[TapeResult]:
+def pull_each(mirror: StrPath, folder: StrPath, on_error: OnFailure = None) -> Iterator[TapeResult]:
     objects, into = open_objects(mirror), claim.local_name(folder)
     copies = list_copies(objects)
     if not copies and "://" not in objects.root and not disk.is_folder(objects.root):
         raise disk.os_error(errno.ENOENT, os.fspath(mirror))
     for name, copy in copies.items():
         path = os.path.join(into, name)
-        if copy.is_live() and (result := result_of(path, partial(_pull, copy, path, into))):
+        if copy.is_live() and (result := result_of(path, partial(_pull, copy, path, into), on_error)):
             yield result
 
 
-def named_tapes(paths: Paths) -> dict[str, str]:
+def named_tapes(paths: Paths, on_error: OnFailure) -> dict[str, str]:
     """Each tape's name in a mirror, by its path: its place within the folder that was given, or its file's name."""
     named: dict[str, str] = {}
     for given in [paths] if isinstance(paths, str | os.PathLike) else paths:
         is_folder = disk.is_folder(given)
-        for path in find_tapes(given):
+        for path in find_tapes(given, on_error=on_error):
             named.setdefault(path, os.path.relpath(path, given) if is_folder else os.path.basename(path))
     return named
 
 
-def result_of(path: str, work: Callable[[], TapeResult | None]) -> TapeResult | None:
-    """What is wrong with one tape becomes its result, so that the rest are still done."""
+def result_of(path: str, work: Callable[[], TapeResult | None], on_error: OnFailure = None) -> TapeResult | None:
+    """What is wrong with one tape becomes its result or goes to `on_error`, so that the rest are still done."""
     try:
         return work()
     except TapeLockedError:
@@ -79,6 +82,11 @@ def result_of(path: str, work: Callable[[], TapeResult | None]) -> TapeResult | 
         return TapeResult(path, "diverged", problem=_problem(error, path))
     except (DamagedTapeError, NotATapeError) as error:
         return TapeResult(path, "damaged", problem=_problem(error, path))
+    except (TapeError, OSError) as error:
+        if on_error is None or (isinstance(error, OSError) and error.filename != path):  # the mirror's ends the work
+            raise
+        on_error(error)
+        return None
 
 
 def _problem(error: TapeError, path: str) -> str:
@@ -86,11 +94,13 @@ def _problem(error: TapeError, path: str) -> str:
     return f"{where}{error.problem}. {error.hint}".rstrip()
 
 
-def _push_all(tapes: dict[str, str], objects: Objects, replace: bool) -> Iterator[TapeResult]:
+def _push_all(tapes: dict[str, str], objects: Objects, replace: bool, on_error: OnFailure) -> Iterator[TapeResult]:
     listed = {name: copy.names for name, copy in list_copies(objects).items()} if len(tapes) > _FEW_TAPES else None
     for path, name in tapes.items():
+        if disk.is_folder(path):  # a tape of a mirror that lies within the folder given
+            continue
         copy = Copy(objects, name, None if listed is None else listed.pop(name, set()))
-        if result := result_of(path, partial(_push, copy, path, replace)):
+        if result := result_of(path, partial(_push, copy, path, replace), on_error):
             yield result
 
 

@@ -3,14 +3,20 @@ import uuid
 import pytest
 
 from tests.cli.conftest import _in_an_empty_folder, cli  # noqa: F401
+from tests.engine.mirror.rounds import Faults
 from tests.query import servers
 
 
 @pytest.fixture(scope="package")
-def bucket():
+def faults():
+    return Faults()
+
+
+@pytest.fixture(scope="package")
+def bucket(faults):
     pytest.importorskip("moto")
     pytest.importorskip("s3fs")
-    with servers.s3_bucket() as bucket:
+    with servers.s3_bucket(faults.wrap) as bucket:
         yield bucket
 
 

@@ -181,6 +181,8 @@ class World:
                     tape.sync()
                     assert (family, number) not in self.acknowledged, "two writers synced one frame number"
                     self.acknowledged[family, number] = payload
+                    if same_bytes:  # so that the rival finds nothing in the mirror but what it wrote too
+                        threading.current_thread().wakes = self.step + self.random.randrange(20)
         except tapehead.TapeDivergedError:
             assert not alone, "a writer with no rival was told that it had diverged"
             self.seen["a writer diverged"] += 1
@@ -246,6 +248,9 @@ def simulate(seed):
             cast.append((3, "c", world.replace))
         if seed % 5 in (3, 4):
             cast.append((1, "d", world.remove))
+        if same_bytes:
+            tapehead.open(world.folder / NAME, "a", mirror=MIRROR).close()
+            world.check_head()
         for role in cast:
             world.start(lambda role=role: world.lives(*role))
         world.run()

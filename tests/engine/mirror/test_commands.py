@@ -43,6 +43,15 @@ def test_tapes_go_there_and_back_byte_for_byte_with_their_voids(mirror, cli, mon
     assert files("b") == files("a")
 
 
+def test_a_tape_that_cannot_be_opened_does_not_stop_the_rest(cli):
+    write(A, b"one")
+    os.symlink("nowhere", "a/first.tape")
+    for status in ("done", "unchanged"):
+        done = cli("push", "a", "--to", "a/mirror", "--json")
+        assert (done.status, [each["status"] for each in done.objects]) == (1, [status]) and "first.tape" in done.err
+    assert cli("rm", "a/absent.tape", A, "--yes").status == 1 and not A.exists()
+
+
 def test_a_torn_tail_stays_behind_until_it_is_a_void(folder):
     whole = write(A, b"one").read_bytes()
     A.write_bytes(whole + b"?" * 100)
@@ -96,6 +105,24 @@ def test_damage_goes_neither_way(folder, cli):
     assert A.read_bytes() == good and payloads(B) == [b"first"]
     assert cli("verify", folder).status == 4
     assert tapehead.salvage(f"{folder}/run.tape", "saved.tape").lost == [range(1, 2)]
+
+
+@pytest.mark.parametrize("how", ["the mirror", "the tape in it", "from Python"])
+def test_heal_takes_a_mirror(mirror, cli, how):
+    good = write(A, b"first", os.urandom(20_000)).read_bytes()
+    push(A, mirror)
+    write("a/unshipped.tape", b"other")
+    A.write_bytes(good[:100])
+    if how == "from Python":
+        tapehead.heal(A, copies=[mirror])
+    else:
+        assert (
+            cli(
+                "heal", *(["a", "--from", mirror] if how == "the mirror" else [A, "--from", f"{mirror}/run.tape"])
+            ).status
+            == 0
+        )
+    assert A.read_bytes() == good
 
 
 def test_a_tape_with_a_writer_is_pushed_but_not_pulled_into_or_removed(folder):

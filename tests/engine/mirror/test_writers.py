@@ -144,12 +144,14 @@ def test_a_damaged_mirror_stops_a_writer_that_needs_it(folder):
         tapehead.open(B, "a", mirror=folder)
 
 
-def test_a_writer_puts_back_what_the_mirror_has_lost(folder):
-    with tapehead.open(A, "a", mirror=folder, durability="sync") as tape:
-        tape.append(b"first")
-        shutil.rmtree(folder)
+def test_a_mirror_that_was_emptied_is_no_lock_until_the_tape_is_opened_again(folder):
+    tape = tapehead.open(A, "a", mirror=folder, durability="sync")
+    tape.append(b"first")
+    shutil.rmtree(folder)
+    with pytest.raises(WriterFailedError, match="has lost"), tape:
         tape.append(b"second")
-        assert payloads(f"{folder}/run.tape") == [b"first", b"second"]
+    write(A, b"third", mirror=folder)
+    assert payloads(f"{folder}/run.tape") == [b"first", b"second", b"third"]
 
 
 @pytest.mark.parametrize("code", [errno.EIO, errno.ETIMEDOUT])
