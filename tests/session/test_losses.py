@@ -79,7 +79,7 @@ def test_a_lost_system_prompt_is_named_after_a_compaction(path, tmp_path):
 
 
 def test_whole_frames_in_a_void_are_never_left_out_in_silence(path, tmp_path, capfd):
-    talk(path, 3000)
+    talk(path, 3000, parity=False)
     os.truncate(path, path.stat().st_size - 10)
     flip(path, 3000)
     with tapehead.open(path) as tape:
