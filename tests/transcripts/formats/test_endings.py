@@ -160,6 +160,8 @@ def test_a_rollout_inherits_the_beginning_of_an_older_one(tmp_path):
     told = handover(tmp_path, "a", a=first, a_b=going_on("a", "a", 2, "Index it."), c=going_on("c", "b", 4, "Fork."))
     assert "Keep this." in str(told)
     assert "Rename" not in str(told)
+    memory = Memory(tmp_path / "store")
+    assert (len(memory.recall("keep")), memory.recall("rename")) == (1, [])
     with warnings.catch_warnings(action="error"):
         assert context("c") == ["Keep this.", "Index it.", "Fork."]
     (tmp_path / "store" / "a.tape").unlink()
