@@ -90,9 +90,10 @@ def latency(stores: list[Memory], words: list[str], rounds: int) -> None:
     cases = {}
     for name, query in queries(words).items():
         cases[f"recall, {name}"] = ([*tapehead, "recall", query, "--json"], None, b'"id"')
-        if name != "function words alone":  # for those the hook does not search
-            event = {"hook_event_name": "UserPromptSubmit", "session_id": "new", "prompt": query}
-            cases[f"prompt hook, {name}"] = ([*tapehead, "hook"], event, b"additionalContext")
+        event = {"hook_event_name": "UserPromptSubmit", "prompt": query}  # no session, or a hit would come only once
+        cases[f"prompt hook, {name}"] = ([*tapehead, "hook"], event, b"")
+    known = {"hook_event_name": "UserPromptSubmit", "prompt": writer(words)()}  # each store's first memory
+    cases["prompt hook, a prompt that gets a hit"] = ([*tapehead, "hook"], known, b"additionalContext")
     cases["session-start hook"] = ([*tapehead, "hook"], {"hook_event_name": "SessionStart"}, b"Handover")
     print(f"| | {SIZES[0]} items | {SIZES[1]:,} items | ratio | against `python -c pass` |")
     print("| --- | ---: | ---: | ---: | ---: |")

@@ -25,7 +25,8 @@ def best(db: sqlite3.Connection, query: str, limit: int, within: Within, embedde
     search = Search(db, query_terms(query), within)
     matches = search.hits(limit, depth)
     # One word is a look-up, and gets only the items that match. More words are a question.
-    reach = limit if len(search.counts) > 1 else 0
+    # The message beside a weak match can rank only if meaning and words add up.
+    reach = (depth if embedder else limit) if len(search.counts) > 1 else 0
     hits = _in_context(db, matches, reach, within)
     if embedder:
         share = min(max(matches[0].cost / search.full_cost(), _SHARE_MIN), 1.0) if matches else 0.0

@@ -270,6 +270,7 @@ class _Step:
         if self.db.execute("DELETE FROM items WHERE tape = ?", (self.id,)).rowcount:
             words.note_deletion(self.db)
         self.db.execute("DELETE FROM own_calls WHERE tape = ?", (self.id,))
+        self.db.execute("DELETE FROM cuts WHERE tape = ?", (self.id,))
         if not keep_secret_frames:
             self.db.execute("DELETE FROM secret_frames WHERE tape = ?", (self.id,))
         if self.is_memory:
@@ -290,9 +291,13 @@ class _Step:
         """The function says False if the tape must be read again, since earlier text is now known to be secret."""
         from tapehead.memory import transcript  # slow to import, and most searches find nothing new
         from tapehead.session import Item, describe
+        from tapehead.transcripts import parent_of
 
         identity = transcript.identify(tape)
         self._set(key=identity.key, session=identity.session, child=identity.is_subagent)
+        if not self.frames and (parent := parent_of(tape)) and parent.path and parent.replaced:
+            name = os.path.join(os.path.dirname(self.name), os.fsencode(os.path.basename(parent.path)))
+            self.db.execute("REPLACE INTO cuts VALUES (?, ?, ?)", (self.id, name, parent.stop))
         masker = transcript.Masker(tape, secret_frames(self.db, self.name))
 
         branches = self._branches(tape)

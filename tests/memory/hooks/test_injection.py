@@ -1,5 +1,8 @@
 """The hooks inject what bears on the work, once, and nothing else."""
 
+import os
+from types import SimpleNamespace
+
 import pytest
 
 from tapehead.session import Session
@@ -109,3 +112,14 @@ def test_keep_only_keeps_and_injects_nothing(memory):
     event = {"session_id": "s1", "transcript_path": work("s1"), "hook_event_name": "SessionStart", "source": "resume"}
     assert spawn_hook(event, "--keep-only") == (0, b"", "")
     assert texts(memory.recall("invoices")) == [ANSWER]
+
+
+def test_a_turn_that_a_later_transcript_took_back_is_not_recalled(memory, store, monkeypatch):
+    earlier = memory.keep(claude("s1", user("Start here"), assistant(ANSWER)))
+    assert len(memory.recall("invoices")) == 1
+    parent = SimpleNamespace(path=earlier, stop=1, replaced=True)
+    monkeypatch.setattr("tapehead.transcripts.parent_of", lambda tape: parent)
+    later = memory.keep(claude("s2", user("Go on from the start")))
+    assert (memory.recall("invoices"), ask(memory, QUESTION), len(memory.recall("start"))) == ([], "", 2)
+    os.remove(later)
+    assert len(memory.recall("invoices")) == 1
