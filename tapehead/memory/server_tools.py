@@ -15,7 +15,7 @@ from tapehead.memory import archive, index
 from tapehead.memory.front import Memory
 from tapehead.memory.handover import item_line
 from tapehead.memory.home import Home, no_progress, session_id
-from tapehead.memory.hooks.access import SERVER
+from tapehead.memory.hooks import SERVER
 from tapehead.memory.item import Item, utc
 from tapehead.memory.recalled import CLOSE, OPEN, hit_line
 from tapehead.memory.text import PASSAGE_SIZE, PER_TOKEN, clip, excerpt, weight

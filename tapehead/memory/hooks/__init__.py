@@ -1,11 +1,13 @@
 """The hooks that a harness runs: serving their events, measuring what they inject, and installing them."""
 
+from tapehead.memory.hooks.access import SERVER
 from tapehead.memory.hooks.budget import Budget, Cost, measure
 from tapehead.memory.hooks.events import keep, keep_if_running, read_event, serve
 from tapehead.memory.hooks.runs import last_runs, note_run
 from tapehead.memory.hooks.settings import Scope, grants, install, installed, uninstall
 
 __all__ = [
+    "SERVER",
     "Budget",
     "Cost",
     "Scope",
