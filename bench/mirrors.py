@@ -23,6 +23,8 @@ COPY = MEASURED.replace(
     "from tapehead.cli import main\nstatus = main(sys.argv[1:])",
     """import fsspec, os
 how, source, target = sys.argv[1:]
+if "://" in target:
+    fsspec.get_filesystem_class("s3").read_timeout = 600  # moto is slow to join a large upload
 getattr(fsspec.core.url_to_fs(target if how == "put_file" else source)[0], how)(source, target)
 status = "://" not in target and os.fsync(os.open(target, os.O_RDONLY)) or 0""",
 )
