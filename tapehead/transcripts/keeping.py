@@ -35,6 +35,7 @@ class _Note(msgspec.Struct):
     size: int = 0  # of what has been imported
     lines: int = 0
     stamp: str = ""  # of the source, if all of it was compared
+    seen: str = ""  # its stamp at the last import of either sort
     files: dict[str, str] | None = None  # the side files' stamps
 
 
@@ -51,7 +52,7 @@ def keep(
     path, stamp = os.path.join(store.root, note.tape), side_files.settled_stamp(source)
     is_current = _is_current(path, note)
     result = None
-    may_have_grown = status.st_size > note.size or (status.st_size == note.size and stamp == note.stamp != "")
+    may_have_grown = status.st_size > note.size or (status.st_size == note.size and disk.stamp(status) == note.seen)
     if quick and is_current and may_have_grown and status.st_ino == note.inode and note.size > _WHOLE_SIZE_MAX:
         result = _append(source, path, note, lock_timeout)
     if result is None:
@@ -68,7 +69,7 @@ def keep(
     known = note.files if is_current and result.tape == path else None
     note.files = side_files.keep(source, result.tape, format_named(result.format), lock_timeout, known)
     note.tape, note.format = os.path.basename(result.tape), result.format
-    note.inode, note.lines = status.st_ino, result.lines
+    note.inode, note.seen, note.lines = status.st_ino, disk.stamp(status), result.lines
     with tapehead.open(result.tape) as tape:
         note.bookmark = bytes(tape.bookmark())
     write_note(store, disk.real_path(source), msgspec.msgpack.encode(note))

@@ -122,6 +122,7 @@ def test_stop_reads_what_is_new_and_notices_a_rewritten_file(memory, store, monk
     path.write_bytes(data)
     if change == "none":
         monkeypatch.setattr("tapehead.transcripts.stores.import_lines", None)
+        stop(memory, path)  # so the next one finds nothing new
     stop(memory, path)
     if change == "same length":  # only a whole comparison can see it
         stop(memory, path, "SessionEnd")
