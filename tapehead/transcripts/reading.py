@@ -52,12 +52,6 @@ def links(lines: FrameCache, frame: Frame) -> tuple[int, list[Link]]:
     # Records that share a line are rare, and show as "}{".
     if format.unlinked and format.unlinked.match(line.data) and b'}{"' not in line.data:
         return line.seq, []
-    # Records that share a line are rare, and show as "}{".
-    if format.unlinked and format.unlinked.match(line.data) and b'}{"' not in line.data:
-        return line.seq, []
-    # Records that share a line are rare, and show as "}{".
-    if format.unlinked and format.unlinked.match(line.data) and b'}{"' not in line.data:
-        return line.seq, []
     try:
         link = format.link(load(line.data))
     except (ValueError, msgspec.DecodeError, RecursionError):

@@ -263,10 +263,6 @@ def text_of(content: Any) -> str:
     """Content for people: its text, and the type of each block that has none."""
     if type(content) is str:
         return content
-    if type(content) is str:
-        return content
-    if type(content) is str:
-        return content
     texts, todo = [], [content]  # not recursive, since a transcript may nest as deep as JSON can be parsed
     while todo:
         part = todo.pop()

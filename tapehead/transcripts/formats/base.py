@@ -115,8 +115,6 @@ class Format:
     # A TypedDict of the keys that `link` reads. With it, finding the live branch skips the rest of each line.
     link_keys: Any = None
     unlinked: re.Pattern[bytes] | None = None  # a line that starts like this has no link, and is not parsed for one
-    unlinked: re.Pattern[bytes] | None = None  # a line that starts like this has no link, and is not parsed for one
-    unlinked: re.Pattern[bytes] | None = None  # a line that starts like this has no link, and is not parsed for one
     # Tags around text that the user did not type. The second keeps what the hooks inject from being recalled again.
     notice_tags: tuple[str, ...] = ("system-reminder", "tapehead-memory")
 

@@ -57,8 +57,6 @@ class Codex(Format):
     roles = ("compact", "setup")
     types_with_roles = tuple(_ROLES)
     link_keys = _LinkKeys
-    unlinked = re.compile(rb'[^{]*{[^{]*{"type":"(?!message"|thread_rolled_back")')
-    unlinked = re.compile(rb'[^{]*{[^{]*{"type":"(?!message"|thread_rolled_back")')
     unlinked = re.compile(rb'{[^{]*"payload":{"type":"(?!message"|thread_rolled_back")')
     notice_tags = (
         *Format.notice_tags,
