@@ -94,7 +94,8 @@ def checked_end(file: disk.File, label: Label, head: Part, size: int) -> tuple[P
 
 
 def _of_another_tape(file: disk.File, label: Label, head: Part) -> Standing:
-    if label.id in head.retired:
+    # A tape that was scrubbed or packed from a removed one would bring its frames back too.
+    if label.id in head.retired or (not head.id and lineage.replaced(label).keys() & head.retired):
         return Standing("diverged", f"it has been {'replaced in' if head.id else 'removed from'} the mirror")
     if not head.id:
         return Standing("holds")

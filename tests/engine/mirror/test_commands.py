@@ -325,3 +325,10 @@ def test_rm_takes_a_tape_s_words_out_of_the_search_index(cli, monkeypatch):
     assert "zanzibar" in cli("recall", "zanzibar").out
     rm("a/talk.tape")
     assert not any(b"zanzibar" in data for data in files("a").values())
+
+
+def test_a_scrubbed_copy_cannot_bring_a_removed_tape_back(folder):
+    push(write(A, b"a long secret"), folder)
+    pull(folder, "b")
+    scrub(B, ["a long secret"])
+    assert statuses(rm(A, mirror=folder) + push(B, folder, replace=True)) == ["done", "diverged"]
