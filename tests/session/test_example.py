@@ -32,10 +32,7 @@ def test_it_survives_no_answer_kill_9_and_ctrl_c(tmp_path):
         command = [sys.executable, AGENT, "--model", "m", "--base-url", f"{provider.url}/v1", *arguments]
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         env = os.environ | {"OPENAI_API_KEY": "dummy", "no_proxy": "127.0.0.1", "NO_PROXY": "127.0.0.1"}
-        return subprocess.Popen(command, cwd=tmp_path, env=env, text=True, preexec_fn=heed_ctrl_c, **pipes)
-
-    def heed_ctrl_c():  # a shell's background jobs inherit an ignored SIGINT
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        return subprocess.Popen(command, cwd=tmp_path, env=env, text=True, **pipes)
 
     def now():
         with Session(tmp_path / "agent.tape", readonly=True) as s:
