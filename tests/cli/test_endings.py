@@ -170,7 +170,7 @@ def test_voided_frames_are_told_of_once(command):
 def test_the_hook_shows_a_warning_as_one_plain_line():
     prelude = (
         "import warnings, tapehead.memory\n"
-        "tapehead.memory.Memory.hook = lambda *_: any(warnings.warn('gap', tapehead.TapeWarning) for _ in 'ab')"
+        "tapehead.memory.Memory.hook = lambda *_, **__: any(warnings.warn('gap', tapehead.TapeWarning) for _ in 'ab')"
     )
     done = run_after(prelude, "hook", input=b"{}")
     assert (done.returncode, done.stderr) == (0, b"tapehead: gap\n")

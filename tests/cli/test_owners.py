@@ -38,7 +38,8 @@ def test_new_settings_and_their_folders_go_to_the_owner_of_the_place(cli, monkey
     os.chown("home", *OTHER)
     monkeypatch.setenv("CODEX_HOME", "home/config/codex")
     assert cli("hook", "install", "codex", "--user").status == 0
-    assert [access(path)[0] for path in Path("home").rglob("*")] == [OTHER] * 3
+    assert Path("home/config/codex/hooks.json").exists()
+    assert {access(path)[0] for path in Path("home").rglob("*")} == {OTHER}
 
 
 def test_a_new_export_is_private_and_an_old_one_keeps_its_mode(cli):
