@@ -208,17 +208,6 @@ class _Step:
             branches.is_replaced(seq) or (turn and branches.is_taken_back(seq)) for seq, turn in rows
         )
 
-    def _end_parent(self, tape: Reader) -> None:
-        """A session may go back by starting a new transcript, which takes back the end of its last one."""
-        from tapehead.transcripts import parent_of
-
-        if (parent := parent_of(tape)) and parent.path and parent.replaced:
-            name = os.path.join(os.path.dirname(self.name), os.fsencode(os.path.basename(parent.path)))
-            database.set_setting(self.db, _end_key(parent.path), str(parent.stop))
-            said = "tape = (SELECT id FROM tapes WHERE name = ?) AND frame >= ? AND kind NOT IN ('call', 'result')"
-            if self.db.execute(f"DELETE FROM items WHERE {said}", (name, parent.stop)).rowcount:
-                words.note_deletion(self.db)
-
     def _name_it(self, tape: Reader) -> None:
         from tapehead.memory import transcript
         from tapehead.transcripts import title_of
@@ -301,9 +290,6 @@ class _Step:
         masker = transcript.Masker(tape, secret_frames(self.db, self.name))
 
         branches = self._branches(tape)
-        if not self.frames:
-            self._end_parent(tape)
-        end = int(database.setting(self.db, _end_key(self.path)) or len(tape))
         sql = "SELECT coalesce(max(turn), 0) FROM items WHERE tape = ? AND turn IS NOT NULL"
         (turn,) = self.db.execute(sql, (self.id,)).fetchone()
 
@@ -326,7 +312,7 @@ class _Step:
                     return False
             if branches.is_replaced(frame.seq):
                 return True
-            if branches.is_taken_back(frame.seq) or frame.seq >= end:  # what a call did has happened all the same
+            if branches.is_taken_back(frame.seq):  # what a call did has happened all the same
                 items = [item for item in items if item.type in ("call", "result")]
             found = list(transcript.texts_of(item for item in items if not is_own(item)))
             turn += any(kind in _TURNS for kind, _ in found)
@@ -365,11 +351,6 @@ class _Step:
 
     def _change(self, memory: int, change: str, value: object) -> None:
         self.db.execute(f"UPDATE items SET {change} WHERE tape = ? AND frame = ?", (value, MEMORY_TAPE, memory))
-
-
-def _end_key(path: str) -> str:
-    """Under this setting is the frame from which a later transcript has taken a tape's turns back."""
-    return f"end of {encodable(os.path.basename(path))}"
 
 
 def _bookmark(data: bytes) -> Bookmark:
