@@ -183,10 +183,11 @@ class _Step:
             self._forget()
         if not self.is_memory and tape.size != self.size and self._has_gone_back(tape):
             self._forget(keep_secret_frames=True)
-        stop = len(tape) if 0 < self.frames == len(tape) else self._add_frames(tape, deadline)
+        is_current = 0 < self.frames == len(tape)
+        stop = len(tape) if is_current else self._add_frames(tape, deadline)
         torn = tape.torn if stop == len(tape) else None
         self._set(bookmark=bytes(tape.bookmark()), size=tape.size, frames=stop, torn=torn and torn.frames)
-        if stop == len(tape) and not self.is_memory and tape.size <= _TITLED_SIZE_MAX:
+        if stop == len(tape) and not (is_current or self.is_memory) and tape.size <= _TITLED_SIZE_MAX:
             self._name_it(tape)
         return stop == len(tape)
 
