@@ -16,6 +16,8 @@ T = TypeVar("T")
 _PROBE = ".tapehead-mirror"
 _READINGS_MAX = 1000
 _S3_DELETES_MAX = 1000
+# The client's own read timeout does not end every put whose answer never comes.
+_S3_REQUEST_SECONDS_MAX = 300.0
 _proven: set[str] = set()
 
 
@@ -206,4 +208,5 @@ class S3(Remote):
         return f"{self._path}/{key}".partition("/")[2]
 
     def _call(self, method: str, **arguments: Any) -> Any:
-        return self._system.call_s3(method, Bucket=self._path.partition("/")[0], **arguments)
+        bucket = self._path.partition("/")[0]
+        return self._system.call_s3(method, Bucket=bucket, timeout=_S3_REQUEST_SECONDS_MAX, **arguments)

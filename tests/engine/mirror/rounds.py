@@ -46,13 +46,14 @@ class Faults:
             fault = self.next.pop(0) if self.next else fault
             self.count[fault] += 1
             response = None
-            if fault != "503":
+            if fault == "503":
+                request.get_data()
+            else:
                 with self._lock:  # moto tests If-None-Match and then writes, so it is atomic only one at a time
                     response = Response.from_app(application, request.environ, buffered=True)
             if fault == "timeout":
                 time.sleep(READ_TIMEOUT + 0.1)
             elif fault:
-                request.get_data()
                 response = Response("<Error><Code>ServiceUnavailable</Code></Error>", 503)
             return response
 

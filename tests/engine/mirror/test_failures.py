@@ -1,5 +1,7 @@
 """Killed agents, and an S3 server whose requests fail."""
 
+from unittest import mock
+
 import pytest
 
 import tapehead
@@ -35,6 +37,16 @@ def test_a_put_that_fails_is_repeated_and_one_that_landed_is_recognised(impatien
         faults.next = [fault, "503"]
         tape.append(b"once")
         assert not faults.next and payloads(f"{impatient}/run.tape") == [b"once"]
+
+
+def test_a_put_whose_answer_does_not_come_is_given_up_and_repeated(s3, faults, monkeypatch):
+    with tapehead.open("run.tape", "a", mirror=s3, durability="sync") as tape:
+        monkeypatch.setattr("tapehead.engine.mirror.objects._S3_REQUEST_SECONDS_MAX", rounds.READ_TIMEOUT)
+        with mock.patch.object(remote, "_is_passing", wraps=remote._is_passing) as judged:
+            faults.next = ["timeout"]
+            tape.append(b"once")
+        assert "FSTimeoutError" in [type(call.args[0]).__name__ for call in judged.mock_calls]
+        assert payloads(f"{s3}/run.tape") == [b"once"]
 
 
 def test_no_tool_runs_while_the_mirror_is_unreachable(impatient, faults):

@@ -7,16 +7,17 @@ from collections import Counter
 
 import pytest
 
+import tapehead
 from tapehead import WriterFailedError
-from tapehead.engine.mirror import Copy
+from tapehead.engine.mirror import Copy, layout, open_objects
 from tapehead.engine.shipping import Link, comparing
 from tests.engine.mirror.simulation import simulate
+from tests.engine.mirror.support import write
 
 # The function, its text, what takes that text's place, and a seed from which the search is short.
 MUTANTS = {
     "a put that succeeded is trusted": (Copy, "_commit", " and layout.head_number(self.names) == part.number", "", 0),
     "a taken name is trusted": (Copy, "_commit", "if created and ", "if ", 0),
-    "the head is not listed again": (Copy, "load", "if number:", "if False:", 179),
     "pieces above the head are swept": (Copy, "sweep", " if layout.number_of(name) <= head.number", "", 0),
     "a removal leaves no part": (
         Copy,
@@ -38,6 +39,17 @@ def test_no_history_breaks_a_promise():
     seen = sum(map(simulate, range(25)), Counter())
     wanted = ["a freed name was taken", "a crash", "a writer diverged", "push done", "replace done", "replace diverged"]
     assert all(seen[each] for each in [*wanted, "remove True", "synced"]), seen
+
+
+def test_a_part_under_a_name_freed_since_the_listing_is_not_taken_for_the_head(folder):
+    """The simulation meets this too rarely to be relied on."""
+    write("run.tape", b"one", mirror=folder)
+    objects = open_objects(folder)
+    reading = Copy(objects, "run.tape")
+    listed = layout.head_number(reading.names)
+    assert tapehead.Store(".", mirror=folder).delete("run")
+    assert objects.create(f"run.tape/{layout.part_name(listed)}", layout.Part(number=listed, token="slept").encode())
+    assert reading.load(listed=True).number == listed + 1
 
 
 @pytest.mark.parametrize("name", MUTANTS)
