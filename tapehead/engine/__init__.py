@@ -4,11 +4,10 @@ from tapehead.engine.claim import local_name, temporary_beside
 from tapehead.engine.copying import frames_for_copy, left_out_of_copy
 from tapehead.engine.create import LockedTape, building
 from tapehead.engine.disk import OnError, StrPath, files_under
-from tapehead.engine.heal import heal_locked
 from tapehead.engine.labels import open_source
 from tapehead.engine.options import DURABILITIES, WriterOptions, checked
 from tapehead.engine.packing import PACK_LEVEL
-from tapehead.engine.paths import find_copy, find_tapes, replacing
+from tapehead.engine.paths import find_copy, find_tapes, replacing, with_names
 from tapehead.engine.project_store import PROJECT_STORE, git_folder, lasting_place, link_store, prepare_store
 from tapehead.engine.reader import Columns, OnDamage
 from tapehead.engine.search_index import INDEX_FOLDER, INDEX_WAIT, clear_index, index_path, purge, remove_index
@@ -39,7 +38,6 @@ __all__ = [
     "find_tapes",
     "frames_for_copy",
     "git_folder",
-    "heal_locked",
     "index_path",
     "is_url",
     "lasting_place",
@@ -53,4 +51,5 @@ __all__ = [
     "replacing",
     "select",
     "temporary_beside",
+    "with_names",
 ]

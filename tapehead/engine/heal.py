@@ -38,14 +38,11 @@ def heal(path: StrPath, *, copies: Iterable[StrPath] = (), dry_run: bool = False
         if not dry_run:
             file.sync()
             file.drop_cache(0)  # good bytes in the cache could hide bad ones on the disk
-        return heal_locked(file, sources, dry_run=dry_run)
+        return _heal_locked(file, sources, dry_run)
 
 
-def heal_locked(file: disk.File, copies: Sequence[Sized] = (), *, dry_run: bool = False) -> Healed:
-    """`heal` for a file whose lock the caller holds. A copy needs only `path`, `read` and `size`.
-
-    It reads the whole file. It reads the whole of a copy only if the file has a fault, or the copy is longer.
-    """
+def _heal_locked(file: disk.File, copies: Sequence[Sized], dry_run: bool) -> Healed:
+    """It reads the whole file, and the whole of a copy only if the file has a fault or the copy is longer."""
     if (salt := _salt(file, copies)) is None:
         return Healed(file.path, "damaged", problem="The label is damaged, and no chunk is left. Heal it from a copy.")
     plan = Plan(file, salt, file.size(), copies)

@@ -26,6 +26,12 @@ def find_tapes(paths: StrPath | Iterable[StrPath], *, on_error: OnError = None) 
     return list(dict.fromkeys(found))
 
 
+def with_names(given: StrPath, found: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Each tape found under `given`, and its name in a copy: its place within that folder, or else its file's name."""
+    is_folder = disk.is_folder(given)
+    return ((path, os.path.relpath(path, given) if is_folder else os.path.basename(path)) for path in found)
+
+
 def find_copy(source: str, name: str) -> str | None:
     """`source` if it is a tape. If it is a folder or a mirror, its tape of that name, which it need not have."""
     with suppress(IsADirectoryError):

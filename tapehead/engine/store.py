@@ -39,8 +39,8 @@ class Store:
 
     def __contains__(self, key: str) -> bool:
         path = self.path(key)
-        if self.mirror is None or disk.exists(str(path)):
-            return disk.exists(str(path))
+        if (is_local := disk.exists(str(path))) or self.mirror is None:
+            return is_local
         from tapehead.engine.mirror import Copy, open_objects
 
         return Copy(open_objects(self.mirror), path.name).is_live()

@@ -1,10 +1,8 @@
-import os
-
 import click
 
 import tapehead
 from tapehead.cli import errors, options, output, reports
-from tapehead.engine import disk, find_copy
+from tapehead.engine import find_copy, with_names
 from tapehead.format import name_frames
 
 
@@ -32,8 +30,7 @@ def command(paths: tuple[str, ...], sources: tuple[str, ...], dry_run: bool, wai
     """
     outcome = errors.Outcome()
     for given in paths:
-        for path in options.find_tapes((given,), outcome):
-            name = os.path.relpath(path, given) if disk.is_folder(given) else os.path.basename(path)
+        for path, name in with_names(given, options.find_tapes((given,), outcome)):
             with outcome.reading(path, named=path == given), output.progress("Healing", None, prints=True):
                 copies = [copy for source in sources if (copy := find_copy(source, name))]
                 healed = tapehead.heal(path, copies=copies, dry_run=dry_run, lock_timeout=wait)

@@ -11,7 +11,7 @@ from tapehead.engine import claim, disk, tail
 from tapehead.engine.disk import StrPath
 from tapehead.engine.labels import read_label
 from tapehead.engine.mirror import Copy, Objects, OvertakenError, list_copies, open_objects
-from tapehead.engine.paths import find_tapes
+from tapehead.engine.paths import find_tapes, with_names
 from tapehead.engine.results import TapeResult
 from tapehead.engine.shipping.catching_up import Local, needs_catching_up
 from tapehead.engine.shipping.comparing import checked_end, compare
@@ -63,12 +63,11 @@ def pull_each(mirror: StrPath, folder: StrPath, on_error: OnFailure = None) -> I
 
 
 def named_tapes(paths: Paths, on_error: OnFailure) -> dict[str, str]:
-    """Each tape's name in a mirror, by its path: its place within the folder that was given, or its file's name."""
+    """Each tape's name in a mirror, by its path."""
     named: dict[str, str] = {}
     for given in [paths] if isinstance(paths, str | os.PathLike) else paths:
-        is_folder = disk.is_folder(given)
-        for path in find_tapes(given, on_error=on_error):
-            named.setdefault(path, os.path.relpath(path, given) if is_folder else os.path.basename(path))
+        for path, name in with_names(given, find_tapes(given, on_error=on_error)):
+            named.setdefault(path, name)
     return named
 
 
