@@ -44,7 +44,8 @@ def heal(path: StrPath, *, copies: Iterable[StrPath] = (), dry_run: bool = False
 def _heal_locked(file: disk.File, copies: Sequence[Sized], dry_run: bool) -> Healed:
     """It reads the whole file, and the whole of a copy only if the file has a fault or the copy is longer."""
     if (salt := _salt(file, copies)) is None:
-        return Healed(file.path, "damaged", problem="The label is damaged, and no chunk is left. Heal it from a copy.")
+        step = "Nothing shows that the copy is this tape's. If it is, use it instead." if copies else "Use a copy."
+        return Healed(file.path, "damaged", problem=f"The label is damaged, and no chunk is left. {step}")
     plan = Plan(file, salt, file.size(), copies)
     restored = sum(count for *_, count in plan.changes()) if dry_run else plan.restore(file)
     report = verify_file(plan.result() if dry_run else Overlay(file, file.size()))

@@ -15,6 +15,8 @@ from tests.proof.history import PATH, History, replay
 from tests.proof.misuse import COPY
 from tests.proof.reading import gather
 
+ID = slice(18, 34)
+
 
 class _NoTrace(BaseException):
     """A repair and all that followed it are destroyed, so its void cannot be told from a torn tail."""
@@ -188,6 +190,9 @@ def heal_from_a_copy(history):
     with contextlib.suppress(tapehead.NotATapeError):
         healed = tapehead.heal(PATH, copies=[COPY])
         history.log(healed, inode.rot, copy.rot)
+        if "no chunk is left" in healed.problem and not history.ledger.surviving() and inode.cache[ID] != written[ID]:
+            history.counts["tapes with nothing to know them by"] += 1
+            return
         assert "diverged" not in healed.problem, "a true copy was refused"
         history.counts["healed from a copy"] += healed.bytes > 0
         history.counts["with unproven frames"] += bool(healed.unproven)

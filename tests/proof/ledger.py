@@ -45,26 +45,31 @@ class Ledger:
         del self.frames[length:]
         self.never_promised = {number for number in self.never_promised if number < length}
         for batch in self.batches:
-            assert length not in batch[1:], f"batch {batch} was cut at {length}"
+            # Damage can use up numbers that a batch had, though none of the batch is in the file.
+            is_there = batch.start in self.homes and self._is_whole(self.homes[batch.start])
+            assert not (is_there and length in batch[1:]), f"batch {batch} was cut at {length}"
         self.batches = [batch for batch in self.batches if batch.stop <= length]
 
     def reopened(self, length, synced):
         assert length >= self.flushed, f"{self.flushed} frames were acknowledged, and reopening found {length}"
         self._apply_repairs(self.inode.cache)
         for repair, _ in self.unsynced_repairs:
-            # What a failed repair left may supply a torn chunk's end byte, and so make it whole.
+            # What a failed repair meant to void may be whole again: healed, or with the repair's byte as its end byte.
             for chunk in self.chunks:
                 h = chunk.header
-                if h.end == repair.header.offset + 1 and self.inode.cache[h.offset : h.end] == chunk.data:
+                is_displaced = h.count and h.end <= repair.header.offset + 1 and self.homes[h.first] is repair
+                if is_displaced and h.offset >= repair.header.synced and self._is_whole(chunk):
                     self.homes.update(dict.fromkeys(range(h.first, h.first + h.count), chunk))
         self.unsynced_repairs = []
         self.cut(length)
         self.frames += [None] * (length - len(self.frames))
         for number in range(self.flushed, length):
-            h, data, *_ = self.homes[number]
-            if self.inode.cache[h.offset : h.end] != data:
+            if not self._is_whole(self.homes[number]):
                 self.never_promised.add(number)
         self.promise(length, synced)
+
+    def _is_whole(self, chunk):
+        return self.inode.cache[chunk.header.offset : chunk.header.end] == chunk.data
 
     def catch_up(self):
         """Take in the writes since the last call."""

@@ -84,6 +84,10 @@ def test_simulated_histories_with_healing_keep_every_promise():
     assert all(counts[event] for event in met), counts
 
 
+def test_rare_healing_histories_that_once_failed():
+    history.run([1473, 1939, 1968, 2382, 3011, 11780], healing.HealingHistory)
+
+
 @pytest.mark.parametrize("rule", mutants.HEALING_MUTANTS)
 def test_the_simulation_notices_a_missing_rule_of_healing(rule):
     seeds = [LUCKY_SEEDS.get(rule, 0), *range(20_000)]

@@ -27,7 +27,7 @@ def take_proven(tape: Survey, copy: Survey) -> None:
     if has(tape.faults, 0) and (label := label_of(copy.view)):
         view.put_bytes(0, copy.view.read(0, label.size))
     for header in apart(tape.stray):
-        if _fits(tape, header) and not body_holds(view, header):
+        if _fits(tape, copy, header) and not body_holds(view, header):
             _take_body(view, copy.view, header)
     for header in _missing(tape, copy):
         ours, theirs = view.read(header.offset, HEADER_SIZE), copy.view.read(header.offset, HEADER_SIZE)
@@ -68,10 +68,21 @@ def _contradicts(one: Survey, other: Survey) -> bool:
     return False
 
 
-def _fits(tape: Survey, header: Header) -> bool:
+def _fits(tape: Survey, copy: Survey, header: Header) -> bool:
     """Whether the chunk may be written: it lies in a fault or past the end, and in no void."""
     clashes = any(within(tape.sound, header.offset, header.end)) or any(within(tape.voids, header.offset, header.end))
-    return not clashes and tape.is_outside_voids(header)
+    return not clashes and (tape.is_outside_voids(header) or _is_outside_by_copy(tape, copy, header))
+
+
+def _is_outside_by_copy(tape: Survey, copy: Survey, header: Header) -> bool:
+    """If the two share a later chunk, they had the same repairs before it, and the copy may still have those."""
+    if not has(copy.sound, header.offset):
+        return False
+    for offset, end in within(tape.sound, header.end, tape.end):
+        for later in headers.forwards(tape.view, tape.salt, offset, end):
+            if not later.is_mark:  # a copy that has diverged can have the same mark
+                return headers.at(copy.view, copy.salt, later.offset) == later
+    return False
 
 
 def _missing(tape: Survey, copy: Survey) -> Iterator[Header]:
@@ -79,7 +90,7 @@ def _missing(tape: Survey, copy: Survey) -> Iterator[Header]:
     for offset, end in tape.faults:
         for header in apart(headers.forwards(copy.view, copy.salt, offset, end + HEADER_SIZE - 1)):
             is_lost = headers.at(tape.view, tape.salt, header.offset) is None
-            if is_lost and _fits(tape, header) and copy.is_outside_voids(header):
+            if is_lost and _fits(tape, copy, header) and copy.is_outside_voids(header):
                 yield header
 
 
