@@ -1,6 +1,6 @@
-"""A mirror's requests, bytes, memory and rate, on a folder and on an S3 server on loopback.
+"""A mirror's requests, bytes, memory and rate, on a folder and on MinIO, which must be on the PATH.
 
-python -m bench.mirrors [folder] [s3] [--syncs 10000] [--tapes 10000] [--megabytes 1000] [--repeats 3]
+python -m bench.mirrors [folder] [minio] [--syncs 10000] [--tapes 10000] [--megabytes 1000] [--repeats 3]
 """
 
 import argparse
@@ -10,12 +10,14 @@ import shutil
 import statistics
 import tempfile
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
 import tapehead
 from bench.common import MEASURED, keep_bytecode, run
 from tapehead.engine.mirror import objects
+from tests.engine.mirror import minio
 from tests.query import servers
 
 # A plain copy in a process of its own. It syncs a local file that it makes, as push and pull do.
@@ -23,8 +25,6 @@ COPY = MEASURED.replace(
     "from tapehead.cli import main\nstatus = main(sys.argv[1:])",
     """import fsspec, os
 how, source, target = sys.argv[1:]
-if "://" in target:
-    fsspec.get_filesystem_class("s3").read_timeout = 600  # moto is slow to join a large upload
 getattr(fsspec.core.url_to_fs(target if how == "put_file" else source)[0], how)(source, target)
 status = "://" not in target and os.fsync(os.open(target, os.O_RDONLY)) or 0""",
 )
@@ -69,7 +69,8 @@ def unchanged(mirror, scratch, requests, count):
     print(f"pushing {count:,} unchanged tapes: {cost(requests, lambda: tapehead.push(folder, mirror))} requests")
 
 
-def large(root, scratch, requests, megabytes, repeats):
+def large(root, scratch, requests, megabytes, repeats, directly):
+    """Within `directly()`, nothing that counts requests slows them."""
     path, back = scratch / "large.tape", scratch / "back"
     with tapehead.open(path, "x", durability="buffered", compression=None) as tape:
         tape.extend(os.urandom(10_000) for _ in range(megabytes * 100))
@@ -81,7 +82,8 @@ def large(root, scratch, requests, megabytes, repeats):
             ("push", ["push", path, "--to", mirror], ["put_file", path, plain]),
             ("pull", ["pull", mirror, "--into", back], ["get_file", plain, back / "plain"]),
         ]:
-            done, peer = run(*ours), run(*theirs, program=COPY)
+            with directly():
+                done, peer = run(*ours), run(*theirs, program=COPY)
             rates[name].append(peer.seconds / done.seconds)
             peaks[name] = max(peaks[name], done.peak)
         assert (back / path.name).stat().st_size == path.stat().st_size
@@ -102,7 +104,7 @@ def large(root, scratch, requests, megabytes, repeats):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("stores", nargs="*", default=["folder", "s3"])
+    parser.add_argument("stores", nargs="*", default=["folder", "minio"])
     for name, default in {"syncs": 10_000, "tapes": 10_000, "megabytes": 1000, "repeats": 3}.items():
         parser.add_argument(f"--{name}", type=int, default=default, help="0 leaves that part out")
     given = parser.parse_args()
@@ -111,16 +113,19 @@ def main():
         with contextlib.ExitStack() as stack:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             keep_bytecode(scratch)
-            if store == "s3":
-                root, requests = "s3://tapes", stack.enter_context(servers.s3_bucket()).requests
+            if store == "minio":
+                address = stack.enter_context(minio.server())
+                root, requests = "s3://tapes", stack.enter_context(minio.bucket(address)).requests
+                directly = partial(servers.bucket_at, f"http://{address}")
             else:
+                directly = contextlib.nullcontext
                 root, requests = scratch / "mirrors", stack.enter_context(counted_folder())
             if given.syncs:
                 syncs(f"{root}/syncs", scratch, requests, given.syncs)
             if given.tapes:
                 unchanged(f"{root}/many", scratch, requests, given.tapes)
             if given.megabytes and given.repeats:
-                large(f"{root}/large", scratch, requests, given.megabytes, given.repeats)
+                large(f"{root}/large", scratch, requests, given.megabytes, given.repeats, directly)
 
 
 if __name__ == "__main__":

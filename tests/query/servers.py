@@ -7,13 +7,14 @@ import sys
 import tempfile
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
 # Dask serves HTTP even with no dashboard, and by default on every interface.
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+CREDENTIAL = "testing-only"
 
 
 class Cluster:
@@ -105,30 +106,38 @@ class Bucket(NamedTuple):
 @contextmanager
 def s3_bucket(wrap=lambda application: application):
     """moto's S3 with a bucket called `tapes`. Meanwhile every s3:// URL leads there."""
+    from moto.server import create_backend_app
+
+    with serving(wrap(create_backend_app("s3"))) as (endpoint, requests), bucket_at(endpoint) as client:
+        yield Bucket(client, requests)
+
+
+@contextmanager
+def bucket_at(endpoint):
+    """A client of an S3 server that has a bucket called `tapes`. Meanwhile every s3:// URL leads there."""
     import boto3
     import fsspec
     import s3fs
-    from moto.server import create_backend_app
 
-    with serving(wrap(create_backend_app("s3"))) as (endpoint, requests):
-        environment = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")} | {
-            "AWS_ENDPOINT_URL": endpoint,
-            "FSSPEC_S3_ENDPOINT_URL": endpoint,
-            "AWS_ACCESS_KEY_ID": "testing",
-            "AWS_SECRET_ACCESS_KEY": "testing",
-            "AWS_DEFAULT_REGION": "us-east-1",
-            "AWS_EC2_METADATA_DISABLED": "true",
-            "AWS_CONFIG_FILE": os.devnull,
-            "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
-            "no_proxy": "127.0.0.1",
-        }
-        with (
-            mock.patch.dict(os.environ, environment, clear=True),
-            mock.patch.dict(fsspec.config.conf, s3={"endpoint_url": endpoint}),
-        ):
-            client = boto3.Session().client("s3", endpoint_url=endpoint)
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")} | {
+        "AWS_ENDPOINT_URL": endpoint,
+        "FSSPEC_S3_ENDPOINT_URL": endpoint,
+        "AWS_ACCESS_KEY_ID": CREDENTIAL,
+        "AWS_SECRET_ACCESS_KEY": CREDENTIAL,
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_CONFIG_FILE": os.devnull,
+        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+        "no_proxy": "127.0.0.1",
+    }
+    with (
+        mock.patch.dict(os.environ, environment, clear=True),
+        mock.patch.dict(fsspec.config.conf, s3={"endpoint_url": endpoint}),
+    ):
+        client = boto3.Session().client("s3", endpoint_url=endpoint)
+        with suppress(client.exceptions.BucketAlreadyOwnedByYou):
             client.create_bucket(Bucket="tapes")
-            try:
-                yield Bucket(client, requests)
-            finally:
-                s3fs.S3FileSystem.clear_instance_cache()
+        try:
+            yield client
+        finally:
+            s3fs.S3FileSystem.clear_instance_cache()

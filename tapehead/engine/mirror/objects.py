@@ -16,7 +16,7 @@ T = TypeVar("T")
 _PROBE = ".tapehead-mirror"
 _READINGS_MAX = 1000
 _S3_DELETES_MAX = 1000
-# The client's own read timeout does not end every put whose answer never comes.
+# The client's own read timeout does not end every request whose answer never comes.
 _S3_REQUEST_SECONDS_MAX = 300.0
 _proven: set[str] = set()
 
@@ -167,9 +167,11 @@ class S3(Remote):
         return self._ask(key, put)
 
     def read(self, key: str, size: int | None = None) -> bytes:
+        path = f"{self._path}/{key}"
+
         def get() -> bytes:
             try:
-                data: bytes = self._system.cat_file(f"{self._path}/{key}", start=0, end=size)
+                data: bytes = self._system.cat_file(path, start=0, end=size, timeout=_S3_REQUEST_SECONDS_MAX)
             except OSError as error:
                 if remote.status_of(error.__cause__) == 416:  # an empty object has no range
                     return b""

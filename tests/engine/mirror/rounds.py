@@ -1,9 +1,10 @@
 """Real agents with a side effect, killed at random moments and resumed from the mirror on an empty disk.
 
 In a third of the rounds two race, and in half requests fail or time out, before or after they land. The long runs:
-python -m tests.engine.mirror.rounds folder 1000, and the same with s3.
+python -m tests.engine.mirror.rounds folder 1000, and the same with minio, which must be on the PATH.
 """
 
+import contextlib
 import errno
 import multiprocessing
 import os
@@ -22,7 +23,7 @@ import tapehead
 from tapehead.engine.mirror import objects, open_objects
 from tapehead.messages import RUNNABLE
 from tapehead.session import Session
-from tests.query import servers
+from tests.engine.mirror import minio
 from tests.session.speak import assistant
 
 ROUNDS_A_TAPE = 25
@@ -33,9 +34,10 @@ DIVERGED, FAILED = 3, 4
 class Faults:
     """Wraps an S3 server, and spoils its `next` requests in the ways listed, and a `share` of the others."""
 
-    def __init__(self):
+    def __init__(self, one_at_a_time=True):
+        """moto tests If-None-Match and then writes, so it is atomic only `one_at_a_time`."""
         self.share, self.count, self._random = 0, Counter(), random.Random(0)
-        self.next, self._lock = [], threading.Lock()
+        self.next, self._lock = [], threading.Lock() if one_at_a_time else contextlib.nullcontext()
 
     def wrap(self, application):
         from werkzeug.wrappers import Request, Response
@@ -49,7 +51,7 @@ class Faults:
             if fault == "503":
                 request.get_data()
             else:
-                with self._lock:  # moto tests If-None-Match and then writes, so it is atomic only one at a time
+                with self._lock:
                     response = Response.from_app(application, request.environ, buffered=True)
             if fault == "timeout":
                 time.sleep(READ_TIMEOUT + 0.1)
@@ -157,9 +159,9 @@ def check(mirror, folder):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        if sys.argv[1] == "s3":
-            faults = Faults()
-            with servers.s3_bucket(faults.wrap):
+        if sys.argv[1] == "minio":
+            faults = Faults(one_at_a_time=False)
+            with minio.server() as address, minio.bucket(address, faults.wrap):
                 print(dict(run("s3://tapes/agents", Path(scratch), int(sys.argv[2]), faults)))
         else:
             print(dict(run(f"{scratch}/mirror", Path(scratch), int(sys.argv[2]))))

@@ -6,6 +6,7 @@ import pytest
 
 import tapehead
 from tapehead.engine import remote
+from tapehead.engine.mirror import open_objects
 from tapehead.session import Session
 from tests.engine.mirror import rounds
 from tests.engine.mirror.support import payloads
@@ -47,6 +48,16 @@ def test_a_put_whose_answer_does_not_come_is_given_up_and_repeated(s3, faults, m
             tape.append(b"once")
         assert "FSTimeoutError" in [type(call.args[0]).__name__ for call in judged.mock_calls]
         assert payloads(f"{s3}/run.tape") == [b"once"]
+
+
+def test_a_read_whose_answer_does_not_come_is_given_up_and_repeated(s3, faults, monkeypatch):
+    store = open_objects(s3)
+    store.create("key", b"once")
+    monkeypatch.setattr("tapehead.engine.mirror.objects._S3_REQUEST_SECONDS_MAX", rounds.READ_TIMEOUT)
+    with mock.patch.object(remote, "_is_passing", wraps=remote._is_passing) as judged:
+        faults.next = ["timeout"]
+        assert store.read("key") == b"once"
+    assert "FSTimeoutError" in [type(call.args[0]).__name__ for call in judged.mock_calls]
 
 
 def test_no_tool_runs_while_the_mirror_is_unreachable(impatient, faults):
