@@ -1,4 +1,4 @@
-"""What the layers' benchmarks share: their transcripts, and timing a call or a whole process."""
+"""What the benchmarks share: their transcripts, and timing a call or a whole process."""
 
 import json
 import os
@@ -28,6 +28,12 @@ class Run(NamedTuple):
     seconds: float
     peak: int
     rows: list[dict]
+
+
+def transcript_files(folder: Path) -> list[Path]:
+    """The JSONL files in the harnesses' folders, or else all that the folder has."""
+    roots = [folder / agent for agent in AGENTS if (folder / agent).is_dir()] or [folder]
+    return [path for root in roots for path in sorted(root.rglob("*.jsonl"))]
 
 
 def run(*args: object, program: str = MEASURED, quiet: bool = False) -> Run:

@@ -19,9 +19,8 @@ from pathlib import Path
 import zstandard
 
 import tapehead
-from bench.common import AGENTS, MEASURED, Run, run
+from bench.common import MEASURED, Run, run, transcript_files
 from tapehead.transcripts import import_file
-from tests.query.servers import dask_cluster, s3_bucket
 
 BY_TYPE = "SELECT data->>'type' AS type, count(*) AS n FROM frames GROUP BY ALL"
 # DuckDB's two ways to read JSONL. Neither reads these files without ignore_errors, since one line is bad.
@@ -63,7 +62,7 @@ class Corpus:
 
     def __init__(self, transcripts: Path, scratch: Path, size: int) -> None:
         self.scratch, self.size = scratch, size
-        self.sources = [path for agent in AGENTS for path in sorted((transcripts / agent).glob("*.jsonl"))]
+        self.sources = transcript_files(transcripts)
         one = sum(path.stat().st_size for path in self.sources)
         self.copies = math.ceil(size / one)
         self.name = f"{self.copies * one / 1e9:.2f} GB in {self.copies * len(self.sources):,} files"
@@ -99,20 +98,28 @@ def counts(rows: list[dict]) -> Counter:
     return Counter({found["type"]: found["n"] for found in rows if found["type"] is not None})
 
 
+def count_tapes(paths: Path) -> Run:
+    return run("sql", BY_TYPE, paths, "--json")
+
+
+def count_jsonl(folder: Path, reader: str) -> Run:
+    return run(PEER_QUERIES[reader], folder / "*.zst", program=PEER)
+
+
 def sql(corpus: Corpus, rounds: int) -> None:
     ours, theirs = [], {name: [] for name in PEER_QUERIES}
     for nth in range(rounds):
-        ours.append(run("sql", BY_TYPE, corpus.tapes, "--json"))
-        for name, query in PEER_QUERIES.items():
+        ours.append(count_tapes(corpus.tapes))
+        for name in PEER_QUERIES:
             if not nth or theirs[name][0].seconds < 2 * ours[0].seconds:  # one run settles a far slower form
-                theirs[name].append(run(query, corpus.jsonl / "*.zst", program=PEER))
+                theirs[name].append(count_jsonl(corpus.jsonl, name))
     results = {"`tapehead sql`": median(ours)}
     results |= {f"DuckDB `{name}`, JSONL under zstd": median(runs) for name, runs in theirs.items()}
     table(f"count by record type, {corpus.name}", "seconds", "time / tapehead's", "peak memory, MB")
     for name, result in results.items():
         expect(counts(result.rows) == counts(ours[0].rows), name)
         row(name, f"{result.seconds:.2f}", f"{result.seconds / median(ours).seconds:.2f}", f"{result.peak / 1e6:.0f}")
-    tenth = run("sql", BY_TYPE, corpus.tapes / "*0.tape", "--json")
+    tenth = count_tapes(corpus.tapes / "*0.tape")
     row("`tapehead sql`, a tenth of the files", f"{tenth.seconds:.2f}", "", f"{tenth.peak / 1e6:.0f}")
 
 
@@ -157,6 +164,7 @@ def filters(corpus: Corpus, rounds: int) -> None:
 
 def dask(corpus: Corpus, rounds: int) -> None:
     from tapehead.query.dask import read_tapes, verify_tapes
+    from tests.query.servers import dask_cluster
 
     paths = sorted(map(str, corpus.tapes.iterdir()))
     frames = sum(tapehead.verify(path).frames for path in corpus.originals) * corpus.copies
@@ -198,6 +206,8 @@ def remote(corpus: Corpus, rounds: int) -> None:
     if not (importlib.util.find_spec("moto") and importlib.util.find_spec("s3fs")):
         print("\nremote: skipped, since it needs moto and s3fs.")
         return
+    from tests.query.servers import s3_bucket
+
     path = corpus.scratch / "remote.tape"
     with tapehead.open(path, "x", durability="buffered", compression=None) as tape:
         while path.stat().st_size < corpus.size:

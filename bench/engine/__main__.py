@@ -1,68 +1,64 @@
-"""Appends and replays beside JSONL and seven other stores, and writes JSON, tables and a plot."""
+"""Times tapehead beside its peers, and prints Markdown tables. docs/performance.md has the method."""
 
 import argparse
-import json
-import os
 import platform
-import sys
 import tempfile
 from pathlib import Path
-from typing import Any
 
-from bench.engine import report, scale, workloads
-from bench.engine.faults import faults
-from bench.engine.memory import peak_megabytes
-from bench.engine.rows import Comparison
-from bench.engine.stores import STORES, Store
+from bench.common import keep_bytecode
+from bench.engine import contests, faults, memory, peers, report, scale
+from bench.engine.rows import ROWS
+from bench.engine.workloads import Workloads
+from tapehead.query.parallel import cores
+
+USUAL = [*ROWS, "memory"]
+# Each of these makes a table of its own.
+TABLES = {
+    "faults": faults.table,
+    "memory": memory.table,
+    "peers": lambda loads: peers.table(loads.transcripts, loads.scratch),
+    "peers-small": lambda loads: peers.table(loads.small, loads.scratch),
+    "scale": scale.table,
+}
 
 
-def compare(name: str, records: list[bytes], stores: list[Store], writes: bool, folder: Path) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory(dir=folder) as own:
-        comparison = Comparison(records, Path(own), stores)
-        times = {}
-        for row, figures in comparison.times(writes):
-            print(f"{name}: {row}", file=sys.stderr)
-            times[row] = report.fastest(figures)
-        return {
-            "records": len(records),
-            "bytes": len(comparison.text),
-            "times": times,
-            "size": report.fastest(comparison.sizes()),
-            "memory": report.fastest({s.name: peak_megabytes(s.name, comparison.kept(s)) for s in stores}),
-            "index_percent": comparison.index_share(),
-        }
+def arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m bench.engine", description=__doc__)
+    names = list(ROWS | TABLES)
+    parser.add_argument("transcripts", nargs="?", type=Path, help="a folder of JSONL files; else some are made up")
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("--rows", nargs="+", choices=names, metavar="ROW", help=f"only some of: {', '.join(names)}")
+    which.add_argument("--all", action="store_true", help="also the other peers, the faults and the long tapes")
+    parser.add_argument("--no-busy", action="store_true", help="do not repeat the reads with the other cores busy")
+    parser.add_argument("--seconds", type=float, default=0.7, help="for each contender in a row of the main table")
+    parser.add_argument("--records", type=int, default=1_000_000, help="of the small workload")
+    parser.add_argument("--gigabytes", type=float, default=1, help="of the sql row's files, and of the long tapes")
+    parser.add_argument("--dir", type=Path, default=Path("build"), help="where to put the files")
+    parser.add_argument("--refresh", type=Path, metavar="PAGE", help="replace this page's tables with the new ones")
+    args = parser.parse_args()
+    args.rows = args.rows or (names if args.all else USUAL)
+    if args.refresh and 0 < len(ROWS.keys() & args.rows) < len(ROWS):
+        parser.error("--refresh needs every row of the main table, or none")
+    return args
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m bench.engine", description=__doc__)
-    parser.add_argument("transcripts", nargs="?", type=Path, help="a folder of JSONL files: the real workload")
-    parser.add_argument("--records", type=int, default=1_000_000, help="of the small workload")
-    parser.add_argument("--gigabytes", type=float, default=1, help="of the long tapes; 0 leaves them out")
-    parser.add_argument("--only-jsonl", action="store_true", help="leave the other peers out")
-    parser.add_argument("--out", type=Path, default=Path("build/bench"), help="also holds the scratch files")
-    args = parser.parse_args()
-    nearest = [store for store in STORES if store.name.startswith(("tapehead", "JSONL"))]
-    stores = nearest if args.only_jsonl else STORES
-    realest = workloads.small(args.records)
-    loads = {"small": (realest, stores, True)}
-    if args.transcripts:
-        realest = workloads.real(args.transcripts)
-        # Reading 17 MB takes two milliseconds, much of it in opening the file and starting the second thread.
-        loads |= {"real": (realest, stores, True), "real × 8": (realest * 8, nearest, False)}
-    args.out.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=args.out) as scratch:
-        folder = Path(scratch)
-        results = {
-            "machine": f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}",
-            # First, while no store has started threads that a forked child would lack.
-            "faults": {s.name.partition(" @")[0]: faults(s, realest, folder / "faults") for s in stores},
-            "workloads": {name: compare(name, *load, folder) for name, load in loads.items()},
-            "scale": dict(scale.measure(realest, folder, args.gigabytes)) if args.gigabytes else {},
-        }
-    (args.out / "results.json").write_text(json.dumps(results, indent=1))
-    (args.out / "results.md").write_text(tables := report.markdown(results))
-    report.plot(results, args.out / "results.png")
-    print(tables)
+    args = arguments()
+    args.dir.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=args.dir) as scratch:
+        folder = Path(scratch).absolute()
+        keep_bytecode(folder)
+        loads = Workloads(args.transcripts, folder, args.records, args.gigabytes)
+        # The faults come first, while no store has started threads that a forked child would lack.
+        tables = {name: make(loads) for name, make in TABLES.items() if name in args.rows}
+        if rows := [row for name, row in ROWS.items() if name in args.rows]:
+            each = (contest for row in rows for contest in row(loads))
+            tables = contests.tables(each, args.seconds, not args.no_busy) | tables
+    machine = f"{platform.system()} on {platform.machine()}, {cores()} cores, Python {platform.python_version()}"
+    print(f"On {loads.name}; {machine}.", *tables.values(), sep="\n\n")
+    if args.refresh:
+        report.refresh(args.refresh, tables)
 
 
-main()
+if __name__ == "__main__":
+    main()

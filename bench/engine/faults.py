@@ -5,14 +5,21 @@ import random
 from collections import Counter
 from pathlib import Path
 
-from bench.engine.rows import remove
-from bench.engine.stores import Store
+from bench.engine import report
+from bench.engine.stores import STORES, Store, remove, sample
+from bench.engine.workloads import Workloads
 
 RECORDS, FLIPS = 2000, 40
 
 
-def faults(store: Store, records: list[bytes], path: Path) -> dict[str, str]:
-    records = records[:: -(-len(records) // RECORDS)]
+def table(loads: Workloads) -> str:
+    records, path = sample(loads.transcripts, RECORDS), loads.scratch / "faults"
+    stores = {store.name.partition(" @")[0]: store for store in STORES}
+    rows = ([name, *faults(store, records, path)] for name, store in stores.items())
+    return report.table(["", "a flipped bit", "a torn tail"], rows)
+
+
+def faults(store: Store, records: list[bytes], path: Path) -> tuple[str, str]:
     remove(path)
     store.bulk(path, records)
     file, rng = store.data_file(path), random.Random(3)
@@ -26,7 +33,7 @@ def faults(store: Store, records: list[bytes], path: Path) -> dict[str, str]:
     file.write_bytes(sound[:-300])
     torn = _read_apart(store, path, records)
     remove(path)
-    return {"flipped bit": ", ".join(f"{n} {outcome}" for outcome, n in outcomes.most_common()), "torn tail": torn}
+    return ", ".join(f"{n} {outcome}" for outcome, n in outcomes.most_common()), torn
 
 
 OUTCOMES = {0: "unharmed", 10: "error", 11: "wrong data", 12: "the earlier records"}

@@ -5,6 +5,24 @@ import subprocess
 import sys
 from pathlib import Path
 
+import tapehead
+from bench.engine import report
+from bench.engine.stores import PLAIN, STORES, ZSTD, remove
+from bench.engine.uses import as_bytes
+from bench.engine.workloads import Workloads
+
+
+def table(loads: Workloads) -> str:
+    path, sizes, rows = loads.scratch / "memory", (1, 4, 16), []
+    for name, store in (("the default tape", ZSTD), ("uncompressed", PLAIN)):
+        rows.append([name])
+        for copies in sizes:
+            store.append(path, loads.transcripts * copies, "flush")
+            rows[-1].append(f"{peak_megabytes(store.name, path):.0f} MB")
+            remove(path)
+    size = sum(map(len, loads.transcripts))
+    return report.table(["peak memory of a replay", *(f"{size * n / 1e6:.0f} MB of records" for n in sizes)], rows)
+
 
 def peak_megabytes(action: str, path: Path) -> float:
     """`action` is "verify", or the name of the store to replay."""
@@ -20,16 +38,11 @@ def _peak_bytes() -> int:
 
 
 def _main(action: str, path: str) -> None:
-    import tapehead
-    from bench.engine.stores import STORES
-
     before = _peak_bytes()
     if action == "verify":
         assert tapehead.verify(path).status == "intact"
     else:
-        with next(store for store in STORES if store.name == action).replay(Path(path)) as records:
-            for _ in records:
-                pass
+        as_bytes(next(store for store in STORES if store.name == action), Path(path))
     print((_peak_bytes() - before) / 1e6)
 
 

@@ -1,210 +1,165 @@
-"""The comparisons on one workload. Each row maps a contender to its figure."""
+"""The main table's rows. Each function prepares and checks its files, and yields the contests to time."""
 
-import os
+import asyncio
 import random
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-import orjson
-import zstandard
+from bench import many
+from bench.common import seconds
+from bench.engine.stores import JSONL, JSONL_ZSTD, LMDB, PLAIN, SQLITE, ZSTD, Get, Store, Tape, remove, sample
+from bench.engine.timing import ROUNDS_MAX, ROUNDS_MIN, Turn, timed
+from bench.engine.uses import Use, as_bytes, as_dicts, as_frames
+from bench.engine.workloads import Workloads, made_up
 
-import tapehead
-from bench.engine.stores import MIB, PLAIN, STORES, ZSTD, Jsonl, Store, Tape, sync, synced
-from bench.engine.timing import race
-
-Row = dict[str, float]
-Use = Callable[[Iterable[bytes]], object]
-
-# Slower durabilities take an even sample, so that a run takes minutes.
-RECORDS_MAX = {"buffered": 1_000_000, "flush": 30_000, "sync": 500}
-GETS = 100
+WARM_GETS = 300
+# Cold gets lie so far apart that no two share a window.
+COLD_GETS, COLD_ROUNDS = 20, 7
 
 
-class Comparison:
-    def __init__(self, records: list[bytes], folder: Path, stores: list[Store]) -> None:
-        self.records, self.folder, self.stores = records, folder, stores
-        self.scratch = folder / "scratch"
-        self.text = b"\n".join([*records, b""])
-        for store in stores:
-            store.bulk(self.kept(store), records)
-            check(store, self.kept(store), records)
-        # JSONL too, since the page cache holds a file of small writes in small pieces, and reads it slower.
-        self.flushed = [store for store in stores if isinstance(store, Tape | Jsonl)]
-        for store in self.flushed:
-            store.append(self.kept(store, flushed=True), records, "flush")
-            check(store, self.kept(store, flushed=True), records)
-
-    def kept(self, store: Store, flushed: bool = False) -> Path:
-        return self.folder / f"{STORES.index(store)}{'-flushed' if flushed else ''}"
-
-    def times(self, writes: bool) -> Iterable[tuple[str, Row]]:
-        """Microseconds a record, or a call for the last two."""
-        if writes:
-            for durability in RECORDS_MAX:
-                yield f"append, {durability}", self.append(durability)
-            yield "bulk", self.bulk()
-        yield "replay as bytes", self.replay(drain)
-        yield "replay as Frames", self.replay(drain, drain_frames, Jsonl)
-        yield "replay as dicts", self.replay(parse, parse_frames)
-        yield "verify", self.verify()
-        yield "random get", self.get()
-        yield "open, read the last ten", self.last_ten()
-
-    def append(self, durability: str) -> Row:
-        records = self.records[:: -(-len(self.records) // RECORDS_MAX[durability])]
-        writes = {store.name: partial(store.append, self.scratch, records, durability) for store in self.stores}
-        if durability == "buffered":
-            return self.race_writes(writes | self.bare_bulk(), records)
-        return self.race_writes(writes | {"bare write": partial(bare_each, self.scratch, records, durability)}, records)
-
-    def bulk(self) -> Row:
-        writes = {store.name: partial(store.bulk, self.scratch, self.records) for store in self.stores}
-        return self.race_writes(writes | self.bare_bulk(), self.records)
-
-    def bare_bulk(self) -> dict[str, Any]:
-        compress = partial(zstandard.ZstdCompressor(level=1).compress, self.text)
-        return {"bare write": partial(bare_write, self.scratch, self.text), "bare zstd": compress}
-
-    def race_writes(self, writes: dict[str, Any], records: list[bytes]) -> Row:
-        for store in self.stores:
-            remove(self.scratch)
-            writes[store.name]()
-            check(store, self.scratch, records)
-        return each(race(writes, partial(remove, self.scratch)), len(records))
-
-    def files(self, sort: Any = Store) -> Iterable[tuple[str, Store, Path]]:
-        """What the stores of one sort wrote in bulk, and one flushed append at a time."""
-        for store in self.stores:
-            if isinstance(store, sort):
-                yield store.name, store, self.kept(store)
-                if store in self.flushed:
-                    name, at, setting = store.name.partition(" @")
-                    yield f"{name}, flushed{at}{setting}", store, self.kept(store, flushed=True)
-
-    def tapes(self, read: Callable[[Path], object]) -> dict[str, Any]:
-        return {name: partial(read, path) for name, _, path in self.files(Tape)}
-
-    def bare_reads(self) -> dict[str, Any]:
-        packed, out = zstandard.ZstdCompressor(level=1).compress(self.text), bytearray(MIB // 4)
-        reads = {f"bare read @{size}": partial(bare_read, self.kept(PLAIN), size) for size in (MIB // 4, MIB)}
-        return reads | {"bare zstd": partial(bare_decompress, packed, out)}
-
-    def replay(self, use: Use, use_tape: Callable[[Path], object] | None = None, sort: Any = Store) -> Row:
-        def read(store: Store, path: Path) -> None:
-            with store.replay(path) as records:
-                use(records)
-
-        reads = {name: partial(read, store, path) for name, store, path in self.files(sort)}
-        tapes = self.tapes(use_tape) if use_tape else {}
-        return each(race(reads | tapes | self.bare_reads()), len(self.records))
-
-    def verify(self) -> Row:
-        def verify(path: Path) -> None:
-            report = tapehead.verify(path)
-            assert (report.status, report.frames) == ("intact", len(self.records))
-
-        flushed = self.kept(PLAIN, flushed=True)
-        bare = {f"bare read, flushed @{size}": partial(bare_read, flushed, size) for size in (MIB // 4, MIB)}
-        return each(race(self.tapes(verify) | self.bare_reads() | bare), len(self.records))
-
-    def get(self) -> Row:
-        rng = random.Random(2)
-
-        def gets(get: Callable[[int], bytes]) -> None:
-            for number in rng.choices(range(len(self.records)), k=GETS):
-                assert get(number) == self.records[number]
-
-        with ExitStack() as stack:
-            getters = {s.name: stack.enter_context(s.getter(self.kept(s))) for s in self.stores if s.indexed}
-            return each(race({name: partial(gets, get) for name, get in getters.items()}), GETS)
-
-    def last_ten(self) -> Row:
-        def read(store: Store, path: Path) -> None:
-            assert store.last_ten(path, len(self.records)) == [r + store.newline for r in self.records[-10:]]
-
-        return each(race({name: partial(read, store, path) for name, store, path in self.files()}), 1)
-
-    def sizes(self) -> Row:
-        """As multiples of the JSONL in one zstd level-1 stream."""
-        sizes = {name: store.size(path) for name, store, path in self.files()}
-        remove(self.scratch)
-        Tape("", segment_size=MIB, level=3).bulk(self.scratch, self.records)
-        sizes["tapehead, zstd, 1 MiB at level 3"] = self.scratch.stat().st_size
-        stream = len(zstandard.ZstdCompressor(level=1).compress(self.text))
-        return {name: size / stream for name, size in sizes.items()}
-
-    def index_share(self) -> float:
-        """The seals' bytes, in percent of the records'."""
-        with tapehead.open(self.kept(ZSTD)) as tape, open(tape.path, "rb") as file:
-            seals = [segment.end for segment in tape.segments() if segment.kinds]
-            stored = sum(41 + int.from_bytes(os.pread(file.fileno(), 4, at + 2), "little") for at in seals)
-        return 100 * stored / sum(map(len, self.records))
+class Contest(NamedTuple):
+    title: str
+    ours: Turn
+    peers: dict[str, Turn]
+    count: int = 1
+    """What a turn's time is divided by: its records or its gets."""
+    rounds: int = ROUNDS_MAX
+    reads: bool = True
+    """Whether it is run again with the other cores busy."""
+    in_process: bool = True
+    """Whether `ours` can be denied its helper thread."""
 
 
-def check(store: Store, path: Path, records: list[bytes]) -> None:
-    with store.replay(path) as found:
-        assert all(a == b + store.newline for a, b in zip(found, records, strict=True)), store.name
+def json(loads: Workloads) -> Iterator[Contest]:
+    yield _reading(loads, "`frame.json()`, the default tape", as_dicts, [loads.transcripts], ZSTD, JSONL, "flush")
 
 
-def each(seconds: Row, count: int) -> Row:
-    return {name: value / count * 1e6 for name, value in seconds.items()}
+def files(loads: Workloads) -> Iterator[Contest]:
+    title = f"`frame.json()`, a default tape for each of {len(loads.files)} files, opening included"
+    yield _reading(loads, title, as_dicts, loads.files, ZSTD, JSONL, "flush")
 
 
-def remove(path: Path) -> None:
-    if path.is_dir():
-        shutil.rmtree(path)
-    path.unlink(missing_ok=True)
+def payloads(loads: Workloads) -> Iterator[Contest]:
+    yield _reading(loads, "`payloads()`, the default tape", as_bytes, [loads.transcripts], ZSTD, JSONL_ZSTD, "flush")
 
 
-def drain(records: Iterable[object]) -> None:
-    for _ in records:
-        pass
+def replay(loads: Workloads) -> Iterator[Contest]:
+    yield _reading(loads, "`replay()`, small records, uncompressed", as_frames, [loads.small], PLAIN, JSONL, "flush")
 
 
-def drain_frames(path: Path) -> None:
-    with tapehead.open(path) as tape:
-        drain(tape.replay())
+def bulk(loads: Workloads) -> Iterator[Contest]:
+    title = "`payloads()`, uncompressed, written in bulk"
+    yield _reading(loads, title, as_bytes, [loads.transcripts], PLAIN, JSONL, "bulk")
+    yield _reading(loads, f"{title}, small records", as_bytes, [loads.small], PLAIN, JSONL, "bulk")
 
 
-def parse(records: Iterable[bytes]) -> None:
-    loads = orjson.loads
-    for record in records:
-        loads(record)
+def _reading(
+    loads: Workloads, title: str, use: Use, parts: list[list[bytes]], tape: Tape, peers: Sequence[Store], how: str
+) -> Contest:
+    def read(store: Store, paths: list[Path]) -> None:
+        for path in paths:
+            use(store, path)
+
+    def turn(store: Store) -> Turn:
+        return timed(read, store, [loads.written(store, records, how) for records in parts])
+
+    parser = " and orjson" if use is as_dicts else ""
+    turns = {peer.name.replace(" @", f"{parser} @"): turn(peer) for peer in peers}
+    return Contest(title, turn(tape), turns, sum(map(len, parts)))
 
 
-def parse_frames(path: Path) -> None:
-    with tapehead.open(path) as tape:
-        for frame in tape.replay():
-            frame.json()
+def append(loads: Workloads) -> Iterator[Contest]:
+    path = loads.scratch / "appended"
+
+    def turn(store: Store, records: list[bytes]) -> float:
+        taken = seconds(partial(store.append, path, records, "flush"))
+        store.check(path, records)
+        remove(path)
+        return taken
+
+    for title, all_records in (("", loads.transcripts), (", small records", loads.small)):
+        records = sample(all_records, 30_000)
+        ours, peers = partial(turn, ZSTD, records), {peer.name: partial(turn, peer, records) for peer in JSONL_ZSTD}
+        yield Contest(f"`append`, the default tape{title}", ours, peers, len(records), reads=False)
 
 
-def bare_write(path: Path, text: bytes) -> None:
-    with synced(path, 0) as file:
-        for start in range(0, len(text), MIB):
-            file.write(memoryview(text)[start : start + MIB])
+def get(loads: Workloads) -> Iterator[Contest]:
+    records, rng = loads.transcripts, random.Random(2)
+    paths = {ZSTD: loads.written(ZSTD, records, "flush")}
+    paths |= {peer: loads.written(peer, records, "bulk") for peer in (SQLITE, LMDB)}
+
+    def gets(get: Get, numbers: list[int]) -> float:
+        def run() -> None:
+            for number in numbers:
+                get(number)
+
+        taken = seconds(run)
+        assert get(numbers[0]) == records[numbers[0]]
+        return taken
+
+    def warm(store: Store) -> Turn:
+        get = stack.enter_context(store.getter(paths[store]))
+        assert [get(number) for number in range(0, len(records), 4)] == records[::4], store.name
+        return lambda: gets(get, rng.choices(range(len(records)), k=WARM_GETS))
+
+    def cold(store: Store) -> float:
+        """On a new copy, of which the process has cached nothing. Copies stay, so that no inode comes back."""
+        copy = loads.scratch / f"copy-{rng.getrandbits(64)}"
+        (shutil.copytree if paths[store].is_dir() else shutil.copy)(paths[store], copy)
+        step = len(records) / COLD_GETS
+        start = rng.random() * step
+        with store.getter(copy) as get:
+            return gets(get, [int(start + n * step) for n in rng.sample(range(COLD_GETS), COLD_GETS)])
+
+    with ExitStack() as stack:
+        yield Contest("random `get`, warm", warm(ZSTD), {peer.name: warm(peer) for peer in (SQLITE, LMDB)}, WARM_GETS)
+    peers = {peer.name: partial(cold, peer) for peer in (SQLITE, LMDB)}
+    yield Contest("random `get`, cold", partial(cold, ZSTD), peers, COLD_GETS, COLD_ROUNDS)
 
 
-def bare_each(path: Path, records: list[bytes], durability: str) -> None:
-    with synced(path, 0) as file:
-        write, syncs = file.write, durability == "sync"
-        for record in records:
-            write(record)
-            if syncs:
-                sync(file)
+def sql(loads: Workloads) -> Iterator[Contest]:
+    corpus = many.Corpus(loads.folder, loads.scratch, int(loads.gigabytes * 1e9))
+    answers = []
+
+    def turn(count: Callable[[], many.Run]) -> float:
+        result = count()
+        answers.append(many.counts(result.rows))
+        many.expect(answers[-1] == answers[0], "the counts by type")
+        return result.seconds
+
+    ours = partial(turn, partial(many.count_tapes, corpus.tapes))
+    theirs = partial(turn, partial(many.count_jsonl, corpus.jsonl, "read_ndjson_objects"))
+    title = f"`tapehead sql`, a count by type over {corpus.name}"
+    yield Contest(title, ours, {"DuckDB on JSONL in zstd": theirs}, rounds=ROUNDS_MIN, in_process=False)
 
 
-def bare_read(path: Path, size: int) -> None:
-    buffer = bytearray(size)
-    with open(path, "rb", buffering=0) as file:
-        while file.readinto(buffer):
-            pass
+def resume(loads: Workloads) -> Iterator[Contest]:
+    from bench import sessions  # the Agents SDK takes seconds to import
+
+    sessions.set_tracing_disabled(True)
+    title = f"resuming a session of {sessions.MESSAGES:,} messages"
+    messages = list(islice(sessions.real_messages(loads.folder), sessions.MESSAGES))
+    if len(messages) < sessions.MESSAGES:
+        title += ", made up"
+        messages = list(islice(sessions.real_messages(made_up(loads.scratch / "messages")), sessions.MESSAGES))
+    tape, database = loads.scratch / "session.tape", loads.scratch / "session.db"
+    with asyncio.Runner() as runner:
+        runner.run(sessions.record_tape("flush", tape, messages))
+        runner.run(sessions.record_sqlite(sessions.NormalSQLiteSession, database, messages))
+
+        async def turn(resume: Callable, path: Path) -> float:
+            taken, back = await sessions.resumed(resume(path))
+            # A context merges results and leaves out blanks, so only nearly as many blocks come back.
+            assert sessions.blocks(back) > 0.98 * sessions.blocks(messages)
+            return taken
+
+        peers = {"`SQLiteSession`": lambda: runner.run(turn(sessions.resume_sqlite, database))}
+        yield Contest(title, lambda: runner.run(turn(sessions.resume_tape, tape)), peers)
 
 
-def bare_decompress(packed: bytes, out: bytearray) -> None:
-    with zstandard.ZstdDecompressor().stream_reader(packed) as stream:
-        while stream.readinto(out):
-            pass
+ROWS = {row.__name__: row for row in (json, files, payloads, replay, bulk, append, get, sql, resume)}

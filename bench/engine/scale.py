@@ -9,12 +9,17 @@ from itertools import repeat
 from pathlib import Path
 
 import tapehead
+from bench.engine import report
 from bench.engine.memory import peak_megabytes
-from bench.engine.rows import remove
-from bench.engine.stores import PLAIN, ZSTD, Tape
+from bench.engine.stores import PLAIN, ZSTD, Tape, remove
 from bench.engine.timing import race
+from bench.engine.workloads import Workloads
 
 Figure = tuple[str, str]
+
+
+def table(loads: Workloads) -> str:
+    return report.table(["", "measured"], measure(loads.transcripts, loads.scratch, loads.gigabytes))
 
 
 def measure(records: list[bytes], folder: Path, gigabytes: float) -> Iterator[Figure]:

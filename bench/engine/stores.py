@@ -2,6 +2,7 @@
 
 import io
 import os
+import shutil
 import sqlite3
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -53,11 +54,25 @@ class Store:
         with self.replay(path) as records:
             return list(deque(records, 10))
 
+    def check(self, path: Path, records: list[bytes]) -> None:
+        with self.replay(path) as found:
+            assert all(a == b + self.newline for a, b in zip(found, records, strict=True)), self.name
+
     def data_file(self, path: Path) -> Path:
         return max(path.iterdir(), key=os.path.getsize) if path.is_dir() else path
 
     def size(self, path: Path) -> int:
         return self.data_file(path).stat().st_size
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    path.unlink(missing_ok=True)
+
+
+def sample(records: list[bytes], count_max: int) -> list[bytes]:
+    return records[:: -(-len(records) // count_max)]
 
 
 @contextmanager
@@ -154,7 +169,7 @@ class JsonlZstd(Jsonl):
 
     def replay(self, path: Path) -> Any:
         stream: Any = zstandard.ZstdDecompressor().stream_reader(open(path, "rb"))  # noqa: SIM115
-        return io.BufferedReader(stream, 128 * 1024)
+        return io.BufferedReader(stream, max(self.buffering, 128 * 1024))
 
     last_ten = Store.last_ten
 
@@ -370,4 +385,6 @@ class Arrow(Store):
 PLAIN, ZSTD = Tape("tapehead, plain", compression=None), Tape("tapehead, zstd")
 # A name's part after " @" tells settings of one store apart. The report keeps the fastest.
 JSONL = [Jsonl("JSONL @default buffer", -1), Jsonl("JSONL @1 MiB buffer", MIB)]
-STORES = [PLAIN, ZSTD, *JSONL, JsonlZstd("JSONL in zstd", -1), Sqlite(), Lmdb(), Rocks(), Mcap(), Avro(), Arrow()]
+JSONL_ZSTD = [JsonlZstd("JSONL in zstd @default buffer", -1), JsonlZstd("JSONL in zstd @1 MiB buffer", MIB)]
+SQLITE, LMDB = Sqlite(), Lmdb()
+STORES = [PLAIN, ZSTD, *JSONL, *JSONL_ZSTD, SQLITE, LMDB, Rocks(), Mcap(), Avro(), Arrow()]
