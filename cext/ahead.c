@@ -1,16 +1,17 @@
-/* Read-ahead for plain chunks: a second thread and the caller share the reading and scanning of a file's stretches.
+/* Read-ahead: a second thread and the caller share a row of jobs, whose results the caller takes in order.
  *
- * A job guesses: it starts at the first header in its stretch and believes that header's number and epoch. Its
- * result counts only if the real cursor arrives at just that header, and if it met nothing but whole plain chunks.
+ * For plain chunks, a job reads and scans one stretch of the file. It guesses: it starts at the first header in its
+ * stretch and believes that header's number and epoch. Its result counts only if the real cursor arrives at just that
+ * header, and if it met nothing but whole plain chunks. For zstd, a job unpacks windows that the parser has scanned.
  * Anything else is left to the parser, so a job can cost time and never change an answer. */
-#include "format.h"
+#include "windows.h"
 
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 
 enum { WAITING, EMPTY, CLEAN, UNCLEAN };
-enum { DEPTH = 4, CACHE_LINE = 64 };
+enum { DEPTH = TH_AHEAD_DEPTH, CACHE_LINE = 64 };
 
 typedef struct {
     int outcome;
@@ -25,11 +26,13 @@ struct th_ahead {
     uint64_t salt, origin;
     size_t stretch_size;
     th_batch wanted;
+    th_zstd zstd; /* all NULL for plain chunks */
     pthread_t thread;
     pthread_mutex_t mutex;
-    pthread_cond_t freed, finished;
-    job jobs[DEPTH]; /* a ring; job n has the nth stretch from the origin */
-    uint64_t taken, claimed;
+    pthread_cond_t claimable, finished;
+    job jobs[DEPTH];          /* a ring; job n has the nth stretch from the origin, */
+    th_windows *given[DEPTH]; /* or the nth windows that were given */
+    uint64_t taken, claimed, count;
     bool stopping;
 };
 
@@ -69,16 +72,23 @@ static int run(const th_ahead *a, job *j, uint64_t offset) {
     return status == TH_DONE && batch.lost_end == 0 && batch.codec == TH_PLAIN ? CLEAN : UNCLEAN;
 }
 
-static bool can_claim(const th_ahead *a) {
-    return a->claimed - a->taken < DEPTH && offset_of(a, a->claimed) < a->wanted.limit;
+static bool can_claim(const th_ahead *a) { return a->claimed - a->taken < DEPTH && a->claimed < a->count; }
+
+/* The ring is one user of given windows, and each thread at work on them another. The mutex guards the count. */
+static void let_go(th_windows *windows) {
+    if (windows && --windows->users == 0) th_buffer_give(windows);
 }
 
 /* The mutex is held on entry and exit. Both threads may run the same job, and the first to finish counts. */
 static void work(th_ahead *a, uint64_t number) {
     job done = {0};
+    th_windows *windows = a->given[number % DEPTH];
+    if (windows) windows->users++;
     pthread_mutex_unlock(&a->mutex);
-    done.outcome = run(a, &done, offset_of(a, number));
+    if (windows) done.outcome = th_windows_unpack(&a->zstd, windows, &done.stretch) ? CLEAN : UNCLEAN;
+    else done.outcome = run(a, &done, offset_of(a, number));
     pthread_mutex_lock(&a->mutex);
+    let_go(windows);
     job *slot = &a->jobs[number % DEPTH];
     if (number >= a->taken && slot->outcome == WAITING) *slot = done;
     else th_buffer_give(done.stretch.memory);
@@ -88,21 +98,21 @@ static void work(th_ahead *a, uint64_t number) {
 static void *serve(void *argument) {
     th_ahead *a = argument;
     pthread_mutex_lock(&a->mutex);
-    while (!a->stopping && offset_of(a, a->claimed) < a->wanted.limit) {
+    while (!a->stopping && (a->zstd.create || a->claimed < a->count)) {
         if (can_claim(a)) work(a, a->claimed++);
-        else pthread_cond_wait(&a->freed, &a->mutex);
+        else pthread_cond_wait(&a->claimable, &a->mutex);
     }
     pthread_mutex_unlock(&a->mutex);
     return NULL;
 }
 
-/* Reads on from the cursor, for `wanted`'s limit, start and stop. Returns NULL if no thread is to be had. */
-th_ahead *th_ahead_start(th_read read, int file, const th_cursor *cursor, const th_batch *wanted, size_t stretch_size) {
+/* Returns NULL if no thread is to be had. */
+static th_ahead *start(const th_ahead *settings) {
     th_ahead *a = malloc(sizeof *a);
     if (!a) return NULL;
-    *a = (th_ahead){.read = read, .file = file, .salt = cursor->salt, .origin = cursor->offset, .wanted = *wanted,
-                    .stretch_size = stretch_size, .mutex = PTHREAD_MUTEX_INITIALIZER,
-                    .freed = PTHREAD_COND_INITIALIZER, .finished = PTHREAD_COND_INITIALIZER};
+    *a = *settings;
+    a->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    a->claimable = a->finished = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     sigset_t all, before; /* signals are for Python's threads */
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
@@ -112,6 +122,15 @@ th_ahead *th_ahead_start(th_read read, int file, const th_cursor *cursor, const 
     free(a);
     return NULL;
 }
+
+/* Reads on from the cursor, for `wanted`'s limit, start and stop. */
+th_ahead *th_ahead_start(th_read read, int file, const th_cursor *cursor, const th_batch *wanted, size_t stretch_size) {
+    uint64_t size = wanted->limit > cursor->offset ? wanted->limit - cursor->offset : 0;
+    return start(&(th_ahead){.read = read, .file = file, .salt = cursor->salt, .origin = cursor->offset, .wanted = *wanted,
+                             .stretch_size = stretch_size, .count = (size + stretch_size - 1) / stretch_size});
+}
+
+th_ahead *th_ahead_start_windows(const th_zstd *zstd) { return zstd ? start(&(th_ahead){.zstd = *zstd}) : NULL; }
 
 static job take_oldest(th_ahead *a) {
     pthread_mutex_lock(&a->mutex);
@@ -123,9 +142,11 @@ static job take_oldest(th_ahead *a) {
     }
     job oldest = *slot;
     *slot = (job){0};
-    a->taken++;
+    let_go(a->given[a->taken % DEPTH]);
+    a->given[a->taken++ % DEPTH] = NULL;
+    bool has_more = can_claim(a);
     pthread_mutex_unlock(&a->mutex);
-    pthread_cond_signal(&a->freed);
+    if (has_more) pthread_cond_signal(&a->claimable);
     return oldest;
 }
 
@@ -141,9 +162,9 @@ static void adopt(th_cursor *cursor, const th_cursor *found) {
 }
 
 /* Moves the cursor past the next stretch that has runs. False means that the parser must go on by itself.
- * This and `th_ahead_stop` take NULL for a read-ahead that never started. */
+ * This and the functions below take NULL for a read-ahead that never started. */
 bool th_ahead_take(th_ahead *a, th_cursor *cursor, th_stretch *taken) {
-    while (a && offset_of(a, a->taken) < a->wanted.limit && cursor->number < a->wanted.stop) {
+    while (a && a->taken < a->count && cursor->number < a->wanted.stop) {
         job j = take_oldest(a);
         bool fits = j.outcome == CLEAN && j.first.offset == cursor->offset && j.first.first == cursor->number &&
                     j.first.epoch == cursor->epoch;
@@ -158,15 +179,38 @@ bool th_ahead_take(th_ahead *a, th_cursor *cursor, th_stretch *taken) {
     return false;
 }
 
+/* Takes what `th_unpack` takes, and copies it. False means that there is no room for another job. */
+bool th_ahead_give_windows(th_ahead *a, const th_run *runs, size_t count, const uint8_t *buffer, uint64_t base) {
+    /* Only the caller changes these two counts, so it may read them without the mutex. */
+    th_windows *windows = a && a->count - a->taken < DEPTH ? th_windows_copy(runs, count, buffer, base) : NULL;
+    if (!windows) return false;
+    pthread_mutex_lock(&a->mutex);
+    a->given[a->count++ % DEPTH] = windows;
+    pthread_mutex_unlock(&a->mutex);
+    pthread_cond_signal(&a->claimable);
+    return true;
+}
+
+/* What `th_unpack` gives for the oldest windows that were given and not yet taken. */
+bool th_ahead_take_windows(th_ahead *a, th_stretch *taken) {
+    if (!a || a->taken == a->count) return false;
+    job j = take_oldest(a);
+    *taken = j.stretch;
+    return j.outcome == CLEAN;
+}
+
 void th_ahead_stop(th_ahead *a) {
     if (!a) return;
     pthread_mutex_lock(&a->mutex);
     a->stopping = true;
-    pthread_cond_signal(&a->freed);
+    pthread_cond_signal(&a->claimable);
     pthread_mutex_unlock(&a->mutex);
     pthread_join(a->thread, NULL);
-    for (size_t i = 0; i < DEPTH; i++) th_buffer_give(a->jobs[i].stretch.memory);
-    pthread_cond_destroy(&a->freed);
+    for (size_t i = 0; i < DEPTH; i++) {
+        th_buffer_give(a->jobs[i].stretch.memory);
+        let_go(a->given[i]);
+    }
+    pthread_cond_destroy(&a->claimable);
     pthread_cond_destroy(&a->finished);
     pthread_mutex_destroy(&a->mutex);
     free(a);

@@ -108,20 +108,43 @@ void th_parity_write(uint8_t *body, const th_range *ranges, size_t range_count, 
 void *th_buffer_take(size_t size);
 void th_buffer_give(void *buffer);
 
-/* Read-ahead, in ahead.c. */
+/* Checked frames: some runs and then their bytes, in one buffer that the taker must give back. */
+typedef struct {
+    uint8_t *memory;
+    uint64_t first;                /* of the first run */
+    size_t run_count, start, stop; /* the runs' only source is memory[start:stop] */
+} th_stretch;
+
+/* Decompressing, in windows.c. False means that the parser must look for itself. */
+
+/* ZSTD_createDCtx, ZSTD_freeDCtx and ZSTD_decompressDCtx, the same in every call. Given NULL, no window decodes. */
+typedef struct {
+    void *(*create)(void);
+    size_t (*destroy)(void *context);
+    size_t (*decompress)(void *context, void *out, size_t out_size, const void *frame, size_t size);
+} th_zstd;
+
+/* The runs, at least one, are a zstd batch that `th_scan` found in `buffer`. */
+bool th_unpack(const th_zstd *zstd, const th_run *runs, size_t count, const uint8_t *buffer, uint64_t base,
+               th_stretch *out);
+/* Scans and unpacks `buffer`, which starts at the cursor and is under 4 GiB, if it is all whole chunks whose frames
+ * are all plain or all zstd, and have at most `raw_max` bytes. */
+bool th_unpack_all(const th_zstd *zstd, th_cursor *cursor, const uint8_t *buffer, size_t size, uint64_t raw_max,
+                   th_stretch *out);
+
+/* Read-ahead, in ahead.c. One is started either for a file's plain chunks or for the windows that it is given. */
 
 #define TH_STRETCH_SIZE 1048576
+#define TH_AHEAD_DEPTH 4
 
 typedef ssize_t (*th_read)(int file, void *buffer, size_t size, int64_t offset);
 typedef struct th_ahead th_ahead;
 
-/* The runs of some plain chunks, and then the chunks, in one buffer that the taker must give back. */
-typedef struct {
-    uint8_t *memory;
-    uint64_t first;                /* of the first run */
-    size_t run_count, start, stop; /* the chunks lie at memory[start:stop] */
-} th_stretch;
-
 th_ahead *th_ahead_start(th_read read, int file, const th_cursor *cursor, const th_batch *wanted, size_t stretch_size);
 bool th_ahead_take(th_ahead *ahead, th_cursor *cursor, th_stretch *taken);
+
+th_ahead *th_ahead_start_windows(const th_zstd *zstd);
+bool th_ahead_give_windows(th_ahead *ahead, const th_run *runs, size_t count, const uint8_t *buffer, uint64_t base);
+bool th_ahead_take_windows(th_ahead *ahead, th_stretch *taken);
+
 void th_ahead_stop(th_ahead *ahead);

@@ -12,7 +12,7 @@ builder.set_source(
     '#include <stdlib.h>\n#include "format.h"\n#include "system.h"',
     sources=[
         f"cext/{name}.c"
-        for name in ("ahead", "buffers", "chunk", "frame", "is_json", "parity", "pieces", "scan", "xxh3")
+        for name in ("ahead", "buffers", "chunk", "frame", "is_json", "parity", "pieces", "scan", "windows", "xxh3")
     ],
     depends=sorted(map(str, Path("cext").glob("*.h"))),
     include_dirs=["cext"],

@@ -1,6 +1,7 @@
 """Reading, writing, recovering and verifying tapes. `tapehead` itself offers the names that are public."""
 
 from tapehead.engine.claim import local_name, temporary_beside
+from tapehead.engine.columns import Columns, small_columns
 from tapehead.engine.copying import frames_for_copy, left_out_of_copy
 from tapehead.engine.create import LockedTape, building
 from tapehead.engine.disk import OnError, StrPath, files_under
@@ -9,7 +10,7 @@ from tapehead.engine.options import DURABILITIES, WriterOptions, checked
 from tapehead.engine.packing import PACK_LEVEL
 from tapehead.engine.paths import find_copy, find_tapes, replacing, with_names
 from tapehead.engine.project_store import PROJECT_STORE, git_folder, lasting_place, link_store, prepare_store
-from tapehead.engine.reader import Columns, OnDamage
+from tapehead.engine.reader import OnDamage
 from tapehead.engine.search_index import INDEX_FOLDER, INDEX_WAIT, clear_index, index_path, purge, remove_index
 from tapehead.engine.selection import Kinds, Time, select
 from tapehead.engine.store import MEMORIES
@@ -50,6 +51,7 @@ __all__ = [
     "remove_index",
     "replacing",
     "select",
+    "small_columns",
     "temporary_beside",
     "with_names",
 ]

@@ -38,9 +38,10 @@ def open_source(path: StrPath) -> Source:
         raise
 
 
-def read_label(file: Source) -> Label:
-    start = file.read(0, 1024)
-    if resembles_label(start) and (size := declared_label_size(start)) > len(start):
+def read_label(file: Source, start: bytes | None = None) -> Label:
+    """`start` is the file's first KiB or more, if that has been read."""
+    start = start or file.read(0, 1024)
+    if (size := declared_label_size(start)) > len(start) and resembles_label(start):
         start = file.read(0, size)
     try:
         return decode_label(start)

@@ -3,17 +3,18 @@
 import operator
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from itertools import chain
-from typing import NamedTuple, Self, TypeVar, overload
+from typing import Self, TypeVar, overload
 
 from tapehead._native import Frame, Frames
-from tapehead.engine import bookmark, disk, healing, tail, voids
+from tapehead.engine import bookmark, disk, healing, small, tail, voids
 from tapehead.engine.bookmark import Bookmark
+from tapehead.engine.columns import Columns
 from tapehead.engine.disk import Source, StrPath
 from tapehead.engine.findings import Damage, Torn, Void, Voided
 from tapehead.engine.follow import Poll, afollow, follow
 from tapehead.engine.headers import Header
 from tapehead.engine.index import Extent, Index, Segment
-from tapehead.engine.labels import open_source, read_label
+from tapehead.engine.labels import open_source
 from tapehead.engine.replay import Replay
 from tapehead.engine.scan import Decoded, Piece
 from tapehead.engine.selection import Kinds, Selection, Time, select
@@ -25,17 +26,6 @@ from tapehead.format.kinds import REPAIR
 
 T = TypeVar("T")
 OnDamage = Callable[[DamagedTapeError], object]
-
-
-class Columns(NamedTuple):
-    """Frames as Arrow lays them out. Numbers, microseconds and offsets are 64-bit, in the machine's order."""
-
-    seqs: bytes
-    times: bytes
-    kind_offsets: bytes
-    kinds: bytes
-    data_offsets: bytes
-    data: bytes
 
 
 class Reader:
@@ -55,8 +45,8 @@ class Reader:
     def __init__(self, path: StrPath) -> None:
         file = open_source(path)
         try:
-            self._attach(file, read_label(file))
-            self._tail = tail.locate(file, self.label)
+            label, self._tail = small.locate(file)
+            self._attach(file, label)
         except BaseException:
             file.close()
             raise
@@ -303,8 +293,18 @@ class Reader:
     ) -> tuple[Selection, Iterator[Decoded]]:
         extent = self._extent()
         wanted = wanted.within(start, stop, extent.end.number)
+        return wanted, self._batches(extent, wanted, reverse, on_damage)
+
+    def _batches(
+        self, extent: Extent, wanted: Selection, reverse: bool, on_damage: OnDamage | None
+    ) -> Iterator[Decoded]:
+        if wanted.start >= wanted.stop:
+            return
+        if whole := small.decode(self._file, self.label, extent):
+            yield whole
+            return
         replay = Replay(self._file, self._salt, self._index, extent, wanted)
-        return wanted, self._sift(replay.backwards() if reverse else replay.forwards(), wanted, on_damage)
+        yield from self._sift(replay.backwards() if reverse else replay.forwards(), wanted, on_damage)
 
     def _sift(self, pieces: Iterator[Piece], wanted: Selection, on_damage: OnDamage | None) -> Iterator[Decoded]:
         checked_at, hints = -1, healing.Hints(self._file, self._salt)

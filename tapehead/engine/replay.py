@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tapehead.engine.disk import Source
 from tapehead.engine.findings import Damage
 from tapehead.engine.index import Extent, Index, Span
-from tapehead.engine.scan import ANY_EPOCH, Event, Parser, Piece, Search, Sources, decode, merge_damage
+from tapehead.engine.scan import ANY_EPOCH, Event, Parser, Piece, Search, Sources, decode, decode_one, merge_damage
 from tapehead.engine.selection import Selection
 
 # Neighbouring segments that pass a filter are parsed as one, up to this many bytes.
@@ -31,14 +31,14 @@ class Replay:
             for span in self._matching(reverse=True)
             for part in reversed(self._index.parts(span, self._extent))
             for event in reversed(list(self._scan(part)))
-            for piece in reversed(list(decode([event])))
+            for piece in reversed(list(decode_one(event)))
         )
 
     def around(self, number: int) -> Iterator[Piece]:
         """From the window or the few chunks that hold frame `number` on."""
         span = self._index.find(self._extent, number)
         events = self._scan(span, number, budget=16 * 1024 if span.stop == self._extent.end else None)
-        return merge_damage(decode(events))
+        return merge_damage(piece for event in events for piece in decode_one(event))
 
     def _matching(self, reverse: bool) -> Iterator[Span]:
         wanted = self._selection

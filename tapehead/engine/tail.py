@@ -7,7 +7,7 @@ from tapehead.engine.disk import Source
 from tapehead.engine.findings import Torn
 from tapehead.engine.headers import HEADER_SIZE, Header
 from tapehead.engine.index import Extent, read_seal
-from tapehead.engine.scan import Parser
+from tapehead.engine.scan import Parser, skim_whole
 from tapehead.errors import TapeRewoundError
 from tapehead.format import Label, Place
 
@@ -33,6 +33,15 @@ def locate(file: Source, label: Label) -> Tail:
     seals = headers.clear_seals(file, salt, label.size, size)
     anchor = next((h for h in seals if read_seal(file, salt, h.offset)), None)
     return _parse_on(file, label, size, stamp, anchor, 0)
+
+
+def locate_in(data: bytes, label: Label, stamp: object) -> Tail | None:
+    """`locate` for a file that is all in `data`, if it has only whole chunks and no seal."""
+    found = skim_whole(data, label)
+    if found is None or found.seal:
+        return None
+    held = headers.parse(data[found.held : found.held + HEADER_SIZE], label.salt, found.held) if found.held else None
+    return Tail(Extent(found.end, 0, len(data)), found.epoch, found.synced, found.closed, held, 0, stamp)
 
 
 def advance(file: Source, label: Label, old: Tail) -> Tail:

@@ -5,12 +5,11 @@ from tapehead.format.codec import (
     FLUSH_MODE,
     LEVEL_MAX,
     LEVEL_MIN,
-    Windows,
     decompress_each,
-    decompression,
     history_size,
     one_shot_compressor,
     window_starter,
+    zstd_functions,
 )
 from tapehead.format.label import (
     ID_SIZE,
@@ -48,13 +47,11 @@ __all__ = [
     "NewerLabelError",
     "Place",
     "Seal",
-    "Windows",
     "declared_label_size",
     "decode_label",
     "decode_seal",
     "decode_text",
     "decompress_each",
-    "decompression",
     "encodable",
     "encode_label",
     "history_size",
@@ -69,4 +66,5 @@ __all__ = [
     "references",
     "resembles_label",
     "window_starter",
+    "zstd_functions",
 ]

@@ -4,21 +4,17 @@ import importlib
 import threading
 from collections.abc import Callable, Iterator
 from functools import cache
-from itertools import accumulate, pairwise
 from typing import Any
 
 import zstandard
 
-from tapehead._scan import lib
-
-Windows = tuple[Any, ...] | None
+from tapehead._scan import ffi, lib
 
 FLUSH_MODE = zstandard.COMPRESSOBJ_FLUSH_BLOCK
 LEVEL_MIN = -131072
 LEVEL_MAX = zstandard.MAX_COMPRESSION_LEVEL
 
 _WINDOW_LOG_MIN = 17
-_SMALL_WINDOW_SIZE = 512 * 1024
 
 
 class _PerThread(threading.local):
@@ -26,7 +22,6 @@ class _PerThread(threading.local):
 
     def __init__(self) -> None:
         self.decompressor = zstandard.ZstdDecompressor()
-        self.context: Any = None
 
 
 _own = _PerThread()
@@ -65,52 +60,22 @@ def decompress_exactly(frame: bytes | bytearray | memoryview, size: int) -> byte
     return None
 
 
-def decompression(gathered: memoryview, extents: bytes, allocate: Callable[[int], memoryview]) -> Callable[[], Windows]:
-    """A job that gives the raw bytes of each window that `th_gather` joined, or None if any does not decode.
-
-    The job leaves the GIL once for all the windows, which is what lets a second thread keep ahead.
-    """
-    windows = _split(gathered, extents)
-    try:
-        sizes = [zstandard.frame_content_size(window) for window in windows]
-    except zstandard.ZstdError:
-        return lambda: None
-    if (len(sizes) == 1 and sizes[0] < _SMALL_WINDOW_SIZE) or not (binding := _binding()):
-        return lambda: None if None in (raws := tuple(decompress_each(gathered, extents))) else raws
-    ffi, zstd = binding.ffi, binding.lib
-    # One call decodes them all, so no window may end early and pass off the rest of its bytes as the next.
-    if any(zstd.ZSTD_findFrameCompressedSize(ffi.from_buffer(each), len(each)) != len(each) for each in windows):
-        return lambda: None
-    raw, stored = allocate(sum(sizes)), sum(map(len, windows))
-
-    def decompress() -> Windows:
-        _own.context = _own.context or ffi.gc(zstd.ZSTD_createDCtx(), zstd.ZSTD_freeDCtx)
-        if not _own.context:
-            raise MemoryError
-        size = zstd.ZSTD_decompressDCtx(_own.context, ffi.from_buffer(raw), len(raw), ffi.from_buffer(gathered), stored)
-        return tuple(raw[at:end] for at, end in pairwise([0, *accumulate(sizes)])) if size == len(raw) else None
-
-    return decompress
-
-
 @cache
-def _binding() -> Any:
-    """zstandard's cffi binding, if this build has it. Nothing else there fills a given buffer in one call."""
+def zstd_functions() -> Any:
+    """A `th_zstd`, through which the C decompresses without the GIL. NULL if zstandard was built without cffi."""
     try:
-        return importlib.import_module("zstandard._cffi")
+        binding = importlib.import_module("zstandard._cffi")
     except ImportError:
-        return None
-
-
-def _split(gathered: memoryview, extents: bytes) -> list[memoryview]:
-    numbers = iter(memoryview(extents).cast("Q"))
-    return [gathered[offset : offset + size] for offset, size in zip(numbers, numbers, strict=True)]
+        return ffi.NULL
+    names = "ZSTD_createDCtx", "ZSTD_freeDCtx", "ZSTD_decompressDCtx"
+    return ffi.new("th_zstd *", [ffi.cast("void *", binding.ffi.addressof(binding.lib, name)) for name in names])
 
 
 def decompress_each(gathered: memoryview, extents: bytes) -> Iterator[bytes | None]:
-    """Window by window, with None for one that does not decode."""
-    for window in _split(gathered, extents):
+    """The raw bytes of each window that `th_gather` joined, with None for one that does not decode."""
+    numbers = iter(memoryview(extents).cast("Q"))
+    for offset, size in zip(numbers, numbers, strict=True):
         try:
-            yield _own.decompressor.decompress(window)
+            yield _own.decompressor.decompress(gathered[offset : offset + size])
         except zstandard.ZstdError:
             yield None

@@ -6,8 +6,8 @@ import pytest
 
 import tapehead
 from tapehead._scan import ffi
+from tapehead.engine.scan import ahead, decoding
 from tapehead.engine.scan.buffers import new_buffer
-from tapehead.format import codec
 
 
 def address(buffer):
@@ -26,7 +26,8 @@ def test_a_slice_keeps_its_buffer_from_the_next_taker():
 @pytest.mark.parametrize("compression, binding", [(None, True), ("zstd", True), ("zstd", False)])
 def test_two_long_reads_can_take_turns(tmp_path, monkeypatch, compression, binding):
     if not binding:
-        monkeypatch.setattr(codec, "_binding", lambda: None)
+        for module in (ahead, decoding):
+            monkeypatch.setattr(module, "zstd_functions", lambda: ffi.NULL)
     records = [random.Random(number).randbytes(1000) * 8 for number in range(1000)]
     with tapehead.open(tmp_path / "run.tape", "a", compression=compression, durability="buffered") as tape:
         tape.extend(records)

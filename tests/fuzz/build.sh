@@ -34,7 +34,7 @@ shrink_stretches() {
 
 # Builds a libFuzzer target, by name, with these flags.
 build_target() {
-    clang -std=gnu11 -O1 -fsanitize=fuzzer "${@:2}" -Icext "tests/fuzz/$1.c" cext/{ahead,buffers,chunk,frame,scan,xxh3}.c -o "$1"
+    clang -std=gnu11 -O1 -fsanitize=fuzzer "${@:2}" -Icext "tests/fuzz/$1.c" cext/{ahead,buffers,chunk,frame,scan,windows,xxh3}.c -o "$1"
 }
 
 # Builds the copy's two modules with these flags.

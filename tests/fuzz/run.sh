@@ -23,7 +23,7 @@ fuzz_c() {
     if [[ $1 == races ]]; then
         # The coverage counters are shared without a lock, so only the target's own file gets them.
         # libFuzzer can hang after a report from ThreadSanitizer, hence the timeout.
-        clang -std=gnu11 -O1 -g -fsanitize=thread -c cext/{ahead,buffers,chunk,frame,scan,xxh3}.c &&
+        clang -std=gnu11 -O1 -g -fsanitize=thread -c cext/{ahead,buffers,chunk,frame,scan,windows,xxh3}.c &&
             clang -std=gnu11 -O1 -g -fsanitize=thread,fuzzer -Icext tests/fuzz/ahead.c ./*.o -o races &&
             TSAN_OPTIONS=halt_on_error=1 timeout -s KILL $((share + 120)) ./races "${@:2}" "$kept/corpus/ahead"
     else

@@ -1,4 +1,4 @@
-"""Drives cext/ahead.c, which reads and checks plain chunks on a second thread that never needs the GIL."""
+"""Drives cext/ahead.c, whose second thread reads plain chunks or decompresses windows, and never needs the GIL."""
 
 import os
 import threading
@@ -7,7 +7,8 @@ from typing import Any
 
 from tapehead._scan import ffi, lib
 from tapehead.engine.disk import File
-from tapehead.engine.scan.buffers import RUN_SIZE, Decoded
+from tapehead.engine.scan.buffers import STRETCH, Decoded, Scanned, adopt
+from tapehead.format import zstd_functions
 
 STRETCH_SIZE: int = lib.TH_STRETCH_SIZE
 
@@ -15,7 +16,7 @@ STRETCH_SIZE: int = lib.TH_STRETCH_SIZE
 def scan_ahead(file: File, cursor: Any, end: int, start: int, stop: int) -> Iterator[Decoded]:
     """Batches from `cursor` on, while there are only whole plain chunks of ordinary size and the file is open."""
     process, lock = os.getpid(), threading.RLock()
-    taken, ahead, stopped = ffi.new("th_stretch *"), ffi.NULL, False
+    taken, ahead, stopped = ffi.new(STRETCH), ffi.NULL, False
 
     def end_thread() -> None:
         nonlocal ahead, stopped
@@ -34,6 +35,32 @@ def scan_ahead(file: File, cursor: Any, end: int, start: int, stop: int) -> Iter
             if not stopped:
                 ahead = lib.th_ahead_start(read, descriptor, cursor, wanted, STRETCH_SIZE)
         while not stopped and os.getpid() == process and take():
-            memory = memoryview(ffi.buffer(ffi.gc(taken.memory, lib.th_buffer_give), taken.stop))
-            runs = memory[: taken.run_count * RUN_SIZE]
-            yield Decoded(taken.first, cursor.number, runs, (memory[taken.start :],))
+            yield adopt(taken, cursor.number)
+
+
+class Unpacker:
+    """Decompresses the batches that it is given, in order. For one thread, which must close it."""
+
+    def __init__(self) -> None:
+        self._ahead, self._process = ffi.NULL, 0
+
+    def give(self, scanned: Scanned) -> bool:
+        """Whether the batch was accepted. The first starts the thread."""
+        if not self._process:
+            self._process = os.getpid()
+            self._ahead = lib.th_ahead_start_windows(zstd_functions())
+        block = ffi.from_buffer(scanned.block)
+        return bool(lib.th_ahead_give_windows(self._own(), scanned.runs, scanned.run_count, block, scanned.base))
+
+    def take(self, scanned: Scanned) -> Decoded | None:
+        """The frames of `scanned`, which must be the oldest batch accepted. None leaves it to the caller."""
+        taken = ffi.new(STRETCH)
+        return adopt(taken, scanned.stop) if lib.th_ahead_take_windows(self._own(), taken) else None
+
+    def close(self) -> None:
+        running, self._ahead = self._own(), ffi.NULL
+        if running:
+            lib.th_ahead_stop(running)
+
+    def _own(self) -> Any:
+        return self._ahead if self._ahead and os.getpid() == self._process else ffi.NULL  # a fork has no thread

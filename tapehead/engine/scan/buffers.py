@@ -7,8 +7,9 @@ import msgspec
 
 from tapehead._scan import ffi, lib
 from tapehead.engine.disk import File, Readable
-from tapehead.format import Place
+from tapehead.format import Place, decompress_each
 
+STRETCH = ffi.typeof("th_stretch *")
 BYTES, RUNS = ffi.typeof("uint8_t[]"), ffi.typeof("th_run[]")
 RUN_SIZE: int = ffi.sizeof("th_run")
 
@@ -30,6 +31,11 @@ class Scanned(msgspec.Struct, frozen=True):
     def place(self) -> Place:
         return Place(self.runs[0].offset, self.runs[0].first)
 
+    @property
+    def stop(self) -> int:
+        last = self.runs[self.run_count - 1]
+        return int(last.first + last.count)
+
 
 class Decoded(msgspec.Struct, frozen=True):
     """The frames `first` to `stop`, as the `Frames` iterator takes them."""
@@ -40,8 +46,23 @@ class Decoded(msgspec.Struct, frozen=True):
     sources: tuple[Any, ...]
 
 
+def adopt(stretch: Any, stop: int) -> Decoded:
+    """Take over the memory of a `th_stretch` whose frames end at `stop`."""
+    memory = memoryview(ffi.buffer(ffi.gc(stretch.memory, lib.th_buffer_give), stretch.stop))
+    return Decoded(stretch.first, stop, memory[: stretch.run_count * RUN_SIZE], (memory[stretch.start :],))
+
+
 def new_buffer(size: int) -> memoryview:
     return memoryview(ffi.buffer(allocate(BYTES, size)))
+
+
+def decompress_windows(runs: Any, count: int, block: memoryview, base: int) -> list[bytes | None]:
+    """The raw bytes of each window in a zstd batch, unchecked, with None for one that does not decode."""
+    last = runs[count - 1]
+    gathered = allocate(BYTES, last.offset + last.stored + lib.TH_CHUNK_OVERHEAD - runs[0].offset)
+    extents = ffi.new("uint64_t[]", 2 * (last.source + 1))
+    lib.th_gather(runs, count, ffi.from_buffer(block), base, gathered, extents)
+    return list(decompress_each(memoryview(ffi.buffer(gathered)), ffi.buffer(extents)[:]))
 
 
 def read_block(file: Readable, offset: int, size: int) -> bytes | memoryview:

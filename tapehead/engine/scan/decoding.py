@@ -1,72 +1,67 @@
 """Turns scanned chunks into checked raw frames, decompressing ahead on a second thread."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
-from functools import partial
-from itertools import chain
-from typing import Any
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeGuard
 
 from tapehead._scan import ffi, lib
 from tapehead.engine.findings import Damage, Voided
 from tapehead.engine.headers import CHUNK_OVERHEAD
-from tapehead.engine.scan import jobs
-from tapehead.engine.scan.buffers import BYTES, RUN_SIZE, Decoded, Scanned, allocate, new_buffer
-from tapehead.engine.scan.parser import BUDGET_MAX, Event
-from tapehead.format import Windows, decompress_each, decompression
+from tapehead.engine.scan.ahead import Unpacker
+from tapehead.engine.scan.buffers import BYTES, RUN_SIZE, STRETCH, Decoded, Scanned, adopt, decompress_windows
+from tapehead.engine.scan.parser import Event
+from tapehead.format import zstd_functions
 
-_AHEAD_DEPTH = 4
-_EXTENTS = ffi.typeof("uint64_t[]")
-
+_HUGE_SIZE = 4 * 1024 * 1024
 
 Piece = Decoded | Damage | Voided
 
 
-class _Gathered:
-    """A batch of zstd windows, each joined into one zstd frame."""
-
-    def __init__(self, scanned: Scanned) -> None:
-        runs, count = scanned.runs, scanned.run_count
-        last = runs[count - 1]
-        frames = allocate(BYTES, last.offset + last.stored + CHUNK_OVERHEAD - runs[0].offset)
-        extents = allocate(_EXTENTS, 2 * (last.source + 1))
-        lib.th_gather(runs, count, ffi.from_buffer(scanned.block), scanned.base, frames, extents)
-        self.scanned, self.frames, self.extents = (scanned, memoryview(ffi.buffer(frames)), ffi.buffer(extents)[:])
-        # A batch ends with the window that passes its budget, so only the last can be huge.
-        self.is_huge = last.position + last.raw > 4 * BUDGET_MAX
-        self.windows: Windows = None
-
-    def job(self) -> Callable[[], "_Gathered"]:
-        decompress = decompression(self.frames, self.extents, new_buffer)
-
-        def run() -> _Gathered:
-            self.windows = decompress()
-            return self
-
-        return run
-
-
-_Unchecked = Piece | _Gathered | Scanned
-
-
 def decode(events: Iterable[Event]) -> Iterator[Piece]:
-    events = iter(events)
-    compressed = 0
-    for event in events:
-        if not isinstance(event, Scanned):
-            yield event
-        elif event.codec == lib.TH_PLAIN:
-            yield _decoded(event, 0, event.run_count, (event.block,))
-        elif event.codec == lib.TH_REFERENCES:
-            yield from _expand(event)
-        elif (compressed := compressed + 1) <= 2:  # a short read is over before a thread would help
-            yield from _check(_Gathered(event))
-        else:
-            with closing(jobs.in_order(map(_job, chain([event], events)), _AHEAD_DEPTH)) as results:
-                for result in results:
-                    if isinstance(result, Scanned):
-                        yield from _expand(result)
-                    else:
-                        yield from _check(result) if isinstance(result, _Gathered) else [result]
+    """Zstd batches wait here while later events are scanned, so that the second thread has work in hand."""
+    waiting: deque[tuple[Event, bool]] = deque()  # with whether the unpacker has it
+    unpacker, depth = Unpacker(), 2  # a caller may want only the first frames, so start with little
+
+    def oldest() -> Iterable[Piece]:
+        event, given = waiting.popleft()
+        decoded = unpacker.take(event) if given and isinstance(event, Scanned) else None
+        return [decoded] if decoded else decode_one(event)
+
+    events, failure = iter(events), None
+    try:
+        while True:
+            try:
+                event = next(events, None)
+            except Exception as error:
+                event, failure = None, error  # raised once the frames before it are out
+            if event is None:
+                break
+            huge = isinstance(event, Scanned) and _is_huge(event)  # one of these in memory is enough
+            waiting.append((event, bool(waiting) and not huge and _is_zstd(event) and unpacker.give(event)))
+            del event
+            while waiting and (huge or len(waiting) >= depth or not _is_zstd(waiting[0][0])):
+                depth = min(depth + 1, lib.TH_AHEAD_DEPTH)
+                yield from oldest()
+        while waiting:
+            yield from oldest()
+    finally:
+        unpacker.close()
+    if failure:
+        raise failure
+
+
+def decode_one(event: Event) -> Iterable[Piece]:
+    """`decode` on the caller's thread."""
+    if not isinstance(event, Scanned):
+        return [event]
+    if event.codec == lib.TH_PLAIN:
+        return [_decoded(event, 0, event.run_count, (event.block,))]
+    if event.codec == lib.TH_REFERENCES:
+        return _expand(event)
+    made = ffi.new(STRETCH)
+    if lib.th_unpack(zstd_functions(), event.runs, event.run_count, ffi.from_buffer(event.block), event.base, made):
+        return [adopt(made, event.stop)]
+    return _check_each(event)
 
 
 def merge_damage(pieces: Iterable[Piece]) -> Iterator[Piece]:
@@ -90,13 +85,13 @@ def merge_damage(pieces: Iterable[Piece]) -> Iterator[Piece]:
         yield held
 
 
-def _job(event: Event) -> Callable[[], _Unchecked]:
-    if not isinstance(event, Scanned) or event.codec == lib.TH_REFERENCES:  # sources are read on the caller's thread
-        return lambda: event
-    if event.codec == lib.TH_PLAIN:
-        return partial(_decoded, event, 0, event.run_count, (event.block,))
-    gathered = _Gathered(event)
-    return (lambda: gathered) if gathered.is_huge else gathered.job()  # one huge window in memory is enough
+def _is_zstd(event: Event) -> TypeGuard[Scanned]:
+    return isinstance(event, Scanned) and event.codec == lib.TH_ZSTD
+
+
+def _is_huge(scanned: Scanned) -> bool:
+    last = scanned.runs[scanned.run_count - 1]  # a batch ends with the window or chunk that passes its budget
+    return bool(last.position + max(last.raw, last.stored) > _HUGE_SIZE)
 
 
 def _decoded(scanned: Scanned, start: int, stop: int, sources: tuple[Any, ...]) -> Decoded:
@@ -118,19 +113,10 @@ def _expand(scanned: Scanned) -> Iterator[Piece]:
         del raw
 
 
-def _check(gathered: _Gathered) -> Iterator[Piece]:
-    scanned, count = gathered.scanned, gathered.scanned.run_count
-    windows = gathered.windows or gathered.job()().windows
-    gathered.windows = None
-    if windows and lib.th_check_runs(scanned.runs, count, [_pointer(raw) for raw in windows]) == count:
-        yield _decoded(scanned, 0, count, windows)
-    else:
-        yield from _check_each(scanned, windows or list(decompress_each(gathered.frames, gathered.extents)))
-
-
-def _check_each(scanned: Scanned, windows: Sequence[Any]) -> Iterator[Piece]:
-    """Sort out a batch that passed its checksums and yet does not decode, which no accident causes."""
+def _check_each(scanned: Scanned) -> Iterator[Piece]:
+    """Window by window. It sorts out a batch that passed its checksums and yet does not decode."""
     runs, count = scanned.runs, scanned.run_count
+    windows = decompress_windows(runs, count, scanned.block, scanned.base)
     sources = tuple(b"" if raw is None else raw for raw in windows)
     buffers = [_pointer(raw) for raw in sources]
     pointers = ffi.new("uint8_t *[]", buffers)

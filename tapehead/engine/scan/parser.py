@@ -49,6 +49,11 @@ class Result(msgspec.Struct, frozen=True):
     """`seal` as it was at that chunk."""
 
 
+def result_at(at: Any, torn: bool) -> Result:
+    end = Place(at.offset, at.number)
+    return Result(end, torn, at.epoch, at.synced, bool(at.closed), at.repairs, at.seal, at.held, at.held_seal)
+
+
 class Parser:
     """Walks from `place`, which no void covers, to `end`. Faults are judged by the first `size` bytes.
 
@@ -80,9 +85,7 @@ class Parser:
         self._ahead_from, self._ahead_gap = place.offset, STRETCH_SIZE
 
     def result(self) -> Result:
-        at = self._cursor
-        end = Place(at.offset, at.number)
-        return Result(end, self._torn, at.epoch, at.synced, bool(at.closed), at.repairs, at.seal, at.held, at.held_seal)
+        return result_at(self._cursor, self._torn)
 
     def skim(self) -> list[Damage | Voided]:
         """Check the chunks and leave their frames alone."""

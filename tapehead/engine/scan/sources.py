@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from tapehead._scan import ffi, lib
 from tapehead.engine.disk import Readable
 from tapehead.engine.headers import CHUNK_OVERHEAD, HEADER_SIZE
-from tapehead.engine.scan.buffers import BYTES, RUNS, allocate, new_buffer, read_block
-from tapehead.format import WINDOW_SIZE_MAX, decompress_each, references
+from tapehead.engine.scan.buffers import RUNS, allocate, decompress_windows, new_buffer, read_block
+from tapehead.format import WINDOW_SIZE_MAX, references
 from tapehead.format.references import LITERAL_SIZE_MAX, Reference
 
 _CACHED_SIZE_MAX = 32 * 1024 * 1024
@@ -136,9 +136,7 @@ class Sources:
         whole = lib.th_scan(cursor, buffer, len(block), batch) == lib.TH_DONE and not batch.lost_end
         if not (whole and batch.window_count == 1 and runs[0].offset == window):
             return {}
-        gathered, extents = allocate(BYTES, len(block)), ffi.new("uint64_t[2]")
-        lib.th_gather(runs, batch.run_count, buffer, window, gathered, extents)
-        (raw,) = decompress_each(memoryview(ffi.buffer(gathered)), ffi.buffer(extents)[:])
+        (raw,) = decompress_windows(runs, batch.run_count, block, window)
         if raw is None:
             return {}
         view = memoryview(raw)
