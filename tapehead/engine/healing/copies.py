@@ -60,6 +60,17 @@ def agree(one: Survey, other: Survey) -> bool:
     return not (_contradicts(one, other) or _contradicts(other, one))
 
 
+def voids_end(tape: Survey, copy: Survey) -> bool:
+    """Whether the tape ends in the very bytes of one of the copy's voids, and so has lost that void's repair."""
+    size = tape.view.size()
+    return any(
+        size < end + HEADER_SIZE
+        and has(tape.faults, offset)
+        and all(tape.view.read(*step) == copy.view.read(*step) for step in steps(offset, min(end, size)))
+        for offset, end in copy.voids
+    )
+
+
 def _contradicts(one: Survey, other: Survey) -> bool:
     for header in one.stray:
         theirs = headers.at(other.view, other.salt, header.offset)

@@ -31,8 +31,11 @@ class Plan:
         self._survey = Survey(Overlay(file, size), salt, start)
         useful = [source for source in sources if self._survey.faults or source.size() > size]
         self._copies = [copy for source in useful if (copy := self._survey_copy(source))]
-        self._restore_proven()
         proven = self._survey
+        # Parity would bring back what a lost repair voided, so a copy that still has that repair goes first.
+        was_voided = any(copies.voids_end(proven, copy) and self._take_unproven(copy) for copy in self._copies)
+        self._restore_proven()
+        proven = proven if was_voided else self._survey
         for _ in range(_ROUNDS_MAX):
             if not any(self._take_unproven(copy) for copy in self._copies):
                 break
