@@ -6,7 +6,6 @@ python -m bench.mirrors [folder] [minio] [--syncs 10000] [--tapes 10000] [--mega
 import argparse
 import contextlib
 import os
-import shutil
 import statistics
 import tempfile
 from collections import Counter
@@ -71,12 +70,13 @@ def unchanged(mirror, scratch, requests, count):
 
 def large(root, scratch, requests, megabytes, repeats, directly):
     """Within `directly()`, nothing that counts requests slows them."""
-    path, back = scratch / "large.tape", scratch / "back"
+    path = scratch / "large.tape"
     with tapehead.open(path, "x", durability="buffered", compression=None) as tape:
         tape.extend(os.urandom(10_000) for _ in range(megabytes * 100))
     rates, peaks = {"push": [], "pull": []}, Counter()
+    # Nothing is deleted or overwritten meanwhile. Whichever came next would get the freed pages, and be twice as fast.
     for repeat in range(repeats):
-        mirror, plain = f"{root}/{repeat}", f"{root}-plain.tape"
+        mirror, plain, back = f"{root}/{repeat}", f"{root}-plain-{repeat}.tape", scratch / f"back-{repeat}"
         back.mkdir()
         for name, ours, theirs in [
             ("push", ["push", path, "--to", mirror], ["put_file", path, plain]),
@@ -87,10 +87,6 @@ def large(root, scratch, requests, megabytes, repeats, directly):
             rates[name].append(peer.seconds / done.seconds)
             peaks[name] = max(peaks[name], done.peak)
         assert (back / path.name).stat().st_size == path.stat().st_size
-        shutil.rmtree(back)
-        if repeat < repeats - 1:
-            store = objects.open_objects(mirror)
-            store.delete(store.keys())
     for name, ratios in rates.items():
         rate = statistics.median(ratios)
         print(f"{name} of {megabytes:,} MB: {rate:.2f} times a plain copy's rate, in {peaks[name] / 1e6:.0f} MB")

@@ -142,16 +142,25 @@ class Copy:
             self.objects.create(f"{self.name}/{name}", b"")
 
     def _step(self, part: Part, file: Readable, end: int, as_writer: bool) -> bool:
-        part, data = self._next(part), b""
-        stretches = list(part.stretches)
-        for offset in range(part.size, end, layout.STRETCH_SIZE_MAX):
-            if data and (piece := layout.piece_name(stretches[-1])) not in self.names:
-                self.objects.create(f"{self.name}/{piece}", data)
-                self.sent += len(data)
-            data, size = b"", min(layout.STRETCH_SIZE_MAX, end - offset)  # let it go before the next is read
+        part = self._next(part)
+        stretches, offsets = list(part.stretches), range(part.size, end, layout.STRETCH_SIZE_MAX)
+
+        def read(offset: int) -> bytes:
+            size = min(layout.STRETCH_SIZE_MAX, end - offset)
             if len(data := file.read(offset, size)) < size:
                 raise TapeError("another program cut the file while it was being shipped", file.path)
             stretches.append(Stretch(part.number, size, checksum(data)))
+            return data
+
+        def pieces() -> Iterator[tuple[str, bytes]]:
+            for data in map(read, offsets[:-1]):
+                if (piece := layout.piece_name(stretches[-1])) not in self.names:
+                    self.sent += len(data)
+                    yield f"{self.name}/{piece}", data
+                del data  # before the next is read
+
+        self.objects.create_each(pieces())
+        data = read(offsets[-1]) if offsets else b""
         turn = f"{self.token}-{part.number}" if as_writer else part.turn
         self.sent += len(data)
         return self._commit(replace(part, turn=turn, stretches=tuple(stretches)), data)

@@ -3,11 +3,11 @@
 import contextlib
 import errno
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
-from tapehead.engine import disk, remote
+from tapehead.engine import claim, disk, remote
 from tapehead.engine.urls import is_url
 from tapehead.errors import TapeError
 
@@ -28,6 +28,9 @@ class Objects(Protocol):
 
     def create(self, key: str, data: bytes) -> bool:
         """Store the object for good, or return False if the name is taken."""
+
+    def create_each(self, objects: Iterable[tuple[str, bytes]]) -> None:
+        """The same for many in one folder, by key and bytes, where a name that is taken has those bytes already."""
 
     def read(self, key: str, size: int | None = None) -> bytes:
         """The object, or its first `size` bytes."""
@@ -58,22 +61,46 @@ class Folder:
         self.root = root.rstrip("/") or "/"
 
     def create(self, key: str, data: bytes) -> bool:
+        with contextlib.ExitStack() as cleanup:
+            created = self._begin(key, data, cleanup)()
+        if created:
+            disk.sync_name(os.path.join(self.root, key))
+        return created
+
+    def create_each(self, objects: Iterable[tuple[str, bytes]]) -> None:
+        """Each is synced only once the next is written, so that the disk is never idle."""
+        key, finish = None, None
+        with contextlib.ExitStack() as cleanup:
+            for key, data in objects:
+                with cleanup.pop_all():
+                    earlier, finish = finish, self._begin(key, data, cleanup)
+                    del data  # before the next is read
+                    if earlier:
+                        earlier()
+            if key and finish:
+                finish()
+                disk.sync_name(os.path.join(self.root, key))
+
+    def _begin(self, key: str, data: bytes, cleanup: contextlib.ExitStack) -> Callable[[], bool]:
+        """Write an object under a temporary name. The function that this returns syncs it and gives it its name."""
         path = os.path.join(self.root, key)
         disk.make_folder(os.path.dirname(path))
         # Named after the object, so that the sweep that follows a crash finds it.
         temporary = f"{path}.{disk.random_bytes(8).hex()}.tmp"
-        try:
-            with disk.open_file(temporary, "xb") as file:
-                file.write(data)
-                file.flush()
-                disk.sync_file(file)
-            disk.publish(temporary, path)
-        except (FileExistsError, FileNotFoundError):  # the second: swept, since a later part exists
-            return False
-        finally:
-            disk.remove(temporary)
-        disk.sync_name(path)
-        return True
+        cleanup.callback(disk.remove, temporary)
+        file = cleanup.enter_context(contextlib.closing(disk.create(temporary)))
+        claim.write_all(file, data)
+        file.start_writeback()
+
+        def finish() -> bool:
+            file.sync()
+            try:
+                disk.publish(temporary, path)
+            except (FileExistsError, FileNotFoundError):  # the second: swept, since a later part exists
+                return False
+            return True
+
+        return finish
 
     def read(self, key: str, size: int | None = None) -> bytes:
         return disk.read_file(os.path.join(self.root, key), -1 if size is None else size)
@@ -119,6 +146,11 @@ class Remote:
             return True
 
         return self._ask(key, put)
+
+    def create_each(self, objects: Iterable[tuple[str, bytes]]) -> None:
+        for key, data in objects:
+            self.create(key, data)
+            del data  # before the next is read
 
     def read(self, key: str, size: int | None = None) -> bytes:
         data: bytes = self._ask(key, partial(self._system.cat_file, f"{self._path}/{key}", start=0, end=size))

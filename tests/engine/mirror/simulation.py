@@ -63,6 +63,8 @@ class Store:
             created = self._put(key, data)
         return created
 
+    create_each = objects.Remote.create_each
+
     def _put(self, key, data):
         if key in self.held:
             return False
