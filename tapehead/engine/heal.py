@@ -34,7 +34,7 @@ def heal(path: StrPath, *, copies: Iterable[StrPath] = (), dry_run: bool = False
         try:
             file = opened.enter_context(closing(claim.existing(name, lock_timeout)))
         except TapeLockedError:
-            return Healed(name, "locked", problem="Another writer has it. Try again once that has finished.")
+            return Healed.locked(name)
         if not dry_run:
             file.sync()
             file.drop_cache(0)  # good bytes in the cache could hide bad ones on the disk

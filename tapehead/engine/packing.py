@@ -54,7 +54,7 @@ def pack(
     except _NoGainError:
         return TapeResult(name, "unchanged")
     except TapeLockedError:
-        return TapeResult(name, "locked", problem="Another writer has it. Try again once that has finished.")
+        return TapeResult.locked(name)
     except DamagedTapeError as error:
         return TapeResult(name, "damaged", problem=f"{error.problem}. {error.hint}")
 

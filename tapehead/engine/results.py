@@ -1,6 +1,6 @@
 """What a command that works on whole tapes, such as `heal` or `pack`, reports for each."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import msgspec
 
@@ -12,6 +12,10 @@ class TapeResult(msgspec.Struct, frozen=True):
     """How many bytes the work restored, saved, moved or removed."""
     problem: str = ""
     """Why the work could not be done, and what to do next. It is empty if the status says enough."""
+
+    @classmethod
+    def locked(cls, path: str) -> Self:
+        return cls(path, "locked", problem="It has a writer. Try again once that has finished.")
 
     def to_json(self) -> dict[str, Any]:
         return {name: value for name, value in as_json(self).items() if name != "problem" or value}

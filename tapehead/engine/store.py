@@ -87,22 +87,9 @@ class Store:
 
         With a mirror, it is removed from there too.
         """
-        path = str(self.path(key))
-        if self.mirror is not None:
-            from tapehead.engine.mirror import Copy, open_objects
-            from tapehead.engine.shipping import remove_both
+        from tapehead.engine.shipping import remove_both
 
-            return remove_both(path, Copy(open_objects(self.mirror), os.path.basename(path)), lock_timeout)
-        try:
-            file = claim.existing(path, lock_timeout)
-        except FileNotFoundError:
-            return False
-        try:
-            disk.remove(path)
-            disk.sync_name(path)
-        finally:
-            file.close()
-        return True
+        return remove_both(str(self.path(key)), self.mirror, lock_timeout)
 
 
 def _key(stem: str, path: str) -> str | None:

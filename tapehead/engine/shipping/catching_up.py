@@ -99,14 +99,17 @@ class Local:
         warnings.warn(message, TapeWarning, stacklevel=2)
 
 
-def remove_both(path: str, copy: Copy, lock_timeout: float) -> bool:
-    """Remove a tape from the mirror and then from the disk, and say whether either had it."""
+def remove_both(path: str, mirror: str | None, lock_timeout: float) -> bool:
+    """Remove a tape from its mirror, if any, and then from the disk, and say whether either had it."""
     with contextlib.closing(Local(path, lock_timeout)) as local:
         local.lock()
-        found = bool(copy.load().id or local.file)
-        for _ in copy.attempts():
-            if copy.remove():
-                break
+        found = bool(local.file)
+        if mirror is not None:
+            copy = Copy(open_objects(mirror), os.path.basename(path))
+            found |= bool(copy.load().id)
+            for _ in copy.attempts():
+                if copy.remove():
+                    break
         local.remove()
         return found
 

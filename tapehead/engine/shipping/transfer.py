@@ -76,7 +76,7 @@ def result_of(path: str, work: Callable[[], TapeResult | None], on_error: OnFail
     try:
         return work()
     except TapeLockedError:
-        return TapeResult(path, "locked", problem="it has a writer.")
+        return TapeResult.locked(path)
     except TapeDivergedError as error:
         return TapeResult(path, "diverged", problem=_problem(error, path))
     except (DamagedTapeError, NotATapeError) as error:
