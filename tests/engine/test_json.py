@@ -1,4 +1,5 @@
 import enum
+import json
 from collections import OrderedDict
 from datetime import date
 
@@ -30,6 +31,22 @@ def test_a_value_comes_back_with_its_types_and_key_order(value):
 @pytest.mark.parametrize("value", [2**64, -(2**63) - 1, [10**100], "\ud83d", {"\udc00é": ["\\\ud800", 10**30]}])
 def test_big_integers_and_lone_surrogates_are_kept(value):
     assert repr(both_ways(dumps(value))) == repr(value)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"b":1,"a":2,"b":3}',
+        "[18446744073709551616,-9223372036854775809,-0,-0.0,1.0,1E2]",
+        "[5e-324,2.2250738585072011e-308,1.7976931348623157e308,9007199254740993.0,0.1e-400]",
+        '["\\ud83d\\ude00","\\ude00\\ud83d","\\u0000"]',
+        '[{"a":' * 200 + "1" + "}]" * 200,
+    ],
+    ids=["duplicate keys", "integers", "floats", "surrogates", "nesting"],
+)
+def test_a_text_reads_as_the_standard_library_reads_it(text):
+    """Some faster libraries round big integers or limit nesting."""
+    assert repr(both_ways(text.encode())) == repr(json.loads(text))
 
 
 def test_subclasses_are_their_plain_values():
