@@ -1,16 +1,36 @@
 /* Cuts bytes into pieces at places that depend on their content, so that a repeat is cut the same way. */
 #include "format.h"
 
-/* A shift pushes a byte out of the sum after this many more. */
-enum { CONTEXT = 64 };
+/* Whether a piece may end at a place depends on the CONTEXT bytes before it, and on the SIFTED last of those first. */
+enum { CONTEXT = 32, SIFTED = 8, LANES = 16 };
 
-/* A piece has from `least` to 8 times as many bytes, and twice as many on average. */
+typedef uint8_t lanes __attribute__((vector_size(LANES)));
+
+/* For each of LANES places from `at` on, a byte that is not 0 about once in `odds`, which is at most 256. */
+static inline lanes sift(const uint8_t *at, size_t odds) {
+    lanes sum = {0}, bytes;
+    for (int back = SIFTED; back > 0; back--) {
+        memcpy(&bytes, at - back, LANES);
+        sum += sum + bytes;
+    }
+    return (lanes)((sum & (uint8_t)(odds - 1)) == (uint8_t)(0x9D & (odds - 1)));
+}
+
+/* A piece has from `least` to 8 times as many bytes, and twice as many on average. `least` is a power of two. */
 static size_t piece_size(const uint8_t *data, size_t size, size_t least) {
-    size_t most = size < 8 * least ? size : 8 * least, at = least > CONTEXT ? least - CONTEXT : 0;
-    uint64_t sum = 0, rare = UINT64_MAX / least;
-    while (at < least) sum = (sum << 1) + data[at++];
-    for (; at < most && TH_LIKELY(~sum * 0x9E3779B97F4A7C15ull > rare); at++) sum = (sum << 1) + data[at];
-    return at;
+    size_t most = size < 8 * least ? size : 8 * least, odds = least < 256 ? least : 256;
+    size_t context = least < CONTEXT ? SIFTED : CONTEXT;
+    for (size_t at = least < SIFTED ? SIFTED : least; at < most && at + LANES <= size; at += LANES) {
+        lanes passed = sift(data + at, odds);
+        for (size_t half = 0; half < LANES; half += 8) {
+            uint64_t bits = th_load((uint8_t *)&passed + half, 8) & 0x0101010101010101;
+            for (; TH_UNLIKELY(bits); bits &= bits - 1) {
+                size_t end = at + half + (size_t)__builtin_ctzll(bits) / 8;
+                if (end < most && th_xxh3(data + end - context, context) % (least / odds) == 0) return end;
+            }
+        }
+    }
+    return most;
 }
 
 size_t th_cut(const uint8_t *data, size_t size, size_t least, uint64_t *sizes, uint64_t *hashes, size_t count_max) {

@@ -5,8 +5,9 @@ so a wrong or stale entry costs space and nothing else.
 """
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache, cached_property
 from typing import Any
 
 from tapehead._scan import ffi, lib
@@ -26,6 +27,7 @@ PIECE_SIZE_MIN = 2 * 1024
 
 _PIECES_MAX = 65_536  # in each of the table's two halves
 _SAMPLE_SIZE = 1024 * 1024
+_TRIED_SIZE_MAX = 128 * 1024  # a larger frame seldom compresses to less than GAIN_MIN
 # How much of an existing tape is read to fill the table: of its end, and of the sources that are in use there.
 _RECENT_SIZE = 64 * 1024 * 1024
 _IN_USE_SIZE = 256 * 1024 * 1024
@@ -79,7 +81,7 @@ class Dedup:
             if self._unread:
                 self._learn_tape(self._unread)
                 self._unread = None
-            found = _Matches(raw, offset, self._table, self._sources)
+            found = _Matches(raw, offset, self._table, self._sources, cache(lambda: self._could_gain(raw)))
             body = self._body(found, window, window_raw)
             for key, at in found.fresh.items():
                 if body is None:
@@ -89,6 +91,14 @@ class Dedup:
             return body
         finally:
             self._searching = False
+
+    def _could_gain(self, raw: bytearray) -> bool:
+        """Most large text compresses to less than references must save, and then no source need be read."""
+        return len(raw) > _TRIED_SIZE_MAX or len(self._compressor.compress(raw)) >= GAIN_MIN
+
+    @cached_property
+    def _compressor(self) -> Any:
+        return one_shot_compressor(self._level, self._reach)
 
     def _body(self, found: "_Matches", window: int, window_raw: int) -> bytes | None:
         raw, every = found.raw, found.references
@@ -104,7 +114,7 @@ class Dedup:
         least = max(GAIN_MIN, len(raw) // 16)
         if max(_total(far), _total(own)) < least:
             return None
-        compressor = one_shot_compressor(self._level, self._reach)
+        compressor = self._compressor
         if _total(far) >= least and len(compressor.compress(_sample(raw, far))) >= GAIN_MIN:
             return references.encode(every, raw, compressor)
         if _total(own) >= least:
@@ -140,14 +150,16 @@ class Dedup:
 class _Matches:
     """The references that one chunk's raw bytes could have. Each piece that is known is grown both ways."""
 
-    def __init__(self, raw: bytearray, offset: int, table: _Table, sources: Sources) -> None:
+    def __init__(
+        self, raw: bytearray, offset: int, table: _Table, sources: Sources, could_gain: Callable[[], bool]
+    ) -> None:
         self.raw, self._bytes = memoryview(raw), ffi.from_buffer("uint8_t[]", raw)
         self.references: list[Reference] = []
         self.starts: list[int] = []
         """Where each reference's bytes lie in what their window decompresses to."""
         self.fresh: dict[int, int] = {}
         """The place in `raw` of each piece that was not found."""
-        self._offset, self._table, self._sources = offset, table, sources
+        self._offset, self._table, self._sources, self._could_gain = offset, table, sources, could_gain
         # For each literal stretch: its start, and how many bytes the references before it cover.
         self._stretches, self._covered = [0], [0]
         self._allowance = references.cost_max(len(raw))
@@ -177,7 +189,7 @@ class _Matches:
         return False
 
     def _match_tape(self, at: int, size: int, window: int, chunk: int, position: int) -> bool:
-        if self._usable.get(chunk) is False or self._sources.spent > self._spent_max:
+        if self._usable.get(chunk) is False or self._sources.spent > self._spent_max or not self._could_gain():
             return False
         source = _source(self._sources, window, chunk, self._offset)
         if chunk not in self._usable:
@@ -195,7 +207,7 @@ class _Matches:
         return True
 
     def _match_own(self, at: int, size: int, earlier: int) -> bool:
-        if (stretch := self.literal_stretch(earlier)) is None:
+        if (stretch := self.literal_stretch(earlier)) is None or not self._could_gain():
             return False
         start, stop, covered = stretch
         here, there = self._bytes + at, self._bytes + earlier

@@ -110,6 +110,24 @@ def test_small_frames_never_have_the_tape_read(record, path, monkeypatch):
         assert sum(reads) > 200 * KIB
 
 
+def test_no_source_is_read_for_a_frame_that_zstd_makes_small(path, monkeypatch):
+    text = " ".join(random.Random(0).choices(["read", "write", "test", "run"], k=12_000)).encode()
+    reads = count_reads(monkeypatch)
+    with tapehead.open(path, "x") as tape:
+        tape.extend([text, image(0)])
+        reads.clear()
+        tape.append(text)
+        assert sum(reads) < KIB
+
+
+@pytest.mark.parametrize("alphabet", [b"01", b"0123456789", b"ACGT", bytes(range(256))], ids=len)
+def test_a_repeat_is_found_wherever_it_starts(record, path, alphabet):
+    data = bytes(random.Random(0).choices(alphabet, k=400 * KIB))
+    frames = [data, data[1:], data[4321:]]
+    record(frames)
+    assert len(with_references(path)) == 2 and payloads(path) == frames
+
+
 def test_a_source_in_use_is_found_beyond_the_recent_part(record, path, monkeypatch):
     record([image(0), image(1), image(2), image(0)])
     monkeypatch.setattr(dedup, "_RECENT_SIZE", 1)
