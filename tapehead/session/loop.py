@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from enum import Enum
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -114,11 +115,13 @@ class _Loop(msgspec.Struct):
     def settle(self, calls: list[Call]) -> Steps:
         """Give calls their results. Returns False if one is to wait for a person instead."""
         s, jobs, deferred = self.s, [], []
-        for call in s._due(calls):
+        for call in calls:
+            if not s._due([call]):
+                continue
             verdict = yield from self.verdict(call)
             with s._lock:
-                if not s._due([call]):
-                    break
+                if not s._due([call]):  # `approve` has settled it, or someone has spoken meanwhile
+                    continue
                 if verdict is None:
                     s.defer(call)
                     deferred.append(call)
@@ -132,10 +135,7 @@ class _Loop(msgspec.Struct):
     def verdict(self, call: Call) -> Steps:
         if self.approve is None:
             return None if call.state == "deferred" else True
-        verdict = yield partial(self.approve, call)
-        if isinstance(verdict, str | bytes):  # "no" would count as true
-            raise TypeError(f"approve must return True, False or None, not {verdict!r}")
-        return verdict
+        return _checked((yield partial(self.approve, call)))
 
     def execute(self, waiting: list[Job]) -> Steps:
         """A call is dispatched only when it can start, so a crash leaves those that wait free to run."""
@@ -178,6 +178,13 @@ class _Loop(msgspec.Struct):
         elif error is not None:
             raise error
         _record(self.s, job.call, output, failed=error is not None)
+
+
+def _checked(verdict: Any) -> bool | None:
+    """Python takes "no" and `(False, "why")` for true, so a yes must equal True, as 1 and NumPy's True do."""
+    if isinstance(verdict, str | bytes) or (verdict and (isinstance(verdict, Enum) or verdict != 1)):
+        raise TypeError(f"approve must return True, False or None, not {verdict!r}")
+    return None if verdict is None else bool(verdict)
 
 
 def _awaits_model(context: Context, seen: int) -> bool:

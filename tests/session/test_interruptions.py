@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from enum import IntEnum
 
 import pytest
 
@@ -18,8 +19,36 @@ def said(context):
     return [line[1] for line in outline(context.messages) if line[0] in ("user", "assistant")]
 
 
-@pytest.mark.parametrize("verdict", ["no", "", b"no"])
-def test_a_string_from_approve_is_an_error_and_nothing_runs(s, loop, verdict):
+@pytest.mark.parametrize("parallel", [1, 2])
+@pytest.mark.parametrize("dialect", ["openai"])
+def test_approve_can_refuse_with_a_reason_and_the_other_calls_run(s, loop, parallel):
+    def approve(call):
+        return call.id == "b" or not s.refuse(call, "Not on a Friday.")
+
+    s.add(user("go"))
+    context = loop(s, asks_once("ab"), {"work": lambda n: "ran"}, approve, parallel=parallel)
+    assert results(context.messages) == ["Not on a Friday.", "ran"]
+
+
+class Verdict(IntEnum):
+    DENY = 1
+
+
+@pytest.mark.parametrize("dialect", ["openai"])
+@pytest.mark.parametrize(("verdict", "runs"), [(1, True), (0, False), ([], False)])
+def test_approve_may_answer_as_a_database_does(s, loop, verdict, runs):
+    ran = []
+    s.add(user("go"))
+    loop(s, asks_once("a"), {"work": lambda n: ran.append(n)}, lambda call: verdict)
+    assert (bool(ran), states(s)) == (runs, ["returned"])
+
+
+@pytest.mark.parametrize("dialect", ["openai"])
+@pytest.mark.parametrize(
+    "verdict",
+    ["no", "", b"no", (False, "why"), [False], {"allow": False}, Verdict.DENY, -1, 2, PermissionError(), print],
+)
+def test_an_unclear_answer_from_approve_is_an_error_and_nothing_runs(s, loop, verdict):
     s.add(user("go"))
     with pytest.raises(TypeError, match="True, False or None"):
         loop(s, asks_once("a"), {"work": lambda n: "ran"}, lambda call: verdict)
