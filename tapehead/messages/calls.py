@@ -13,6 +13,8 @@ from tapehead.messages.values import clean
 PENDING: frozenset[CallState] = frozenset({"requested", "deferred", "dispatched"})
 RUNNABLE: frozenset[CallState] = frozenset({"requested", "deferred", "not_run"})
 
+_decode_strictly = jsontext.loader(object)  # it refuses a lone surrogate, so what it gives is clean
+
 
 @dataclass(frozen=True, slots=True)
 class Call:
@@ -60,6 +62,10 @@ class ToolCall(msgspec.Struct, eq=False, gc=False):
     def arguments(self) -> Any:
         if not self.encoded:
             return clean(self.raw)
+        try:
+            return _decode_strictly(self.raw.encode())
+        except (ValueError, msgspec.DecodeError, RecursionError):
+            pass
         try:
             return clean(jsontext.loads(clean(self.raw).strip().encode() or b"{}"))
         except (ValueError, RecursionError):

@@ -15,8 +15,8 @@ _SDK_ONLY = frozenset({"parsed", "parsed_arguments", "parsed_output"})
 
 def clean(value: Any) -> Any:
     """A deep copy in which lone surrogates, which UTF-8 cannot carry, are U+FFFD."""
-    if type(value) is str and value.isascii():
-        return value
+    if type(value) is str:
+        return value if value.isascii() else encodable(value)
     root = [value]
     todo: list[Any] = [root]  # not recursive, since a transcript may nest as deep as JSON can be parsed
     for holder in todo:

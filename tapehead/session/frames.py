@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence, Set
-from itertools import takewhile
+from itertools import chain, takewhile
 from typing import Any
 
 import msgspec
@@ -102,14 +102,14 @@ def decode(kind: str, seq: int, payload: Any) -> Sequence[Event]:
 def events_of(tape: Reader, frame: Frame, lines: FrameCache | None = None) -> Sequence[Event]:
     """A caller that reads many frames passes `lines`, to look up those that an import has only pointed at."""
     try:
-        return _events_of(tape, frame, lines)
+        return transcripts.read(tape, frame, lines) if frame.kind in transcripts.KINDS else _own_events(tape, frame)
     except MemoryError:
         pass  # leaving this block frees what was parsed
     problem = f"frame {frame.seq} ({len(frame.data):,} bytes) does not fit in memory once it is parsed."
     raise SessionError(problem, tape.path, hint='Raise the memory limit, or print it with "tapehead cat --raw".')
 
 
-def _events_of(tape: Reader, frame: Frame, lines: FrameCache | None) -> Sequence[Event]:
+def _own_events(tape: Reader, frame: Frame) -> Sequence[Event]:
     kind = frame.kind
     if kind in OWN_KINDS:
         try:
@@ -121,7 +121,7 @@ def _events_of(tape: Reader, frame: Frame, lines: FrameCache | None) -> Sequence
     if kind == REPAIR and tape.may_have_lost(frame):
         repair = read_repair(frame.data)
         return (Lost(range(frame.seq, frame.seq), repair.frames if repair else 0),)
-    return transcripts.read(tape, frame, lines) if kind in transcripts.KINDS else ()
+    return ()
 
 
 def torn_off(tape: Reader, count: int) -> list[tuple[int, Event]]:
@@ -133,8 +133,7 @@ def torn_off(tape: Reader, count: int) -> list[tuple[int, Event]]:
 
 def within(tape: Reader, spans: Sequence[range], on_damage: OnDamage | None) -> Iterator[Frame | range]:
     """A session's frames in some ascending spans, and the numbers of those that `on_damage` let pass as lost."""
-    for group in _close_together(spans):
-        yield from _read_through(tape, group, on_damage)
+    return chain.from_iterable(_read_through(tape, group, on_damage) for group in _close_together(spans))
 
 
 def _close_together(spans: Sequence[range]) -> list[deque[range]]:
@@ -158,15 +157,16 @@ def _read_through(tape: Reader, spans: deque[range], on_damage: OnDamage | None)
             on_damage(error)
             lost.extend(filter(None, parts))
 
-    span = spans[0]
-    for frame in tape.replay(span.start, spans[-1].stop, kinds=list(session_kinds()), on_damage=report):
+    start, stop = spans[0].start, spans[0].stop
+    for frame in tape.replay(start, spans[-1].stop, kinds=list(session_kinds()), on_damage=report):
         if lost:
             yield from lost
             lost.clear()
-        while frame.seq >= span.stop:
+        seq = frame.seq
+        while seq >= stop:
             spans.popleft()
-            span = spans[0]
-        if frame.seq >= span.start:
+            start, stop = spans[0].start, spans[0].stop
+        if seq >= start:
             yield frame
     yield from lost
 
@@ -185,7 +185,7 @@ def forward(tape: Reader, spans: Sequence[range], on_damage: OnDamage | None) ->
                 pass
             else:
                 # Only signed thinking minds the marker, so other dialects are spared the search.
-                message.unmarked = message.dialect != "anthropic" or MARKER not in frame.data
+                message.unmarked = message.dialect != "anthropic" or frame.data.find(MARKER) < 0
                 yield frame.seq, message
                 continue
         for event in events_of(tape, frame, lines):

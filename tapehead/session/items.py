@@ -17,7 +17,6 @@ from tapehead.messages import (
     ToolCall,
     clean,
     detach,
-    is_blank,
     parse,
 )
 from tapehead.transcripts import Action, Outcome, format_named
@@ -106,34 +105,43 @@ def describe_context(context: Context) -> Iterator[tuple[int | None, list[Item]]
         yield seq, [item for item, _ in message_items(index, 0.0, Message(context.dialect or "", message), table)]
 
 
-def message_items(seq: int, time: float, event: Message, table: CallTable) -> Iterator[tuple[Item, ToolCall | None]]:
+def message_items(seq: int, time: float, event: Message, table: CallTable) -> list[tuple[Item, ToolCall | None]]:
     """A message's items, each with the call that it is or belongs to."""
     if (found := parse(event.dialect, event.message)) is None:
-        return
+        return []
     dialect = DIALECTS[event.dialect]
     calls, results = found
+    items: list[tuple[Item, ToolCall | None]] = []
     if calls:
         table.note_calls(seq, event, calls)
     if results:
         table.note_results(seq, event, results)
     for result in results:
-        item = Item(seq, time, "result", "tool", clean(dialect.result_text(result)), result.id, error=result.error)
-        item.interrupted, item.effects = event.interrupted, event.effects
+        item = Item(seq, time, "result", "tool", clean(dialect.result_text(result)), result.id)
+        item.error, item.interrupted, item.effects = result.error, event.interrupted, event.effects
         if result.call is not None:
             item.name, item.call_seq = result.call.name, result.call.seq
-        yield item, result.call
+        items.append((item, result.call))
     role = dialect.role(event.message)
     for thinking, text in dialect.said(event.message):
-        if not is_blank(text):
+        if text and not text.isspace():
             kind: ItemType = "compaction" if event.summary else "thinking" if thinking else "message"
-            yield Item(seq, time, kind, role, clean(text), notice=event.notice, shell=event.shell), None
+            item = Item(seq, time, kind, role, clean(text))
+            item.notice, item.shell = event.notice, event.shell
+            items.append((item, None))
     for call in calls:
-        item = Item(seq, time, "call", role, call_id=call.id, name=call.name, arguments=call.arguments())
-        item.nth, item.state, item.result_seq = call.nth, call.state, call.result_seq
-        yield item, call
+        items.append((call_item(time, role, call, call.arguments()), call))
         if call.state == "deferred":
-            yield Item(seq, time, "state", text=call.state, call_id=call.id, name=call.name, call_seq=seq), call
-    detach(calls, results)
+            items.append((Item(seq, time, "state", None, call.state, call.id, call.name, call_seq=seq), call))
+    if calls or results:
+        detach(calls, results)
+    return items
+
+
+def call_item(time: float, role: str | None, call: ToolCall, arguments: Any) -> Item:
+    item = Item(call.seq, time, "call", role, "", call.id, call.name, arguments)
+    item.nth, item.state, item.result_seq = call.nth, call.state, call.result_seq
+    return item
 
 
 def text_of_messages(dialect: str, messages: Sequence[Json]) -> str:

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import replace
+from typing import TypeAlias
 
 import tapehead
 from tapehead import DamagedTapeError, Frame, Reader
 from tapehead.engine import OnDamage
 from tapehead.messages import (
     Aborted,
-    CallKey,
     CallTable,
     Change,
     Compaction,
@@ -31,13 +31,15 @@ from tapehead.messages import (
 from tapehead.session import frames
 from tapehead.session.branches import Branches
 from tapehead.session.calls import every_call
-from tapehead.session.items import Item, ItemType, message_items, text_of_messages
+from tapehead.session.items import Item, ItemType, call_item, message_items, text_of_messages
 from tapehead.transcripts import FrameCache, format_at, skip_damage
 
 # A History holds the unpaired calls and results of this many frames. It reads an older one from the tape again.
 _WAITING_MAX = 64
 # It forgets calls that had their result this many frames ago, so that following a tape takes bounded memory.
 _FRAMES_REMEMBERED = 50_000
+
+_Key: TypeAlias = tuple[ItemType, str, int]  # names a call or a result within its frame: type, id and nth
 
 
 def history(
@@ -73,7 +75,7 @@ class History:
         self._repeats = repeats
         self._table = CallTable()
         self._lines = FrameCache(tape)
-        self._waiting: dict[int, dict[tuple[ItemType, CallKey], Item]] = {}  # by frame
+        self._waiting: dict[int, dict[_Key, Item]] = {}  # by frame
         self._next = 0  # the frame after the last one that was read
         self._forgotten = 0  # the frame at which the table was last trimmed
         self._rewound = False
@@ -117,16 +119,25 @@ class History:
 
     def frame_items(self, frame: Frame) -> list[Item]:
         """As `items`, without a look at what other frames take back or replace."""
-        if frame.seq > self._forgotten + _FRAMES_REMEMBERED:
+        seq = frame.seq
+        if seq > self._forgotten + _FRAMES_REMEMBERED:
             self._table.forget(self._forgotten, keep_open=True)
-            self._forgotten = frame.seq
-        events = frames.events_of(self.tape, frame, self._lines)
-        name = format_at(self._lines, frame).name if events and frame.kind not in frames.OWN_KINDS else ""
+            self._forgotten = seq
+        if not (events := frames.events_of(self.tape, frame, self._lines)):
+            return []
+        name = "" if frame.kind in frames.OWN_KINDS else format_at(self._lines, frame).name
         found = []
         for event in events:
-            for item in self._event_items(frame.seq, frame.time, event):
-                item.format = name
-                found.append(item)
+            if not isinstance(event, Message):
+                for item in self._event_items(seq, frame.time, event):
+                    item.format = name
+                    found.append(item)
+            elif self._repeats or not event.again:
+                for item, call in message_items(seq, frame.time, event, self._table):
+                    item.format = name
+                    found.append(item)
+                    if call is not None or item.type == "result":
+                        self._link(item, call)
         return found
 
     def open_calls(self) -> Iterator[Item]:
@@ -146,10 +157,6 @@ class History:
 
     def _event_items(self, seq: int, time: float, event: Event) -> Iterator[Item]:
         match event:
-            case Message() if self._repeats or not event.again:
-                for item, call in message_items(seq, time, event, self._table):
-                    self._link(item, call)
-                    yield item
             case Configure(settings=settings):
                 if "system" in settings:
                     yield Item(seq, time, "system", "system", clean(text_of(settings["system"])))
@@ -196,28 +203,28 @@ class History:
         else:
             self._keep(item)
             if call.result_seq is not None:
-                result = self._earlier("result", CallKey(call.result_seq, call.id, 0))
+                result = self._earlier(call.result_seq, ("result", call.id, 0))
                 item.result = result and replace(result, name=call.name)
         if call is not None and call.state == "returned" and call.seq != item.seq:
-            self._waiting.get(call.seq, {}).pop(("call", call.key), None)
+            self._waiting.get(call.seq, {}).pop(("call", call.id, call.nth), None)
 
     def _keep(self, item: Item) -> None:
-        self._waiting.setdefault(item.seq, {}).setdefault((item.type, item.key), item)
+        self._waiting.setdefault(item.seq, {}).setdefault((item.type, item.call_id or "", item.nth), item)
         if len(self._waiting) > _WAITING_MAX:
             del self._waiting[next(iter(self._waiting))]
 
     def _call_item(self, call: ToolCall) -> Item | None:
         """A new item for a call, in its present state. The one that was given out earlier does not change."""
-        if (old := self._earlier("call", call.key)) is None:
+        if (old := self._earlier(call.seq, ("call", call.id, call.nth))) is None:
             return None
-        item = Item(old.seq, old.time, "call", old.role, "", call.id, call.name, old.arguments, nth=call.nth)
-        item.state, item.result_seq, item.format = call.state, call.result_seq, old.format
+        item = call_item(old.time, old.role, call, old.arguments)
+        item.format = old.format
         item.taken_back = self._branches is not None and self._branches.is_taken_back(old.seq)
         return item
 
-    def _earlier(self, kind: ItemType, key: CallKey) -> Item | None:
-        if (kind, key) not in self._waiting.get(key.seq, ()):
-            for frame in self.tape.replay(key.seq, key.seq + 1, internal=True, on_damage=skip_damage):
+    def _earlier(self, seq: int, key: _Key) -> Item | None:
+        if key not in self._waiting.get(seq, ()):
+            for frame in self.tape.replay(seq, seq + 1, internal=True, on_damage=skip_damage):
                 for item in describe(self.tape, frame):
                     self._keep(item)
-        return self._waiting.get(key.seq, {}).get((kind, key))
+        return self._waiting.get(seq, {}).get(key)

@@ -25,6 +25,7 @@ ENDINGS: dict[str, Ending] = {
 }
 
 _ROLES = ("user", "assistant", "system")
+_UNSAID = frozenset({*THINKING, "tool_use", "tool_result"})
 _FOREIGN = frozenset({"input_text", "output_text", "input_image", "image_url", "function_call"})
 
 
@@ -112,10 +113,20 @@ class Anthropic(Dialect):
         return "" if isinstance(prompt, str) and prompt.isspace() else prompt
 
     def said(self, message: Json) -> Iterator[tuple[bool, str]]:
-        content = blocks_of(message["content"])
-        yield True, base.text_of([block.get("thinking") for block in content])
-        apart = (*THINKING, "tool_use", "tool_result")
-        yield False, base.text_of([block for block in content if block["type"] not in apart])
+        content = message["content"]
+        if type(content) is str:
+            yield False, content
+            return
+        thoughts, words = [], []
+        for block in content:
+            if "thinking" in block:
+                thoughts.append(block["thinking"])
+            if block["type"] not in _UNSAID:
+                words.append(block)
+        if thoughts:
+            yield True, base.text_of(thoughts)
+        if words:
+            yield False, base.text_of(words)
 
 
 def _request(block: Json, role: object) -> ToolCall:

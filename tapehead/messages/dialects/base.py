@@ -263,16 +263,19 @@ def text_of(content: Any) -> str:
     """Content for people: its text, and the type of each block that has none."""
     if type(content) is str:
         return content
-    texts, todo = [], [content]  # not recursive, since a transcript may nest as deep as JSON can be parsed
+    # Not recursive, since a transcript may nest as deep as JSON can be parsed.
+    texts, todo = [], content[::-1] if type(content) is list else [content]
     while todo:
         part = todo.pop()
-        if isinstance(part, list):
+        if isinstance(part, dict):
+            if "stdout" in part:
+                todo += [part.get("stderr"), part["stdout"]]
+            elif not isinstance(text := part["text"] if "text" in part else part.get("refusal"), str):
+                texts.append(f"[{part.get('type', 'data')}]")
+            elif text:
+                texts.append(text)
+        elif isinstance(part, list):
             todo += reversed(part)
-        elif not isinstance(part, dict):
-            texts.append("" if part is None else str(part))
-        elif "stdout" in part:
-            todo += [part.get("stderr"), part["stdout"]]
-        else:
-            text = part.get("text", part.get("refusal"))
-            texts.append(text if isinstance(text, str) else f"[{part.get('type', 'data')}]")
-    return "\n".join(filter(None, texts))
+        elif part is not None and part != "":
+            texts.append(str(part))
+    return "\n".join(texts)

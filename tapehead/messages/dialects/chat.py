@@ -143,7 +143,8 @@ class Chat(Dialect):
 
     def said(self, message: Json) -> Iterator[tuple[bool, str]]:
         if message["role"] != "tool":
-            yield True, base.text_of(message.get("reasoning_content"))
+            if "reasoning_content" in message:
+                yield True, base.text_of(message["reasoning_content"])
             yield False, base.text_of(message.get("content") or message.get("refusal"))
 
 
