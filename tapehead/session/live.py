@@ -10,7 +10,7 @@ from types import TracebackType
 from typing import Any, Self
 
 import tapehead
-from tapehead import Reader, TapeError, Writer
+from tapehead import Bookmark, Reader, TapeError, Writer
 from tapehead.engine import OnDamage, disk, is_url
 from tapehead.format import jsontext
 from tapehead.messages import Json
@@ -154,9 +154,8 @@ class Listener:
     def __init__(self, audience: Audience, start: int) -> None:
         self._audience = audience
         # Asking a Writer for its bookmark could wait for a sync. It finds out by itself if its file changes.
-        known = None if isinstance(audience.tape, Writer) else audience.tape.bookmark()
-        self._reader = tapehead.open(audience.tape.absolute_path)  # its own, so that the writer never waits for a read
-        self._bookmark = known or self._reader.bookmark()
+        self._bookmark = None if isinstance(audience.tape, Writer) else audience.tape.bookmark()
+        self._reader: Reader | None = None  # its own, so that the writer never waits for a read
         self._cursor = start  # the first frame that is not yet in _ready
         self._ready: deque[LiveEvent] = deque()
         self._deltas: deque[tuple[int, Any]] = deque(maxlen=DELTAS_MAX)  # each with the frames before it
@@ -167,9 +166,19 @@ class Listener:
         self._wake_task: Callable[[], object] | None = None
         self._reading = threading.Lock()
         self._closed = False
-        if self._reader.label.id != audience.tape.label.id or not self._reader.holds(self._bookmark):
-            self._reader.close()
-            raise SessionError("another tape has taken its place.", audience.tape.path, hint="Open the session again.")
+        if not threads.in_event_loop():  # there it is left to the first read, which has a thread
+            self._open()
+
+    def _open(self) -> tuple[Reader, Bookmark]:
+        if self._reader is None or self._bookmark is None:
+            tape = self._audience.tape
+            reader = tapehead.open(tape.absolute_path)
+            bookmark = self._bookmark or reader.bookmark()
+            if reader.label.id != tape.label.id or not reader.holds(bookmark):
+                reader.close()
+                raise SessionError("another tape has taken its place.", tape.path, hint="Open the session again.")
+            self._reader, self._bookmark = reader, bookmark
+        return self._reader, self._bookmark
 
     def _wake(self) -> None:
         if not self._signal.is_set():
@@ -205,16 +214,17 @@ class Listener:
         try:
             return self._fetch(final)
         finally:
-            if final is not None or self._cursor < self._bookmark.frames:
+            if final is not None or self._bookmark is None or self._cursor < self._bookmark.frames:
                 self._behind = True
 
     def _fetch(self, final: int | None) -> bool:
         with self._reading:
             if self._closed:
                 return False
-            if self._reader.refresh() != self._bookmark.frames:
-                self._bookmark = move_bookmark(self._reader, self._bookmark)
-            stop = min(self._bookmark.frames, self._cursor + _FRAMES_AT_ONCE)
+            reader, bookmark = self._open()
+            if reader.refresh() != bookmark.frames:
+                self._bookmark = bookmark = move_bookmark(reader, bookmark)
+            stop = min(bookmark.frames, self._cursor + _FRAMES_AT_ONCE)
             if final is not None:
                 stop = min(stop, final)
             # Looked at after the refresh, so that no frame overtakes a delta.
@@ -225,7 +235,7 @@ class Listener:
             if stop <= self._cursor:
                 self._closed = final is not None
                 return False
-            read = self._reader.replay(self._cursor, stop, on_damage=self._audience.on_damage)
+            read = reader.replay(self._cursor, stop, on_damage=self._audience.on_damage)
             self._ready.extend([LiveEvent(False, f.data, f.seq, f.time, f.kind) for f in read])
             self._cursor = stop
             return True
@@ -249,8 +259,9 @@ class Listener:
     async def __anext__(self) -> LiveEvent:
         import asyncio  # slow to import, so only async callers pay for it
 
-        loop, woken = asyncio.get_running_loop(), asyncio.Event()
-        self._wake_task = lambda: loop.call_soon_threadsafe(woken.set)
+        loop, woken, home = asyncio.get_running_loop(), asyncio.Event(), threading.get_ident()
+        # The thread-safe way writes to a socket, and the loop would then queue for the GIL after each delta.
+        self._wake_task = lambda: woken.set() if threading.get_ident() == home else loop.call_soon_threadsafe(woken.set)
         try:
             while not self._closed:
                 woken.clear()
@@ -266,7 +277,7 @@ class Listener:
                     self._behind = True
         finally:
             self._wake_task = None
-        self.close()
+        await self._aclose()
         raise StopAsyncIteration
 
     def close(self) -> None:
@@ -274,7 +285,13 @@ class Listener:
         self._audience.leave(self)
         self._wake()
         with self._reading:
-            self._reader.close()
+            if self._reader is not None:
+                self._reader.close()
+
+    async def _aclose(self) -> None:
+        """Closing makes system calls, and waits for a read in progress."""
+        if self in self._audience.listeners:
+            await threads.finish(self.close)
 
     def __enter__(self) -> Self:
         return self
@@ -286,4 +303,7 @@ class Listener:
         return self
 
     async def __aexit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
-        self.close()
+        if kind is GeneratorExit:  # the coroutine is being destroyed, and may not wait
+            self.close()
+        else:
+            await self._aclose()

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Generator
-from functools import partial
 from types import TracebackType
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -35,14 +34,21 @@ class Opening(Generic[_S]):
             wait = checked({"lock_timeout": options["lock_timeout"]}).lock_timeout
             options = options | {"lock_timeout": 0}
         deadline, pause = time.monotonic() + wait, _PAUSE_FIRST
-        while True:
+
+        def attempt() -> _S | None:
             try:
-                session: _S = await threads.finish(partial(self._open, **options), undo=lambda s: s.close())
-                return session
+                return self._open(**options)
             except TapeLockedError:
-                if (left := deadline - time.monotonic()) <= 0:
-                    raise
-            await asyncio.sleep(min(pause, left))
+                # An error that leaves its thread ends in a cycle, and collecting thousands of those stalls the loop.
+                if time.monotonic() < deadline:
+                    return None
+                raise
+
+        while True:
+            session: _S | None = await threads.finish(attempt, undo=lambda s: s and s.close())
+            if session is not None:
+                return session
+            await asyncio.sleep(min(pause, deadline - time.monotonic()))
             pause = min(pause * 2, _PAUSE_MAX)
 
     def __await__(self) -> Generator[Any, None, _S]:

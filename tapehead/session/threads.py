@@ -2,6 +2,7 @@
 
 import contextvars
 import os
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -66,6 +67,11 @@ def _starter() -> SimpleQueue[_Work]:
 
 
 os.register_at_fork(after_in_child=_starter.cache_clear)
+
+
+def in_event_loop() -> bool:
+    asyncio = sys.modules.get("asyncio")
+    return asyncio is not None and asyncio._get_running_loop() is not None
 
 
 def in_thread(function: Callable[[], Any]) -> "asyncio.Future[Outcome]":

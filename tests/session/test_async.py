@@ -1,12 +1,14 @@
 """A Session inside an event loop, and in a Store."""
 
 import asyncio
+import gc
 import os
 import threading
 from typing import get_args
 
 import pytest
 
+import tapehead
 from tapehead import Store, TapeLockedError
 from tapehead.messages import DIALECTS
 from tapehead.session import DialectName, Session, SessionError, arun
@@ -68,6 +70,38 @@ def test_the_wait_for_a_lock_ends_at_its_timeout_or_when_cancelled(path):
 
     with Session(path, "openai"):
         asyncio.run(main())
+
+
+def test_waiting_for_a_lock_leaves_no_errors_for_the_garbage_collector(path):
+    def errors():
+        return sum(type(each) is TapeLockedError for each in gc.get_objects())
+
+    with Session(path, "openai"):
+        gc.disable()
+        try:
+            before = errors()
+            with pytest.raises(TapeLockedError):
+                asyncio.run(Session.aopen(path, lock_timeout=0.1).__aenter__())
+            assert errors() - before <= 1
+        finally:
+            gc.enable()
+
+
+def test_a_listener_opens_no_file_in_the_event_loop(path, monkeypatch):
+    def spy(*args):
+        openers.append(threading.current_thread())
+        return real_open(*args)
+
+    async def main():
+        async with Session.aopen(path, "openai") as s:
+            monkeypatch.setattr(tapehead, "open", spy)
+            listener = s.listen()
+            await s.aadd(user("go"))
+        return [event.json()["message"] async for event in listener]
+
+    openers, real_open = [], tapehead.open
+    assert asyncio.run(main()) == [user("go")]
+    assert openers and threading.current_thread() not in openers
 
 
 def test_an_opening_that_is_cancelled_leaves_the_tape_unlocked(path):
