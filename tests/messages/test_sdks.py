@@ -19,6 +19,8 @@ from typing_extensions import get_type_hints
 
 from tapehead.messages import blocks
 from tapehead.messages.dialects import anthropic, chat, responses
+from tests.messages import rules
+from tests.session.speak import user
 
 
 def members(hint):
@@ -114,3 +116,14 @@ def test_a_results_blocks_have_the_fields_that_the_sdks_give_them():
     for name, known in parts.items():
         needed, optional = blocks._FIELDS[name]
         assert known - blocks._MARK - {"type"} == needed.keys() | optional
+
+
+@pytest.mark.parametrize("name", ["mcp", *get_args(get_type_hints(beta.BetaServerToolUseBlockParam)["name"])])
+@pytest.mark.parametrize("dialect", ["anthropic"])
+def test_each_of_the_servers_tools_is_closed_in_a_form_that_the_sdk_knows(s, name):
+    use = {"type": "server_tool_use", "id": "srv", "name": name, "input": {}}
+    use |= {"type": "mcp_tool_use", "server_name": "crm"} if name == "mcp" else {}
+    s.add([user("Go."), {"role": "assistant", "content": [use, {"type": "text", "text": "Wait."}]}, user("Well?")])
+    _, _, closing, _ = s.context().messages
+    assert closing["content"][0]["tool_use_id"] == "srv"
+    rules.check_types("beta", [closing])

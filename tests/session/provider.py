@@ -51,8 +51,8 @@ class _Handler(BaseHTTPRequestHandler):
         messages = body["input" if dialect == "responses" else "messages"]
         self.server.requests.append(body)
         try:
-            rules.require(messages, "at least one message is required", rules.ERROR)
-            rules.require(body.get("tools") != [], "tools: empty array", rules.ERROR)
+            rules.require(messages, "at least one message is required", rules.NO_MESSAGE)
+            rules.require(body.get("tools") != [], "tools: empty array", rules.NO_TOOLS)
             rules.check_types(dialect, messages)
             rules.check(dialect, messages)
             _check_thinking(dialect, body, messages)
@@ -85,7 +85,7 @@ def _check_thinking(dialect, body, messages):
     for before, message in zip([{}, *messages], messages, strict=False):
         if dialect == "responses" and message.get("id", "").startswith("msg_"):
             sealed = before.get("encrypted_content") == f"sealed-{message['id'].removeprefix('msg_')}"
-            rules.require(sealed, "message without its reasoning item", rules.ERROR)
+            rules.require(sealed, "message without its reasoning item", rules.REASONING_MISSING)
 
 
 def _halves(text):

@@ -200,6 +200,11 @@ class _Request:
 
 
 def _server_stand_in(call: Json) -> Json:
+    """The failure that the SDK's types give each of the server's tools.
+
+    Anthropic documents no way to close such a call. github.com/vellum-ai/vellum-assistant/pull/40137 reports that it
+    takes this one for a web search, and that a result may stand in a later message than its call.
+    """
     named = {"tool_use_id": call.get("id")}
     if call["type"] == "mcp_tool_use":
         return {"type": "mcp_tool_result", **named, "is_error": True, "content": base.MAY_HAVE_RUN}
