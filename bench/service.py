@@ -107,18 +107,18 @@ def measures(count):
         return measure
 
     many = f"worst lag, ms: {count} sessions"
-    yield "worst lag, ms: nothing to do", "", lambda folder: worst_lag([asyncio.sleep(1)])
-    yield f"{many}, blocking `Session()` and `add`", "", lag(blocking_request, durability="sync")
-    yield f"{many}, `aopen` and `aadd`", "under 50", lag(request, durability="sync")
-    yield f"{many}, two requests for each", "under 50", lag(request, repeats=2, durability="sync")
-    yield f"{many}, with a folder as mirror", "under 50", lag(request, mirrored=True)
+    yield "worst lag, ms: nothing to do", lambda folder: worst_lag([asyncio.sleep(1)])
+    yield f"{many}, blocking `Session()` and `add`", lag(blocking_request, durability="sync")
+    yield f"{many}, `aopen` and `aadd`", lag(request, durability="sync")
+    yield f"{many}, two requests for each", lag(request, repeats=2, durability="sync")
+    yield f"{many}, with a folder as mirror", lag(request, mirrored=True)
     calls = f"{CALLS} calls of {CALL_SECONDS} s, seconds"
-    yield f"{calls}: one by one", "", lambda folder: calls_seconds(folder / "a.tape", plain_tool, 1)
-    yield f"{calls}: parallel, plain", "about 0.5", lambda folder: calls_seconds(folder / "a.tape", plain_tool, CALLS)
-    yield f"{calls}: parallel, async", "about 0.5", lambda folder: calls_seconds(folder / "a.tape", async_tool, CALLS)
+    yield f"{calls}: one by one", lambda folder: calls_seconds(folder / "a.tape", plain_tool, 1)
+    yield f"{calls}: parallel, plain", lambda folder: calls_seconds(folder / "a.tape", plain_tool, CALLS)
+    yield f"{calls}: parallel, async", lambda folder: calls_seconds(folder / "a.tape", async_tool, CALLS)
     idle = f"{LISTENERS} idle listeners, % of a core"
-    yield f"{idle}: one session", "under 5", lambda folder: idle_percent(folder, 1, False)
-    yield f"{idle}: a read-only session each", "under 5", lambda folder: idle_percent(folder, LISTENERS, True)
+    yield f"{idle}: one session", lambda folder: idle_percent(folder, 1, False)
+    yield f"{idle}: a read-only session each", lambda folder: idle_percent(folder, LISTENERS, True)
 
 
 def main():
@@ -129,13 +129,13 @@ def main():
     args = parser.parse_args()
     rows = {row: [] for row in measures(args.sessions) if args.only in row[0]}
     for _ in range(args.rounds):
-        for (_, _, measure), values in rows.items():
+        for (_, measure), values in rows.items():
             gc.collect()
             with tempfile.TemporaryDirectory() as folder:
                 values.append(asyncio.run(measure(Path(folder))))
-    print("| measure | median | worst | target |\n| --- | ---: | ---: | --- |")
-    for (name, target, _), values in rows.items():
-        print(f"| {name} | {statistics.median(values):.2f} | {max(values):.2f} | {target} |")
+    print("| measure | median | worst |\n| --- | ---: | ---: |")
+    for (name, _), values in rows.items():
+        print(f"| {name} | {statistics.median(values):.2f} | {max(values):.2f} |")
 
 
 if __name__ == "__main__":

@@ -133,10 +133,10 @@ async def compare(folder, messages):
         figures = f"{record[index] / len(messages) * 1e6:.0f} | {resume[index] * 1e3:.1f} | {size[index] / 1e6:.2f}"
         print(f"| {name} | {survives} | {figures} |")
     return [
-        ('recording at `"sync"`, SQLiteSession over Session', record[1] / record[0], "at least 1"),
-        ('recording at `"flush"`, `synchronous=normal` over Session', record[4] / record[3], "at least 5"),
-        ("resuming, SQLiteSession over Session", resume[1] / resume[0], "above 1"),
-        ("file size, Session over SQLiteSession", size[0] / size[1], "below 0.5"),
+        ('recording at `"sync"`, SQLiteSession over Session', record[1] / record[0]),
+        ('recording at `"flush"`, `synchronous=normal` over Session', record[4] / record[3]),
+        ("resuming, SQLiteSession over Session", resume[1] / resume[0]),
+        ("file size, Session over SQLiteSession", size[0] / size[1]),
     ]
 
 
@@ -183,7 +183,7 @@ async def scale(folder, messages, big):
             milliseconds = statistics.median(times[megabytes]) * 1e3
             print(f"| {megabytes} MB | {milliseconds:.2f} | {opening} | {reading(s.context)} |")
     ratio = statistics.median(times[big]) / statistics.median(times[2])
-    return [(f"resuming {big} MB over 2 MB", ratio, "at most 2")]
+    return [(f"resuming {big} MB over 2 MB", ratio)]
 
 
 async def main():
@@ -200,9 +200,9 @@ async def main():
     gc.freeze()  # so that no store pays for collections of the peer's many modules
     with tempfile.TemporaryDirectory() as folder:
         ratios = await compare(Path(folder), messages) + await scale(Path(folder), messages, args.big)
-    print("\n| ratio | measured | target |\n| --- | ---: | --- |")
-    for name, ratio, target in ratios:
-        print(f"| {name} | {ratio:.2f} | {target} |")
+    print("\n| ratio | measured |\n| --- | ---: |")
+    for name, ratio in ratios:
+        print(f"| {name} | {ratio:.2f} |")
 
 
 if __name__ == "__main__":
