@@ -31,7 +31,7 @@ from tapehead.messages.events import (
     SideFile,
 )
 from tapehead.messages.translation import Translation
-from tapehead.messages.values import clean, encode, is_blank, json_text, plain_output
+from tapehead.messages.values import clean, encode, is_blank, json_text, plain_output, rough_text
 
 __all__ = [
     "DIALECTS",
@@ -72,6 +72,7 @@ __all__ = [
     "json_text",
     "parse",
     "plain_output",
+    "rough_text",
     "states_on_return",
     "substitute",
     "text_of",

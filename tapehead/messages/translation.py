@@ -34,14 +34,17 @@ class Translation:
     ) -> None:
         self._source, self._target, self.dialect = source, target, target.name
         self.left_out: Counter[str] = Counter()  # by the type of block, item or tool
-        self.system = text_of(system) or None
+        turns, prompt = self._turns(entries), [text_of(system)]
+        while turns and turns[0].role in ("system", "developer") and not target.has_instructions:
+            prompt.append(text_of(turns.pop(0).parts))
+        self.system = "\n\n".join(filter(None, prompt)) or None
         found = [tool for given in tools for tool in self._tools(given, "")]
         self.tools = [target.define(tool) for tool in found]
         self._freeform = {tool.name for tool in found if tool.format is not None}
         self.entries: list[ContextMessage] = []
         self.origins: dict[ToolCall, ToolCall] = {}  # for each call of `entries`, the one that it stands for
         answers = {result.call: result for entry in entries for result in entry.results}
-        for turn in self._turns(entries):
+        for turn in turns:
             self._put(turn, answers)
 
     def _tools(self, given: Any, namespace: str) -> Iterator[Tool]:

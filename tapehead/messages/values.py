@@ -1,7 +1,8 @@
 """Copies of JSON values: from callers' objects on the way in, and fit to send on the way out."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence, Set, ValuesView
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
@@ -71,6 +72,23 @@ def plain_output(output: Any) -> Any:
         return output
     converted = msgspec.to_builtins(output, str_keys=True, builtin_types=(bytes, bytearray), enc_hook=_plain_object)
     return json_text(converted) if isinstance(converted, str) else converted  # a date is JSON, and not prose
+
+
+def rough_text(output: Any) -> str:
+    """For an output that `plain_output` refuses: JSON in which each value that has no form there is its own text."""
+    import json
+
+    def rough(value: Any) -> Any:
+        try:
+            return _plain_object(value)
+        except TypeError:
+            return list(value) if isinstance(value, Set | Sequence | ValuesView) else str(value)
+
+    with suppress(TypeError, ValueError, RecursionError):
+        made = msgspec.to_builtins(output, str_keys=True, builtin_types=(bytes, bytearray), enc_hook=rough)
+        if isinstance(made, dict | list | tuple) and not isinstance(output, set | frozenset):
+            return json.dumps(made, default=str, ensure_ascii=False, separators=(",", ":"))
+    return str(output)
 
 
 def _plain_object(value: Any) -> Any:

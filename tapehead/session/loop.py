@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import msgspec
 
 from tapehead import FrameTooLargeError, TapeError
-from tapehead.messages import DIALECTS, Call, Context
+from tapehead.messages import DIALECTS, Call, Context, rough_text
 from tapehead.session.drivers import Failed, Interrupted, Job, Steps, adrive, drive
 from tapehead.session.errors import MessageError, PlaybackError, SessionError
 from tapehead.session.session import Session, describe_error
@@ -93,6 +93,11 @@ class _Loop(msgspec.Struct):
     approve: Approve
     parallel: int
     on_error: OnError
+
+    def __post_init__(self) -> None:
+        for name, given in (("approve", self.approve), ("on_error", self.on_error)):
+            if given is not None and not callable(given):
+                raise TypeError(f"{name} must be a function or None, not {given!r}")
 
     def steps(self, max_steps: int | None) -> Steps:
         s, asked, seen = self.s, 0, 0
@@ -210,6 +215,6 @@ def _record(s: Session, call: Call, output: Any, failed: bool) -> None:
         try:
             s.result(call, output, failed)
         except MessageError:  # the tool has run, so its output is kept in whatever form it has
-            s.result(call, str(output), failed)
+            s.result(call, rough_text(output), failed)
     except FrameTooLargeError:
         s.result(call, "The tool ran, but its output is too large to record.", True)

@@ -86,6 +86,8 @@ class Session:
         cls, store: Store, key: str, dialect: DialectName | None = None, **options: Unpack[SessionOptions]
     ) -> Self:
         """Open the session that a store keeps under a key, so that `store.keys()` lists it."""
+        if not isinstance(store, Store):
+            raise TypeError(f"in_store takes a tapehead.Store, not {type(store).__name__}")
         if options.get("readonly"):
             options.setdefault("mirror", store.mirror)
         else:
@@ -248,6 +250,8 @@ class Session:
         With another `dialect`, the new tape holds the context at that frame, translated.
         """
         _check_dialect(dialect, self.tape.path)
+        if rerun not in (True, False):  # "no" would count as true
+            raise TypeError(f"rerun must be True or False, not {rerun!r}")
         with self._lock, self._recorder as recorder:
             count = recorder.count()
             at = count - 1 if at is None and count else recorder.frame_number(at or 0)

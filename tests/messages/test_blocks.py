@@ -1,6 +1,7 @@
 """Tools' names and outputs, and the blocks and fields that the providers' own tools bring."""
 
 import json
+from collections import deque
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
@@ -53,6 +54,16 @@ def test_objects_are_sent_as_json(s):
     assert json.loads(told(s, Order(when, Decimal("1.50")))) == {"at": text, "total": "1.50"}
     assert json.loads(told(s, {7: [Customer(since=when)]})) == {"7": [{"since": text, "note": None}]}
     assert [json.loads(told(s, each)) for each in (when, Decimal("1.50"))] == [text, "1.50"]
+
+
+@anthropic
+def test_one_value_without_a_form_in_json_does_not_turn_the_rest_into_a_repr(s):
+    row = {"order": Order(datetime(2026, 1, 2), Decimal(1)), "blob": b"x", "code": range}
+    order = {"at": "2026-01-02T00:00:00", "total": "1"}
+    assert json.loads(told(s, row)) == {"order": order, "blob": "b'x'", "code": "<class 'range'>"}
+    assert told(s, [None, float("nan")]) == "[null,NaN]"
+    assert [json.loads(told(s, each)) for each in (deque([7]), {7: 0}.keys(), range(7, 8))] == [[7]] * 3
+    assert told(s, b"x") == "b'x'"
 
 
 def test_only_whole_blocks_are_blocks(s):

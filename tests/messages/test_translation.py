@@ -88,6 +88,14 @@ def test_groups_of_tools_and_tools_that_take_text(s, dialect, target):
     assert "billing__f" in json.dumps(context.tools)
 
 
+@pytest.mark.parametrize("dialect", ["openai", "responses"])
+def test_instructions_that_open_a_conversation_join_anthropics_system_prompt(s):
+    s.configure("Be brief.")
+    s.add([{"role": "developer", "content": "No emoji."}, user("Hi."), {"role": "developer", "content": "Later."}])
+    context = accepted(s.context(dialect="anthropic"))
+    assert (context.system, context.messages) == ("Be brief.\n\nNo emoji.", [user("Hi."), user("Later.")])
+
+
 def test_a_misspelt_dialect_is_refused(s, path):
     for attempt in (s.context, lambda dialect: s.fork(path.with_name("never.tape"), dialect=dialect)):
         with pytest.raises(SessionError, match="'claude' is not a dialect"):

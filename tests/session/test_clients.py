@@ -165,3 +165,12 @@ def test_anthropic_is_never_sent_the_assistant_first(path):
         with client_for("anthropic", provider.url) as client:
             run(s, model_for("anthropic", client, False), {})
     assert [message["role"] for message in provider.requests[0]["messages"]] == ["user", "assistant", "user"]
+
+
+@pytest.mark.parametrize("dialect", ["responses"])
+def test_instructions_are_always_text(s, dialect):
+    s.configure([{"type": "input_text", "text": "Be brief."}])
+    s.add(user("Hello."))
+    with Provider(lambda _: Reply("Hi.")) as provider, client_for(dialect, provider.url) as client:
+        run(s, model_for(dialect, client, False), {})
+    assert provider.requests[0]["instructions"] == "Be brief."

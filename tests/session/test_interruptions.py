@@ -30,6 +30,14 @@ def test_approve_can_refuse_with_a_reason_and_the_other_calls_run(s, loop, paral
     assert results(context.messages) == ["Not on a Friday.", "ran"]
 
 
+@pytest.mark.parametrize("dialect", ["openai"])
+@pytest.mark.parametrize("option", [{"approve": True}, {"on_error": "It failed."}])
+def test_an_option_that_is_no_function_is_refused_before_the_model_is_asked(s, loop, option):
+    s.add(user("go"))
+    with pytest.raises(TypeError, match=f"{next(iter(option))} must be a function"):
+        loop(s, never, {}, **option)
+
+
 class Verdict(IntEnum):
     DENY = 1
 

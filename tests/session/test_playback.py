@@ -166,6 +166,8 @@ def test_only_a_rerun_frees_a_call_that_may_have_run(s, tmp_path):
     s.dispatch("c")
     with Session(s.fork(tmp_path / "plain.tape", at)) as fork:
         assert states(fork) == ["unknown"] * 4 + ["deferred"]
+    with pytest.raises(TypeError, match="rerun must be True or False"):
+        s.fork(tmp_path / "rerun.tape", at, rerun="no")
     with Session(s.fork(tmp_path / "rerun.tape", at, rerun=True, meta={"trial": 2})) as fork:
         assert states(fork) == ["unknown"] + ["not_run"] * 3 + ["deferred"]
         assert fork.tape.label.meta["trial"] == 2 and fork.tape.label.meta["parent"]["at"] == at

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tapehead.extras import require
+from tapehead.messages import text_of
 from tapehead.session import Context
 from tapehead.session.clients.base import Accumulator, BrokenStreamError, Json, check_dialect, make_model
 from tapehead.session.loop import Model
@@ -35,7 +36,7 @@ def responses(client: Any, model: str, *, stream: bool = True, **params: Any) ->
 
     def request(context: Context) -> Json:
         check_dialect(context, "responses")
-        system = {"instructions": context.system} if context.system else {}
+        system = {"instructions": text_of(context.system)} if context.system else {}
         tools = {"tools": context.tools} if context.tools else {}
         return {"model": model, "input": context.messages, **system, **tools, **params}
 
