@@ -55,7 +55,10 @@ static inline uint8_t *th_frame_pack(uint8_t *at, const th_frame *frame, int64_t
 }
 
 static inline bool th_kind_is(const th_frame *frame, const void *kind, size_t size) {
-    return frame->kind_size == size && memcmp(frame->kind, kind, size) == 0;
+    if (frame->kind_size != size) return false;
+    const uint8_t *a = frame->kind, *b = kind;
+    if (size < 4 || size > 8) return memcmp(a, b, size) == 0;
+    return th_load(a, 4) == th_load(b, 4) && th_load(a + size - 4, 4) == th_load(b + size - 4, 4); /* spares a call */
 }
 
 static inline bool th_kind_is_reserved(const th_frame *frame) {

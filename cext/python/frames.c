@@ -58,7 +58,7 @@ static bool wants_kind(Frames *self, const th_frame *frame) {
     return false;
 }
 
-static inline int step(Frames *self, frames_walk *walk) {
+__attribute__((always_inline)) static inline int step(Frames *self, frames_walk *walk) {
     for (;;) {
         if (TH_UNLIKELY(walk->next_seq == walk->stop_seq)) {
             int entered = enter_next_run(self, walk);
@@ -69,9 +69,14 @@ static inline int step(Frames *self, frames_walk *walk) {
             walk->next_seq = walk->stop_seq;
             return malformed();
         }
-        if (TH_UNLIKELY(frame->kind != walk->kind)) {
-            walk->kind = frame->kind;
-            walk->kind_wanted = wants_kind(self, frame);
+        if (frame->kind != walk->kind) {
+            /* Each chunk spells out its first kind, which is nearly always the one before. */
+            if (!th_kind_is(frame, walk->kind, walk->kind_size)) {
+                walk->kind = frame->kind;
+                walk->kind_size = frame->kind_size;
+                walk->kind_wanted = wants_kind(self, frame);
+            }
+            frame->kind = walk->kind;
         }
         if (walk->next_seq++ >= self->start && walk->kind_wanted && frame->time >= self->since &&
             frame->time < self->until)

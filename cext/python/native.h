@@ -36,6 +36,7 @@ typedef struct {
     const th_run *run; /* the one being read */
     size_t next_run;
     const uint8_t *at, *end, *kind; /* `kind` is where the last kind that was looked at lies */
+    size_t kind_size;
     uint64_t next_seq, stop_seq;
     bool kind_wanted;
     th_frame frame;

@@ -1,6 +1,6 @@
 """Finds frames through the seals' links and entries, in O(log n) small reads."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -13,6 +13,8 @@ from tapehead.format import Label, Place, Seal, decode_seal
 
 _CACHED_MAX = 256
 _SURVEY_BUDGET = 256 * 1024
+
+SealDecoder = Callable[[bytes, Place], Seal | None]
 
 
 class Segment(msgspec.Struct, frozen=True):
@@ -54,16 +56,16 @@ class Span(NamedTuple):
         return Segment(*bounds, self.seal.raw, kinds, self.seal.time_min / 1e6, self.seal.time_max / 1e6)
 
 
-def read_seal(file: Source, salt: int, offset: int) -> Seal | None:
+def read_seal(file: Source, salt: int, offset: int, decode: SealDecoder = decode_seal) -> Seal | None:
     found = headers.seal_body(file, salt, offset)
-    return None if found is None else decode_seal(found[1], found[0])
+    return None if found is None else decode(found[1], found[0])
 
 
 class Index:
     """Threads may share it: its caches hold only what never changes."""
 
-    def __init__(self, file: Source, label: Label) -> None:
-        self._file, self._salt = file, label.salt
+    def __init__(self, file: Source, label: Label, decode: SealDecoder = decode_seal) -> None:
+        self._file, self._salt, self._decode = file, label.salt, decode
         self.origin = Place(label.size, 0)
         self._seals: dict[int, Seal | None] = {}
         self._surveys: dict[tuple[Place, Place], list[Place]] = {}
@@ -121,7 +123,7 @@ class Index:
         except KeyError:
             if len(self._seals) >= _CACHED_MAX:
                 self._seals = {}
-            seal = self._seals[offset] = read_seal(self._file, self._salt, offset)
+            seal = self._seals[offset] = read_seal(self._file, self._salt, offset, self._decode)
             return seal
 
     def _survey(self, low: Place, high: Place, extent: Extent) -> list[Place]:

@@ -15,9 +15,10 @@ from tapehead.engine.follow import Poll, afollow, follow
 from tapehead.engine.headers import Header
 from tapehead.engine.index import Extent, Index, Segment
 from tapehead.engine.labels import open_source
+from tapehead.engine.lookup import Lookup
 from tapehead.engine.replay import Replay
 from tapehead.engine.scan import Decoded, Piece
-from tapehead.engine.selection import Kinds, Selection, Time, select
+from tapehead.engine.selection import Kinds, Selection, Time, only, select
 from tapehead.engine.tail import Tail
 from tapehead.engine.urls import is_url
 from tapehead.errors import DamagedTapeError
@@ -55,7 +56,7 @@ class Reader:
         self._file, self.path, self.label, self.closed = file, file.path, label, False
         self.absolute_path = file.path if is_url(file.path) else disk.absolute(file.path)
         self._index, self._salt = Index(file, label), label.salt
-        self._recent: Decoded | None = None
+        self._recent: Lookup | None = None
 
     def close(self) -> None:
         self.closed, self._recent = True, None
@@ -88,15 +89,15 @@ class Reader:
     def __getitem__(self, position: slice) -> list[Frame]: ...
     def __getitem__(self, position: int | slice) -> Frame | list[Frame]:
         extent = self._extent()
-        numbers = range(extent.end.number)
+        count = extent.end.number
         if isinstance(position, slice):
-            numbers = numbers[position]
+            numbers = range(count)[position]
             if numbers.step == 1:
                 return list(self.replay(numbers.start, numbers.stop, internal=True))
             return [self._get(number, extent) for number in numbers]
-        if not -len(numbers) <= operator.index(position) < len(numbers):
-            raise IndexError(f"{self.path}: no frame {position}; the tape has {len(numbers)}")
-        return self._get(numbers[position], extent)
+        if not -count <= (number := operator.index(position)) < count:
+            raise IndexError(f"{self.path}: no frame {position}; the tape has {count}")
+        return self._get(number % count, extent)
 
     @property
     def size(self) -> int:
@@ -327,13 +328,14 @@ class Reader:
         tail.check_held(self._file, self.label, self._tail, size)
 
     def _get(self, number: int, extent: Extent) -> Frame:
-        wanted = Selection(number, number + 1)
-        batch = self._recent
-        if batch is None or not batch.first <= number < batch.stop:
-            pieces = Replay(self._file, self._salt, self._index, extent, Selection()).around(number)
-            batches = self._sift(pieces, wanted, None)
-            batch = self._recent = next(batch for batch in batches if number < batch.stop)
-        return next(Frames(batch.runs, batch.sources, wanted, False))
+        stamp, lookup = self._file.stamp(), self._recent
+        if lookup is None or lookup.stamp != stamp:  # a frame may have been voided, or a copy written over the file
+            lookup = self._recent = Lookup(self._file, self.label, stamp)
+        batch = lookup.known(number)
+        if batch is None:
+            batches = self._sift(lookup.read(number, extent), Selection(number, number + 1), None)
+            batch = next(batch for batch in batches if number < batch.stop)
+        return next(Frames(batch.runs, batch.sources, only(number), False))
 
 
 def _joined(parts: Iterable[Iterator[T]], reverse: bool) -> Iterator[T]:

@@ -5,11 +5,23 @@ from collections.abc import Iterator
 from tapehead.engine.disk import Source
 from tapehead.engine.findings import Damage
 from tapehead.engine.index import Extent, Index, Span
-from tapehead.engine.scan import ANY_EPOCH, Event, Parser, Piece, Search, Sources, decode, decode_one, merge_damage
+from tapehead.engine.scan import (
+    ANY_EPOCH,
+    Event,
+    Parser,
+    Piece,
+    Scanned,
+    Search,
+    Sources,
+    decode,
+    decode_one,
+    merge_damage,
+)
 from tapehead.engine.selection import Selection
 
 # Neighbouring segments that pass a filter are parsed as one, up to this many bytes.
 _JOINED_SIZE_MAX = 64 * 1024 * 1024
+_SHORT_SPAN_SIZE = 512 * 1024
 
 
 class Replay:
@@ -34,11 +46,13 @@ class Replay:
             for piece in reversed(list(decode_one(event)))
         )
 
-    def around(self, number: int) -> Iterator[Piece]:
+    def around(self, number: int) -> Iterator[Event]:
         """From the window or the few chunks that hold frame `number` on."""
         span = self._index.find(self._extent, number)
-        events = self._scan(span, number, budget=16 * 1024 if span.stop == self._extent.end else None)
-        return merge_damage(piece for event in events for piece in decode_one(event))
+        # Batches that are cut from the span's start are the same whichever frame is wanted, and so are cached once.
+        start = span.start.number if span.stop.offset - span.start.offset <= _SHORT_SPAN_SIZE else number
+        events = self._scan(span, start, budget=16 * 1024 if span.stop == self._extent.end else None)
+        return (event for event in events if not (isinstance(event, Scanned) and event.stop <= number))
 
     def _matching(self, reverse: bool) -> Iterator[Span]:
         wanted = self._selection

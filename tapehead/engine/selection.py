@@ -49,6 +49,11 @@ def select(kinds: Kinds | None, since: Time | None, until: Time | None, internal
     )
 
 
+def only(number: int) -> tuple[int, int, int, int, None, bool]:
+    """`Selection(number, number + 1)` as a plain tuple, which is several times quicker to make."""
+    return number, number + 1, -_TIME_MAX, _TIME_MAX, None, True
+
+
 def seconds(time: Time) -> float:
     if isinstance(time, datetime):
         if time.utcoffset() is None:

@@ -45,6 +45,7 @@ static inline size_t forge_chunk(input *in, uint8_t *chunk, th_header *next) {
     at = odd & FRAMED ? th_frame_pack(at, &frame, 0, true) : (uint8_t *)memcpy(at, in->at, size) + size;
     in->at += size;
     h.stored = h.raw = (uint32_t)(at - body);
+    if (odd & STREAM && h.flags & TH_ZSTD) h.raw -= TH_ZSTD_HEADER_SIZE; /* as ahead.c's stand-in for zstd has it */
     if (odd & ODD_SIZES) h.raw = (uint32_t)take(in, 4), h.count = (uint32_t)take(in, 3);
 
     size = th_chunk_finish(chunk, &h);

@@ -17,7 +17,7 @@ from tapehead.engine.create import building
 from tests.proof import misuse
 from tests.proof.bookmarks import Bookmarks
 from tests.proof.ledger import Ledger
-from tests.proof.reading import check_tape, gather
+from tests.proof.reading import check_lookup, check_tape, gather
 from tests.proof.simdisk import FAULTS, Disk, Killed, evict
 
 PATH = "/simulated/run.tape"
@@ -70,6 +70,7 @@ class History:
             finally:
                 self.die()
         self.counts["stretches read ahead"] = self.disk.stretches
+        self.counts["windows unpacked ahead"] = self.disk.unpacked
         return self.counts
 
     def choose(self):
@@ -307,6 +308,8 @@ class History:
     def follow(self):
         """A reader that outlives writers, and must never be left holding a frame that is gone."""
         reader, given = self.follower = self.follower or (tapehead.open(PATH), {})
+        if given:
+            check_lookup(reader, max(given))
         try:
             frames, lost = gather(reader.follow, max(given, default=-1) + 1, idle_timeout=0)
         except tapehead.TapeRewoundError:
@@ -317,6 +320,8 @@ class History:
         self.log("follow", list(frames), lost)
         assert not lost or self.counts["failed syncs"] or self.ledger.inode.rot
         given.update(frames)
+        if given:
+            check_lookup(reader, max(given))  # which also fills the cache for the next time
         for number, frame in given.items():
             assert self.ledger.allows(number, frame), f"a follower holds frame {number}, which is wrong or voided"
 

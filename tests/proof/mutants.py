@@ -10,7 +10,20 @@ from unittest import mock
 from msgspec.structs import replace
 
 from tapehead import Damage
-from tapehead.engine import bookmark, claim, disk, headers, healing, reader, recovery, tail, voids, watch, writer
+from tapehead.engine import (
+    bookmark,
+    claim,
+    disk,
+    headers,
+    healing,
+    lookup,
+    reader,
+    recovery,
+    tail,
+    voids,
+    watch,
+    writer,
+)
 from tapehead.engine.healing import copies, parity, plan, survey
 from tapehead.engine.scan import judge, parser
 from tapehead.engine.scan.judge import Evidence, Verdict
@@ -161,6 +174,14 @@ def _close_at_once(self):
     self._raw.close()
 
 
+def _never_stale(self, file, label, stamp, real=lookup.Lookup.__init__):
+    real(self, file, label, mock.ANY)
+
+
+def _key_of_numbers(event, identity, stamp):
+    return repr((event.expand.__self__._salt, event.place.number, event.stop)).encode()
+
+
 def returning(target, name, value):
     return lambda: mock.patch.object(target, name, lambda *_, **__: value)
 
@@ -216,6 +237,8 @@ MUTANTS = {
     "an unfinished chunk held none": returning(voids, "may_have_lost", True),
     "closing a file ends its read-ahead": lambda: mock.patch.object(disk.File, "close", _close_at_once),
     "closing a reader ends its followers": lambda: mock.patch.object(reader.Reader, "_until_closed", lambda _, f: f),
+    "a lookup ends when its file changes": lambda: mock.patch.object(lookup.Lookup, "__init__", _never_stale),
+    "the cache's key has the chunks' bytes": lambda: mock.patch.object(lookup, "_key", _key_of_numbers),
     "a tape takes an empty file's place whole": lambda: mock.patch.object(claim, "new", _label_in_place),
     "a bookmark notices other frames": lambda: mock.patch.object(bookmark, "holds", _long_enough),
     "a bookmark compares more than the last chunk": returning(bookmark, "_digest", 0),

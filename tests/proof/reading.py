@@ -1,7 +1,10 @@
 """Reads a tape in every way there is, and holds the ways against each other."""
 
+from unittest import mock
+
 import tapehead
 from spec import reference_reader as reference
+from tapehead.engine import cache
 from tests.proof.ledger import REPAIR_KIND
 
 
@@ -60,6 +63,22 @@ def check_tape(path, ledger, random, with_reference):
     if random.random() < 0.05:
         _check_salvage(path, ledger, random, report, frames)
     return report
+
+
+def check_lookup(tape, number):
+    """Once a file has changed, what a Reader and the cache have kept of it changes no answer."""
+
+    def answer():
+        try:
+            return tape[number]
+        except tapehead.TapeError as error:
+            return type(error)
+
+    stamp = len(tape._file.inode.cache), len(tape._file.inode.rot)
+    warm = answer()
+    with mock.patch.object(tape, "_recent", None), mock.patch.object(cache, "shared", cache.Cache(0)):
+        assert warm == answer() or stamp == vars(tape).get("looked_at"), f"the cache gives a stale frame {number}"
+    tape.looked_at = stamp
 
 
 def _check_reference(found, ledger):

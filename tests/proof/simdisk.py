@@ -9,7 +9,7 @@ import os
 from unittest import mock
 
 from tapehead._scan import ffi
-from tapehead.engine import claim, disk, watch
+from tapehead.engine import claim, disk, small, watch
 from tapehead.engine.scan import ahead, parser
 
 END_BYTE = 0xA5
@@ -75,7 +75,7 @@ class File(disk.File):
     """The real one's closing and lending, over simulated calls."""
 
     def __init__(self, owner, path, inode):
-        self.disk, self.path, self.inode = owner, path, inode
+        self.disk, self.path, self.inode, self.identity = owner, path, inode, id(inode)
         self._raw, self._borrowers = Descriptor(owner.descriptors, inode), []
         self.attempted = 0
 
@@ -144,9 +144,6 @@ class File(disk.File):
 
         self.disk.call("overwrite", lambda: put(len(data)), lambda: put(self.disk.random.randint(1, len(data))))
 
-    def is_same(self, other):
-        return self.inode is other.inode
-
     def sync(self):
         inode = self.inode
 
@@ -197,7 +194,7 @@ class Disk:
         self.short_writes = random.choice([0, 0, 0.3])
         self.check_interval = 0 if checks_appends else 2**62  # any other would depend on the real clock
         self.names, self.durable_names, self.inodes = {}, {}, []
-        self.descriptors, self.stretches = {}, 0
+        self.descriptors, self.stretches, self.unpacked = {}, 0, 0
         self.dead, self.clock = False, 1_800_000_000
         self.fired = None  # (fault, call) since the last `arm`
         self.lost_writeback = False
@@ -306,11 +303,18 @@ class Disk:
                 self.stretches += 1
                 yield stretch
 
+        def take(*arguments, real=ahead.Unpacker.take):
+            decoded = real(*arguments)
+            self.unpacked += decoded is not None
+            return decoded
+
         self.read_for_thread = ffi.callback("th_read", read, error=-1)
         sizes = {"STRETCH_SIZE": stretch_size, "BUDGET_FIRST": 1, "BUDGET_MAX": stretch_size}
         with (
             mock.patch.multiple(parser, scan_ahead=counted, **sizes),
             mock.patch.object(ahead, "STRETCH_SIZE", stretch_size),
+            mock.patch.object(ahead.Unpacker, "take", take),
+            mock.patch.object(small, "SIZE_MAX", 0),
         ):
             yield
 

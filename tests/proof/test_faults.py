@@ -22,6 +22,7 @@ LUCKY_SEEDS = {
     "sync the repair before anything else": 23,
     "a sync checks the file's name": 18,
     "closing a reader ends its followers": 25,
+    "the cache's key has the chunks' bytes": 106,
     "heal before voiding": 61,
     "sync what was healed": 38,
     "a copy must agree with the tape": 22,
@@ -34,7 +35,7 @@ def test_simulated_histories_keep_every_promise():
     met = ["repairs", "failed syncs", "rot", "rewound readers", "found torn", "found damaged", "found intact"]
     met += [f"{fault} in {call}" for fault in history.FAULTS for call in ("opening", "writing")]
     met += [*misuse.CHANGES, "cut ends", "voids warned of", "closed readers", "stretches read ahead"]
-    met += ["empty files left empty", "bookmarks that held", "bookmarks that did not hold"]
+    met += ["windows unpacked ahead", "empty files left empty", "bookmarks that held", "bookmarks that did not hold"]
     assert all(counts[event] for event in met), counts
 
 

@@ -13,7 +13,7 @@ from operator import methodcaller
 from typing import Any, Protocol, TypeVar
 
 from tapehead._scan import ffi, lib
-from tapehead.engine.disk.metadata import copy_access, ignoring_errors, stamp
+from tapehead.engine.disk.metadata import copy_access, ignoring_errors
 from tapehead.engine.disk.names import UNSUPPORTED, absolute
 from tapehead.errors import NotATapeError
 
@@ -75,7 +75,7 @@ class File:
         if not stat.S_ISREG(status.st_mode):
             raw.close()
             raise NotATapeError("not a regular file. A tape is read by offset, so copy it to one first.", path)
-        self._identity = status.st_dev, status.st_ino
+        self.identity = status.st_dev, status.st_ino
         self.name_as(path)
         if flags & os.O_RDWR and hasattr(os, "O_NOATIME"):
             # A writer reads back its headers, and each read after a write would update the inode once more.
@@ -124,7 +124,7 @@ class File:
             rest = rest[self._ask(os.pwrite, rest, offset + len(data) - len(rest)) :]
 
     def is_same(self, other: "File") -> bool:
-        return self._identity == other._identity
+        return self.identity == other.identity
 
     @contextlib.contextmanager
     def lend(self, take_back: Callable[[], None]) -> Iterator[tuple[Any, int]]:
@@ -143,14 +143,15 @@ class File:
         return self._ask(os.lseek, 0, os.SEEK_END)
 
     def stamp(self) -> object:
-        return stamp(self._ask(os.fstat))
+        status = self._ask(os.fstat)
+        return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
     def is_named(self) -> bool:
         try:
             status = os.stat(self._absolute)
         except (FileNotFoundError, NotADirectoryError):
             return False
-        return (status.st_dev, status.st_ino) == self._identity
+        return (status.st_dev, status.st_ino) == self.identity
 
     def take_access_of(self, other: "File") -> None:
         copy_access(other._ask(os.fstat), self._raw.fileno())

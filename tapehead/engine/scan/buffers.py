@@ -36,6 +36,16 @@ class Scanned(msgspec.Struct, frozen=True):
         last = self.runs[self.run_count - 1]
         return int(last.first + last.count)
 
+    @property
+    def chunks(self) -> memoryview:
+        """The file's bytes, from the first chunk's header to the last one's end."""
+        first, last = self.runs[0], self.runs[self.run_count - 1]
+        return self.block[first.offset - self.base : last.offset + last.stored + lib.TH_CHUNK_OVERHEAD - self.base]
+
+    @property
+    def has_references(self) -> bool:
+        return bool(self.codec == lib.TH_REFERENCES)
+
 
 class Decoded(msgspec.Struct, frozen=True):
     """The frames `first` to `stop`, as the `Frames` iterator takes them."""

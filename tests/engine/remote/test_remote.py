@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import tapehead
 from tapehead.engine import follow, remote
 from tests.cli.conftest import damaged, torn
+from tests.engine.test_references import compactions, with_references
 from tests.query.servers import s3_bucket, serving
 from tests.query.support import record, replayed, rows_of
 
@@ -196,6 +197,19 @@ def test_a_passing_failure_is_retried(tmp_path, monkeypatch, failures):
     with serving(flaky(path, failures)) as (address, requests), tapehead.open(f"{address}/a.tape") as there:
         assert list(there) == list(tapehead.open(path))
     assert len(requests) > max(failures)
+
+
+def test_a_tape_with_references_reads_whole_over_http(tmp_path):
+    pytest.importorskip("werkzeug")
+    path, frames = tmp_path / "a.tape", compactions()
+    with tapehead.open(path, "x") as tape:
+        for data in frames:
+            tape.append(data)
+    assert with_references(path)
+    with serving(flaky(path, ())) as (address, _), tapehead.open(f"{address}/a.tape") as there:
+        assert list(there.payloads()) == list(there.payloads(reverse=True))[::-1] == frames
+        assert [there[number].data for number in range(len(there))] == frames
+        assert tapehead.verify(there.path).status == "intact"
 
 
 def test_retries_are_bounded(tmp_path, monkeypatch):
