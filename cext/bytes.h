@@ -33,16 +33,7 @@ static inline uint8_t *th_store_varint(uint8_t *at, uint64_t value) {
 
 /* Returns the byte after the varint, or NULL if it runs past `end` or over nine bytes. */
 static inline const uint8_t *th_load_varint(const uint8_t *at, const uint8_t *end, uint64_t *value) {
-    uint64_t sum = 0, last_bytes;
-    if (end - at >= 8 && *at >= 0x80 && (last_bytes = ~(sum = th_load(at, 8)) & 0x8080808080808080ull)) {
-        /* A chunk's first time has eight bytes. Keep those up to the last, then close the gaps between their bits. */
-        sum &= (last_bytes ^ (last_bytes - 1)) & 0x7F7F7F7F7F7F7F7Full;
-        sum = (sum & 0x007F007F007F007Full) | (sum & 0x7F007F007F007F00ull) >> 1;
-        sum = (sum & 0x00003FFF00003FFFull) | (sum & 0x3FFF00003FFF0000ull) >> 2;
-        *value = (sum & 0x000000000FFFFFFFull) | (sum & 0x0FFFFFFF00000000ull) >> 4;
-        return at + __builtin_ctzll(last_bytes) / 8 + 1;
-    }
-    sum = 0;
+    uint64_t sum = 0;
     for (unsigned shift = 0; shift < 63 && at < end; shift += 7) {
         uint8_t byte = *at++;
         sum |= (uint64_t)(byte & 0x7F) << shift;

@@ -18,7 +18,7 @@ static bool is_utf8(const uint8_t *at, size_t size) {
     return true;
 }
 
-bool th_frames_hold(const uint8_t *at, size_t size, uint32_t count) {
+bool th_frames_hold_slowly(const uint8_t *at, size_t size, uint32_t count) {
     const uint8_t *end = at + size, *kind = NULL;
     th_frame frame = {0};
     for (; count > 0; count--) {

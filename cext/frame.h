@@ -13,6 +13,12 @@ typedef struct {
     int64_t time;
 } th_frame;
 
+/* Whether a frame starts as a chunk's first usually does: 64 to 8,191 bytes, at a time of eight bytes, which is any
+ * from 1979 to the year 3111. A flushed tape has little else. At least ten bytes must follow `at`. */
+static inline bool th_frame_starts_chunk(const uint8_t *at) {
+    return (th_load(at, 2) & 0x8080) == 0x0080 && (th_load(at + 2, 8) & 0x8080808080808080) == 0x0080808080808080;
+}
+
 /* `frame` holds the chunk's previous frame, or zeros. Returns the byte after this one, or NULL if malformed. */
 static inline const uint8_t *th_frame_parse(const uint8_t *at, const uint8_t *end, th_frame *frame) {
     uint64_t prefix, step;
@@ -24,6 +30,13 @@ static inline const uint8_t *th_frame_parse(const uint8_t *at, const uint8_t *en
         prefix = (at[0] & 0x7Fu) | (uint64_t)at[1] << 7;
         step = at[2];
         at += 3;
+    } else if (end - at >= 10 && th_frame_starts_chunk(at)) {
+        prefix = (at[0] & 0x7Fu) | (uint64_t)at[1] << 7;
+        step = th_load(at + 2, 8); /* closes the gaps between its groups of seven bits, by twos, fours and eights */
+        step = (step & 0x007F007F007F007F) | (step & 0x7F007F007F007F00) >> 1;
+        step = (step & 0x00003FFF00003FFF) | (step & 0x3FFF00003FFF0000) >> 2;
+        step = (step & 0x000000000FFFFFFF) | (step & 0x0FFFFFFF00000000) >> 4;
+        at += 10;
     } else if (!(at = th_load_varint(at, end, &prefix)) || !(at = th_load_varint(at, end, &step))) {
         return NULL;
     }
@@ -65,7 +78,18 @@ static inline bool th_kind_is_reserved(const th_frame *frame) {
     return frame->kind_size >= 5 && memcmp(frame->kind, "tape.", 5) == 0;
 }
 
+bool th_frames_hold_slowly(const uint8_t *at, size_t size, uint32_t count);
+
 /* Whether `size` bytes are exactly `count` well-formed frames. */
-bool th_frames_hold(const uint8_t *at, size_t size, uint32_t count);
+static inline bool th_frames_hold(const uint8_t *at, size_t size, uint32_t count) {
+    /* One usual frame with a short ASCII kind needs no decoding, since every time of eight bytes is in range. */
+    if (count == 1 && size >= 19 && th_frame_starts_chunk(at)) {
+        size_t prefix = (at[0] & 0x7Fu) | (size_t)at[1] << 7, kind_size = at[10];
+        if (kind_size >= 1 && kind_size <= 8 && prefix == (size - 11 - kind_size) * 2 + 1 &&
+            (th_load(at + 11, 8) & 0x8080808080808080) << (64 - 8 * kind_size) == 0)
+            return true;
+    }
+    return th_frames_hold_slowly(at, size, count);
+}
 
 #endif

@@ -22,6 +22,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         check_repacking(&frame, before);
     }
     if (th_frames_hold(data, size, count)) assert(at == end);
+    assert(th_frames_hold(data, size, 1) == th_frames_hold_slowly(data, size, 1));
     assert(!th_frames_hold(data, size, count + 1));
     assert(count == 0 || !th_frames_hold(data, size, count - 1));
     assert(th_xxh3(data, size) == th_xxh3_portable(data, size));
