@@ -42,4 +42,6 @@ def small_columns(path: str, wanted: Selection) -> tuple[int, Columns] | None:
         whole = decode_whole(data, decode_label(data), _RAW_MAX)
     except (IsADirectoryError, NotATapeError, BadLabelError, NewerLabelError):
         return None
-    return whole and (whole.stop, Columns(*Frames(whole.runs, whole.sources, wanted, True).columns()))
+    if whole is None:
+        return None
+    return whole.stop, Columns(*Frames(whole.runs, whole.sources, wanted, True).columns())
