@@ -22,13 +22,13 @@ def find_transcripts() -> list[str]:
 def look_at(source: str) -> tuple[Format, SessionInfo]:
     """A file's format, and what it says of its session."""
     format, records = _head(source)
-    return format, session_in(((format, record) for record in records), key_of(source))
+    return format, session_in(((format, record) for record in records), key_of(source), source)
 
 
 def is_placed_for(source: str, format: Format, session: SessionInfo, folder: str) -> bool:
     """Whether a transcript lies among this project's although it began elsewhere, as after `restore`."""
-    here, there = (format.place(session, each, source, {}) for each in (folder, session.folder))
-    return here != there and source.endswith(f"/{here}")
+    here, there = (os.path.dirname(format.place(session, each, source, {})) for each in (folder, session.folder))
+    return here != there and os.path.dirname(source).endswith(f"/{here}")
 
 
 def related(source: str, format: Format) -> Iterator[str]:

@@ -11,7 +11,7 @@ from tapehead.messages import Json
 from tapehead.transcripts import parts
 from tapehead.transcripts.formats import Format, format_named
 from tapehead.transcripts.origin import first_origin, key_of
-from tapehead.transcripts.records import records
+from tapehead.transcripts.records import head_records, records
 
 
 class Parent(NamedTuple):
@@ -46,7 +46,7 @@ def parent_of(tape: Reader) -> Parent | None:
 
 def first_record(tape: Reader) -> Json:
     frames = tape.replay(stop=8, on_damage=parts.skip_damage)
-    return next((record for frame in frames for record in records(frame.data)), {})
+    return next((record for frame in frames for record in head_records(frame.data)), {})
 
 
 def _frame_at(tape: Reader, format: Format, stop: int, guess: int) -> int | None:

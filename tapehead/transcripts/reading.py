@@ -15,7 +15,7 @@ from tapehead.transcripts.formats import Format, Link, SessionInfo, format_named
 from tapehead.transcripts.frame_cache import FrameCache
 from tapehead.transcripts.origin import first_origin
 from tapehead.transcripts.parts import AGAIN, CUT, FILE, KINDS, PARTS
-from tapehead.transcripts.records import as_dict, as_text, records
+from tapehead.transcripts.records import as_dict, as_text, head_records, records
 
 _HEAD_FRAMES = 40  # in which a transcript names its session
 
@@ -76,7 +76,7 @@ def dialect_of(tape: Reader, stop: int) -> str | None:
 
 def session_of(tape: Reader, key: str) -> SessionInfo:
     """What an imported transcript says of its session, and where that began. `key` is the tape's, in its store."""
-    return session_in(_first_records(tape), key)
+    return session_in(_first_records(tape), key, first.source if (first := first_origin(tape)) else "")
 
 
 def _first_records(tape: Reader) -> Iterable[tuple[Format, Json]]:
@@ -88,17 +88,18 @@ def _first_records(tape: Reader) -> Iterable[tuple[Format, Json]]:
     kinds = list(KINDS - {AGAIN, CUT, FILE})
     for at in dict.fromkeys((corrected, 0)):
         for frame in tape.replay(at, at + _HEAD_FRAMES, kinds=kinds, on_damage=parts.skip_damage):
-            # A document's text before its list of messages is a record once it is closed.
-            for record in records(frame.data + b"]}" if frame.data.rstrip().endswith(b"[") else frame.data):
+            for record in head_records(frame.data):
                 yield format_of(frame.kind), record
 
 
-def session_in(first_records: Iterable[tuple[Format, Json]], key: str) -> SessionInfo:
+def session_in(first_records: Iterable[tuple[Format, Json]], key: str, source: str) -> SessionInfo:
     info = SessionInfo()
     for format, record in first_records:
         found = format.session(record, key)
         if found.id and not info.id:
             info.id, info.subagent, info.own = clean(found.id), found.subagent, clean(found.own)
+            if parent := format.started_by(source):
+                info.id, info.subagent, info.own = parent, True, info.id
         if found.folder and not info.folder:
             info.folder, info.branch = clean(found.folder), clean(found.branch)
         info.forked_from = info.forked_from or clean(found.forked_from)

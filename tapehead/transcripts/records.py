@@ -26,6 +26,11 @@ def records(data: bytes, *, whole: bool = False) -> list[Json]:
     return [value] if isinstance(value, dict) else []
 
 
+def head_records(data: bytes) -> list[Json]:
+    """As `records`, but a document's text before its list of messages is a record too, once it is closed."""
+    return records(data + b"]}" if data.rstrip().endswith(b"[") else data)
+
+
 def rescue(data: bytes) -> tuple[list[Json], bool]:
     """The whole objects in a line that is not one JSON value, and whether it holds nothing else."""
     text = data.decode("utf-8", "replace")

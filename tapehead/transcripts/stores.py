@@ -159,7 +159,8 @@ def import_lines(
     is_rewritten = False
     if own_key not in store:
         with open_source(source, format, on_read) as opened:
-            own = session_in(((format_named(opened.origin.format), each) for each in opened.first_records), name)
+            own_format = format_named(opened.origin.format)
+            own = session_in(((own_format, each) for each in opened.first_records), name, path)
             key = name if name in store else _key_before_renaming(own, name, store)
             with store.open(key, "a", **writer_options(opened, lock_timeout)) as writer:
                 owner = origin(writer)

@@ -153,6 +153,10 @@ class Format:
         """What one of the first records says of the session. `key` is the file's name without its suffixes."""
         return SessionInfo(folder=as_text(record.get("cwd")))
 
+    def started_by(self, source: str) -> str:
+        """The id of the session whose subagent wrote the file at this path, where no record tells it."""
+        return ""
+
     def base(self, record: Json) -> Base | None:
         """What the first record says that the transcript inherits."""
         return None

@@ -249,13 +249,21 @@ class ClaudeCode(Format):
         return ""
 
 
+def _units(text: str) -> Iterable[int]:
+    """A text's characters, as JavaScript counts them."""
+    return array("H", text.encode("utf-16", "surrogatepass"))[1:]
+
+
+def project_letters(folder: str) -> str:
+    """The path with a hyphen for all but its ASCII letters and digits."""
+    return "".join(chr(unit) if unit < 128 and chr(unit).isalnum() else "-" for unit in _units(folder))
+
+
 def project_name(folder: str) -> str:
-    """Claude Code's name for a project's folder. It counts characters as JavaScript does."""
-    units = array("H", folder.encode("utf-16", "surrogatepass"))[1:]
-    name = "".join(chr(unit) if unit < 128 and chr(unit).isalnum() else "-" for unit in units)
-    if len(name) <= _PROJECT_NAME_SIZE_MAX:
+    """Claude Code's name for a project's folder."""
+    if len(name := project_letters(folder)) <= _PROJECT_NAME_SIZE_MAX:
         return name
-    number = reduce(lambda total, unit: (total * 31 + unit) % 2**32, units, 0)
+    number = reduce(lambda total, unit: (total * 31 + unit) % 2**32, _units(folder), 0)
     number = min(number, 2**32 - number)
     digits = "".join((string.digits + string.ascii_lowercase)[number // 36**n % 36] for n in reversed(range(6)))
     return f"{name[:_PROJECT_NAME_SIZE_MAX]}-{digits.lstrip('0') or '0'}"

@@ -71,8 +71,18 @@ class CopilotCli(Format):
         folder, branch = (as_text(as_dict(data.get("context")).get(name)) for name in ("cwd", "branch"))
         return SessionInfo(as_text(data.get("sessionId")), folder=folder, branch=branch)
 
+    def place(self, session: SessionInfo, folder: str, source: str, first: Json) -> str:
+        return f"{session.id}/{self.file_name}.jsonl"
+
+    def resume_command(self, session: str, transcript: str) -> list[str]:
+        return ["copilot", f"--resume={session}"]
+
     def usages(self, records: Iterable[Json]) -> Iterator[Usage]:
-        """A response tells only its output. The rest comes when the program ends, as totals for each model."""
+        """Newer releases write a receipt for each response.
+
+        In older ones a response tells only its output, and the rest comes when the program ends, as totals by model.
+        """
+        has_receipts = False
         model, told = "", Counter[str]()  # the output since the last totals
         totals: dict[str, list[int]] = {}
         seen: set[str] = set()
@@ -82,7 +92,12 @@ class CopilotCli(Format):
                 continue
             seen.add(own)
             model = as_text(data.get("newModel") or data.get("selectedModel")) or model
-            if kind == "assistant.message":
+            if kind == "session.usage_record":
+                used, has_receipts = as_dict(data.get("usage")), True
+                yield _usage(counts(used, *_COUNTS), as_text(used.get("model")) or model, own)
+            elif has_receipts:
+                continue
+            elif kind == "assistant.message":
                 (made,) = counts(data, "outputTokens")
                 told[name := as_text(data.get("model")) or model] += made
                 yield Usage(0, made, model=name, response=own)

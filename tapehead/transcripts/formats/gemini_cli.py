@@ -1,25 +1,30 @@
 """Gemini CLI. A file is a list of messages and of changes to that list; older releases wrote one document."""
 
+import glob
 import os
 import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from tapehead import Reader
+from tapehead.engine import disk
 from tapehead.messages import Aborted, Compaction, Event, Json, Message, clean
-from tapehead.transcripts import parts
 from tapehead.transcripts.formats import gemini_parts as gemini
 from tapehead.transcripts.formats import shapes
 from tapehead.transcripts.formats.base import Action, Format, Link, SessionInfo, Usage, counts
+from tapehead.transcripts.formats.gemini_list import before, calls_in, list_before, new_list, replayed
 from tapehead.transcripts.formats.gemini_parts import DIALECT, GeminiFamily
-from tapehead.transcripts.records import as_dict, as_text, records
+from tapehead.transcripts.records import as_dict, as_text
 
 _USER_KEYS = frozenset({"id", "timestamp", "type", "content", "displayContent"})
 _UUID_SIZE = 36
 _NEARBY = 16  # records between a call and the message that repeats its result
 _FOLDER = re.compile(r"\*\*Workspace Directories:\*\*\s+- (.+)")
 _SUMMARY = "<state_snapshot>"
+_NAME = re.compile(r"session-[\w-]+")
+_SUBAGENT = re.compile(r"/chats/([0-9a-f-]{36})/[^/]+$")  # it lies in a folder that has its parent's id
 
 
 class GeminiCli(GeminiFamily):
@@ -48,7 +53,7 @@ class GeminiCli(GeminiFamily):
         return (is_change and len(record) == 1) or (record.get("type") == "gemini" and "id" in record)
 
     def role(self, record: Json, *, leading: bool) -> str:
-        return "compact" if _new_list(record) is not None or _rearranges(record) else ""
+        return "compact" if new_list(record) is not None or as_dict(record.get("$patch")) else ""
 
     def link(self, record: Json) -> Link | None:
         if target := as_text(record.get("$rewindTo")):
@@ -57,27 +62,64 @@ class GeminiCli(GeminiFamily):
 
     def line_events(self, found: list[Json], role: str, tape: Reader, seq: int) -> list[Event]:
         if len(found) > 1 and "projectHash" in found[0]:  # a whole file whose lines have run together
-            return _events(_replayed(found), set())
+            return _events(replayed(found), set())
         return super().line_events(found, role, tape, seq)
 
     def events(self, record: Json, tape: Reader, seq: int) -> list[Event]:
-        if _rearranges(record):
-            return [_compaction(_replayed([*reversed(list(_before(tape, seq))), record]))]
-        if (listed := _new_list(record)) is None:
+        if as_dict(record.get("$patch")):
+            old = list_before(tape, seq)
+            patched = _compaction(replayed([{"messages": old}, record]))
+            # Most patches only spell the same content another way.
+            return [] if patched == _compaction(old) else [patched]
+        if (listed := new_list(record)) is None:
             repeats = any("functionResponse" in part for part in gemini.listed(record.get("content")))
-            return _events([record], _answered(islice(_before(tape, seq), _NEARBY)) if repeats else set())
-        earlier = list(islice(_before(tape, seq), _NEARBY))
-        is_first = len(earlier) < _NEARBY and not any("id" in each or _new_list(each) for each in earlier)
+            return _events([record], _answered(islice(before(tape, seq), _NEARBY)) if repeats else set())
+        earlier = list(islice(before(tape, seq), _NEARBY))
+        is_first = len(earlier) < _NEARBY and not any("id" in each or new_list(each) for each in earlier)
         return _events(listed, set()) if is_first else [_compaction(listed)]
 
     def session(self, record: Json, key: str) -> SessionInfo:
-        opening = (gemini.text_in(gemini.listed(first.get("content"))) for first in (_new_list(record) or [])[:1])
-        folder = _FOLDER.search(next(opening, ""))
+        opening = gemini.text_in(gemini.listed((new_list(record) or [record])[0].get("content")))
+        folder = _FOLDER.search(opening) if "<session_context>" in opening else None
         return SessionInfo(as_text(record.get("sessionId")), folder=folder[1].strip() if folder else "")
+
+    def started_by(self, source: str) -> str:
+        return found[1] if (found := _SUBAGENT.search(source)) else ""
+
+    def subagents(self, transcript: str) -> Iterable[Path]:
+        """A session's file ends in the start of its id."""
+        folder, name = os.path.split(transcript)
+        if not (named := _NAME.match(name)):
+            return ()
+        return map(Path, disk.matching(os.path.join(glob.escape(folder), f"{named[0][-8:]}-*", "*.json*")))
+
+    def place(self, session: SessionInfo, folder: str, source: str, first: Json) -> str:
+        suffix = ".jsonl" if "projectHash" in first and "messages" not in first else ".json"
+        if session.subagent:
+            name = f"{session.id}/{session.own}"
+        elif named := _NAME.match(os.path.basename(source)):
+            name = named[0]
+        else:
+            began = re.sub(r"\W", "-", as_text(first.get("startTime"))[:16])
+            name = "-".join(filter(None, ("session", began, session.id[:8])))
+        return f"{self._project_name(folder)}/chats/{name}{suffix}"
+
+    def _project_name(self, folder: str) -> str:
+        """Until a project has a name, the program looks under its path's hash, as older releases always do."""
+        import hashlib  # slow to import
+
+        root = os.path.join(self.home(), self.transcripts_folder)
+        for marker in disk.matching(os.path.join(glob.escape(root), "*", ".project_root")):
+            if disk.is_file(marker) and disk.read_file(marker).strip() == os.fsencode(folder):
+                return os.path.basename(os.path.dirname(marker))
+        return hashlib.sha256(os.fsencode(folder)).hexdigest()
+
+    def resume_command(self, session: str, transcript: str) -> list[str]:
+        return ["gemini", "--resume", session]
 
     def usages(self, records: Iterable[Json]) -> Iterator[Usage]:
         for record in records:
-            yield from filter(None, map(self.usage, _new_list(record) or [record]))
+            yield from filter(None, map(self.usage, new_list(record) or [record]))
 
     def usage(self, record: Json) -> Usage | None:
         if not (used := record.get("tokens")):
@@ -102,66 +144,14 @@ class GeminiCli(GeminiFamily):
         return action
 
 
-def _new_list(record: Json) -> list[Json] | None:
-    """The messages that take the place of all earlier ones, if the record sets them."""
-    listed = as_dict(record.get("$set", record)).get("messages")
-    return list(map(as_dict, listed)) if isinstance(listed, list) else None
-
-
-def _rearranges(record: Json) -> bool:
-    patch = as_dict(record.get("$patch"))
-    return bool(_ids(patch, "removeIds") or _ids(patch, "orderIds"))
-
-
-def _ids(patch: Json, key: str) -> list[str]:
-    return list(map(as_text, given)) if isinstance(given := patch.get(key), list) else []
-
-
-def _before(tape: Reader, seq: int) -> Iterator[Json]:
-    """The records before a frame, newest first, back to the last one that set the whole list."""
-    stop = seq
-    for frame in tape.replay(stop=seq, reverse=True, internal=True, on_damage=parts.skip_damage):
-        if frame.seq >= stop:
-            continue
-        if frame.kind in (parts.CUT, parts.TRIM) and (start := parts.number_in(frame, "from")) is not None:
-            stop = start
-        line = parts.line_of(tape, frame, parts.skip_damage) if frame.kind == parts.AGAIN else frame
-        for record in reversed(records(line.data)) if line and line.kind in parts.PARTS else ():
-            yield record
-            if _new_list(record):
-                return
-
-
-def _replayed(changes: list[Json]) -> list[Json]:
-    """The list of messages that these records leave."""
-    found: dict[str, Json] = {}
-    for record in changes:
-        if (listed := _new_list(record)) is not None:
-            found = {as_text(each.get("id")): each for each in listed}
-        elif own := as_text(record.get("id")):
-            found[own] = record
-        elif target := as_text(record.get("$rewindTo")):
-            while found and found.popitem()[0] != target:
-                pass
-        patch = as_dict(record.get("$patch"))
-        for own in _ids(patch, "removeIds"):
-            found.pop(own, None)
-        found |= {own: found.pop(own) for own in _ids(patch, "orderIds") if own in found}
-    return list(found.values())
-
-
 def _compaction(listed: list[Json]) -> Compaction:
     messages = [event.message for event in _events(listed, set()) if isinstance(event, Message)]
     texts = (gemini.text_in(gemini.listed(each.get("content"))) for each in listed[:3])
     return Compaction(DIALECT, messages, None, next((text for text in texts if _SUMMARY in text), ""))
 
 
-def _calls(record: Json) -> list[Json]:
-    return list(map(as_dict, given)) if isinstance(given := record.get("toolCalls"), list) else []
-
-
 def _answered(found: Iterable[Json]) -> set[str]:
-    return {as_text(call.get("id")) for record in found for call in _calls(record) if call.get("result")}
+    return {as_text(call.get("id")) for record in found for call in calls_in(record) if call.get("result")}
 
 
 def _events(listed: list[Json], answered: set[str]) -> list[Event]:
@@ -182,7 +172,7 @@ def _events(listed: list[Json], answered: set[str]) -> list[Event]:
 
 
 def _response(record: Json, content: list[Json]) -> Iterator[Message]:
-    calls = _calls(record)
+    calls = calls_in(record)
     if not any(part.get("thought") for part in content) and isinstance(thoughts := record.get("thoughts"), list):
         told = (f"{shapes.text(t.get('subject'))}\n{shapes.text(t.get('description'))}" for t in map(as_dict, thoughts))
         content = [*({"text": text.strip(), "thought": True} for text in told), *content]
@@ -198,7 +188,9 @@ def _result(call: Json) -> list[Json]:
     """The call's answer under the call's own id, and then any files that came with it."""
     if not (given := gemini.listed(call.get("result"))):
         return []
-    answer = next((as_dict(part["functionResponse"]) for part in given if "functionResponse" in part), None)
+    # A patch gives each call the answers of all that ran beside it.
+    answers = [as_dict(part["functionResponse"]) for part in given if "functionResponse" in part]
+    answer = next((each for each in answers if each.get("id") == call.get("id")), answers[0] if answers else None)
     body = answer.get("response") if answer else {"output": gemini.text_in(given)}
     if call.get("status") in ("error", "cancelled") and not as_dict(body).get("error"):
         body = {"error": as_dict(body).get("output") or body}

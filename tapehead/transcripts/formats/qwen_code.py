@@ -1,12 +1,17 @@
 """Qwen Code. Its records have Claude Code's envelope, around messages in Gemini's form."""
 
+import glob
+import os
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any, TypedDict
 
 from tapehead import Reader
+from tapehead.engine import disk
 from tapehead.messages import Aborted, Compaction, Event, Json, Message
 from tapehead.transcripts.formats import gemini_parts as gemini
 from tapehead.transcripts.formats.base import Link, SessionInfo, Usage, counts
+from tapehead.transcripts.formats.claude_code import project_letters
 from tapehead.transcripts.formats.gemini_parts import DIALECT, GeminiFamily
 from tapehead.transcripts.records import as_dict, as_text
 
@@ -30,7 +35,11 @@ class QwenCode(GeminiFamily):
     folder = ".qwen"
     folder_variable = "QWEN_HOME"
     transcripts_folder = "projects"
-    transcript_patterns = ("*/chats/*.jsonl",)
+    transcript_patterns = ("*/chats/*.jsonl", "*/subagents/*/agent-*.jsonl")
+
+    def home(self) -> str:
+        moved = os.environ.get("QWEN_RUNTIME_DIR")  # it moves the sessions, and leaves the settings
+        return os.path.abspath(os.path.expanduser(moved)) if moved else super().home()
 
     def recognises(self, record: Json) -> bool:
         is_own = "parts" in as_dict(record.get("message")) or "systemPayload" in record
@@ -70,6 +79,20 @@ class QwenCode(GeminiFamily):
     def session(self, record: Json, key: str) -> SessionInfo:
         own, folder, branch = (as_text(record.get(name)) for name in ("sessionId", "cwd", "gitBranch"))
         return SessionInfo(own, record.get("isSidechain") is True, folder, branch)
+
+    def subagents(self, transcript: str) -> Iterable[Path]:
+        own = Path(transcript).absolute()
+        folder = own.parent.parent / "subagents" / own.name.partition(".")[0]
+        return map(Path, disk.matching(os.path.join(glob.escape(str(folder)), "agent-*.jsonl")))
+
+    def place(self, session: SessionInfo, folder: str, source: str, first: Json) -> str:
+        project = project_letters(folder)
+        if session.subagent:
+            return f"{project}/subagents/{session.id}/{Path(source).name.partition('.')[0]}.jsonl"
+        return f"{project}/chats/{session.id}.jsonl"
+
+    def resume_command(self, session: str, transcript: str) -> list[str]:
+        return ["qwen", "--resume", session]
 
     def usage(self, record: Json) -> Usage | None:
         if not (used := record.get("usageMetadata")):

@@ -110,6 +110,59 @@ def test_geminis_list_can_be_set_rewound_and_patched(load):
     assert context(load(records)) == ["summary", "four"]
 
 
+def test_geminis_patches_change_contents_and_results(load):
+    asked, called, said = (GEMINI[n]["id"] for n in (1, 3, 5))
+    records = [*GEMINI[:-1], {"$patch": {"id": said, "content": [{"text": "One file."}]}}]
+    assert "compaction" not in [item.type for item in history(load(records))]
+    results = [answer("c0", output="another call's"), answer("c1", output="masked")]
+    updates = [
+        {"id": asked, "content": "What is left?"},
+        {"id": called, "toolCalls": [{"id": "c1", "result": results}]},
+    ]
+    records += [{"$patch": {"updates": updates}}, gemini(6, "user", "More?"), gemini(7, "gemini", "No.")]
+    assert context(load(records)) == ["What is left?", "ls", "masked", "One file.", "More?", "No."]
+    records += [{"$patch": {"id": said, "content": "Two files."}}, {"$patch": {"id": "unknown", "content": "x"}}]
+    assert context(path := load(records)) == ["What is left?", "ls", "masked", "Two files.", "More?", "No."]
+    assert turns(path) == [*TURNS, "More?", "No."]
+    assert context(load(records[:-2]))[3] == "One file."
+
+
+@pytest.mark.parametrize("wrap", [gemini_set, dict])
+def test_geminis_folder_is_in_its_opening_notice(load, wrap):
+    notice = gemini(0, "user", "<session_context>\n- **Workspace Directories:**\n  - /srv/shop\n</session_context>")
+    with tapehead.open(load([GEMINI_HEADER, wrap(notice), *GEMINI[1:3]])) as tape:
+        assert session_of(tape, "").folder == "/srv/shop"
+
+
+def test_copilots_rewind_takes_turns_back(load):
+    asked = [copilot(20, "user.message", content="Drop it"), copilot(21, "assistant.message", content="Dropped")]
+    back = copilot(22, "session.snapshot_rewind", upToEventId="e20", eventsRemoved=2)
+    path = load([*COPILOT[:6], *asked, back, copilot(23, "user.message", content="Keep it")])
+    assert context(path) == [*TURNS, "Keep it"]
+    assert [item.text for item in history(path) if item.taken_back] == ["Drop it", "Dropped"]
+
+
+@pytest.mark.parametrize(
+    ("message", "reason"),
+    [
+        ("The user rejected this tool call.", ""),
+        ("The user rejected this tool call. User feedback: Not that folder", "Not that folder"),
+        ("Path does not exist", None),
+    ],
+)
+def test_copilots_refusal_has_its_reason(load, message, reason):
+    ended = copilot(4, "tool.execution_complete", toolCallId="c1", success=False, error={"message": message})
+    assert [item.outcome.refusal for item in history(load([*COPILOT[:4], ended])) if item.type == "result"] == [reason]
+
+
+@pytest.mark.parametrize("ended", [False, True])
+def test_copilots_receipts_count_whether_or_not_it_ends(load, ended):
+    used = {"model": "m", "inputTokens": 40, "outputTokens": 9, "cacheReadTokens": 30}
+    records = [*COPILOT[:3], copilot(20, "session.usage_record", usage=used), *COPILOT[3 : 6 + ended]]
+    with tapehead.open(load(records)) as tape:
+        assert [each[4:] for each in responses(tape)] == [(10, 9, 30, 0)]
+
+
 def test_copilots_subagents_and_errors_are_in_the_history_alone(load):
     inner = [
         copilot(20, "system.message", "sub", role="system", content="You are a subagent."),
