@@ -195,7 +195,7 @@ def _record_moved(source: Source, writer: Writer, on_bad_line: OnBadLine, *, may
 
 
 def _key_before_renaming(session: SessionInfo, name: str, store: Store) -> str:
-    """The key of this session's tape, if the file that it came from had another name and is gone. Or else `name`."""
+    """The key of this session's tape, if the file that it came from had another name. Or else `name`."""
     if len(session.id) < _ID_SIZE_MIN or session.subagent:
         return name
     keys = [session.id, read_note(store, session.id).decode(errors="replace")]
@@ -206,9 +206,7 @@ def _key_before_renaming(session: SessionInfo, name: str, store: Store) -> str:
         write_note(store, session.id, encodable(keys[2] if found else name).encode())
     for key in filter(None, keys):
         with suppress(TapeError, OSError), store.open(key) as tape:
-            if (owner := origin(tape)) and (owner.source == STDIN or not disk.exists(disk.real_path(owner.source))):
-                return key
-            if owner and key_of(owner.source) == name:
+            if origin(tape):
                 return key
     return name
 

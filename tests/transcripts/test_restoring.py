@@ -60,6 +60,16 @@ def test_a_session_goes_back_with_its_subagents(home, command):
 
 
 @pytest.mark.parametrize("command", SESSIONS)
+def test_a_session_restored_from_a_saved_copy_keeps_its_one_tape(home, tmp_path, command):
+    (saved := tmp_path / "saved.jsonl").write_bytes(next(iter(SESSIONS[command].values())))
+    import_all([saved], store := Store(tmp_path / "store"))
+    with open(restore(SESSION, [store.root]).files[0], "ab") as file:
+        file.write(b"{}\n")
+    assert [result.added for result in import_all([*find_transcripts(), saved], store)] == [1, 0]
+    assert list(store.keys()) == ["saved"]
+
+
+@pytest.mark.parametrize("command", SESSIONS)
 def test_a_link_does_not_lead_a_transcript_elsewhere(home, tmp_path, command):
     store = keep(home, SESSIONS[command])
     folder = (home / next(iter(SESSIONS[command]))).parent
