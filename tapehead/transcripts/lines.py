@@ -15,7 +15,10 @@ from tapehead.transcripts.records import rescue
 _TIME_KEYS = ("timestamp", "time", "ts", "created_at")
 _ABSENT = msgspec.Raw()
 _UNFINISHED = "is not JSON and has no newline, so it may still be being written"
-_BARE_RETURNS = r"holds lines that end in CR alone, and only LF ends a frame (tr '\r' '\n' converts them)"
+_BARE_RETURNS = (
+    "holds lines that end in CR alone. Only LF ends a frame, so turns that were taken back count as live "
+    r"(tr '\r' '\n' converts them)"
+)
 _RETURNS_TRIED = 8
 _EARLIEST, _LATEST = 1e8, 1e10  # 1973 to 2286: a number outside is a duration or a count
 _Scalar = str | int | float | None  # a list in one of these places could be any size

@@ -1,5 +1,6 @@
 """Turns the frames of an imported transcript into session events."""
 
+import re
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
@@ -18,6 +19,7 @@ from tapehead.transcripts.parts import AGAIN, CUT, FILE, KINDS, PARTS
 from tapehead.transcripts.records import as_dict, as_text, head_records, records
 
 _HEAD_FRAMES = 40  # in which a transcript names its session
+_OPENING_SIZE = len('{"timestamp"')
 
 
 def read(tape: Reader, frame: Frame, lines: FrameCache | None = None) -> Sequence[Event]:
@@ -49,8 +51,7 @@ def links(lines: FrameCache, frame: Frame) -> tuple[int, list[Link]]:
     if line is None or line.kind not in parts.LINK_KINDS:
         return frame.seq, []
     format, load = _link_reader(line.kind)
-    # Records that share a line are rare, and show as "}{".
-    if format.unlinked and format.unlinked.match(line.data) and b'}{"' not in line.data:
+    if format.unlinked and _is_only(format.unlinked, line.data):
         return line.seq, []
     try:
         link = format.link(load(line.data))
@@ -58,6 +59,11 @@ def links(lines: FrameCache, frame: Frame) -> tuple[int, list[Link]]:
         found = records(line.data, whole=line.kind in PARTS and PARTS[line.kind].end != b"\n")
         return line.seq, [link for record in found if (link := format.link(record))]
     return line.seq, [link] if link else []
+
+
+def _is_only(start: re.Pattern[bytes], line: bytes) -> bool:
+    """Whether the line has such a record, and no other. A second one would begin as the first does."""
+    return start.match(line) is not None and line.find(line[:_OPENING_SIZE], 1) < 0
 
 
 @cache
@@ -125,7 +131,7 @@ def _line(tape: Reader, line: Frame, seq: int) -> list[Event]:
 
 def _events(tape: Reader, line: Frame, seq: int) -> list[Event]:
     part, format = parts.part_of(line.kind), format_of(line.kind)
-    if part is None or not format.dialect:
+    if part is None or not format.dialect or (format.eventless and _is_only(format.eventless, line.data)):
         return []
     if part.role == "tools":
         return tools_events(_value(line))

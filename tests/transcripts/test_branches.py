@@ -89,6 +89,16 @@ def test_codex_takes_back_whole_turns_and_their_compactions(desk):
     assert [words for words in taken_back(desk) if "ask" in words] == ["ask 2", "ask 4"]
 
 
+@pytest.mark.parametrize("end", [b"", b'"}}\r', b'"}}'], ids=["cut short", "CR", "whole"])
+def test_a_codex_prompt_counts_on_the_line_of_an_event(desk, end):
+    first, second = (codex(n, "response_item", **item("user", f"ask {n}")) for n in (1, 3))
+    event = jsonl([codex(2, "event_msg", type="agent_message", message="Well")]).removesuffix(b'"}}\n') + end
+    desk.load(data := jsonl([first]) + event + jsonl([second]))
+    assert desk.texts() == ["ask 1", "ask 3"]
+    desk.load(data + jsonl([codex(4, "event_msg", type="thread_rolled_back", num_turns=1)]))
+    assert desk.texts() == ["ask 1"]
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_pi_follows_the_path_from_its_last_entry(desk, seed):
     chance, parents, lines = random.Random(seed), {}, []

@@ -115,6 +115,7 @@ class Format:
     # A TypedDict of the keys that `link` reads. With it, finding the live branch skips the rest of each line.
     link_keys: Any = None
     unlinked: re.Pattern[bytes] | None = None  # a line that starts like this has no link, and is not parsed for one
+    eventless: re.Pattern[bytes] | None = None  # the same, for events
     # Tags around text that the user did not type. The second keeps what the hooks inject from being recalled again.
     notice_tags: tuple[str, ...] = ("system-reminder", "tapehead-memory")
 

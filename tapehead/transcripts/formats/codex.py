@@ -31,6 +31,7 @@ _OUTPUTS = ("function_call_output", "custom_tool_call_output")
 _NAME = re.compile(r"rollout-(\d{4})-(\d\d)-(\d\d)T[\w-]+")
 _HEAD_SIZE = 2048  # a rollout names its session within these bytes
 _ROLES = {"session_meta": "setup", "compacted": "compact"}
+_ERROR_EVENTS = b"turn_aborted|error|stream_error|task_complete"  # those that `_error` reads
 _TURN_ID_SIZE_MIN = 32  # of a UUID
 _PASSTHROUGH = "internal_chat_message_metadata_passthrough"  # Codex's notes on an item, which it does not send
 # For each open tape, how many frames were read and what was found. A Reader's frames never change.
@@ -58,6 +59,7 @@ class Codex(Format):
     types_with_roles = tuple(_ROLES)
     link_keys = _LinkKeys
     unlinked = re.compile(rb'{[^{]*"payload":{"type":"(?!message"|thread_rolled_back")')
+    eventless = re.compile(rb'{[^{]*"type":"(?:turn_context"|event_msg","payload":{"type":"(?!%s))' % _ERROR_EVENTS)
     notice_tags = (
         *Format.notice_tags,
         *("environment_context", "user_instructions", "turn_aborted", "recommended_plugins", "skill"),
