@@ -86,7 +86,12 @@ class HealingHistory(History):
     def check_parity(self, chunk):
         written = self.ledger.inode.written
         if chunk.header.type == reference.PARITY and len(written) >= chunk.header.offset:
-            parity = reference.Parity(chunk.header, chunk.data[40:-1])
+            parity, written = reference.Parity(chunk.header, chunk.data[40:-1]), bytearray(written)
+            for (
+                each
+            ) in self.ledger.chunks:  # a stale byte can stand in for a cut end byte, where a repair has its first
+                if each.header.end <= len(written) and self.ledger.is_whole(each):
+                    written[each.header.end - 1] = each.data[-1]
             with contextlib.suppress(ValueError):
                 if not parity.restore(written):
                     self.counts["parity chunks"] += 1

@@ -46,7 +46,7 @@ class Ledger:
         self.never_promised = {number for number in self.never_promised if number < length}
         for batch in self.batches:
             # Damage can use up numbers that a batch had, though none of the batch is in the file.
-            is_there = batch.start in self.homes and self._is_whole(self.homes[batch.start])
+            is_there = batch.start in self.homes and self.is_whole(self.homes[batch.start])
             assert not (is_there and length in batch[1:]), f"batch {batch} was cut at {length}"
         self.batches = [batch for batch in self.batches if batch.stop <= length]
 
@@ -58,17 +58,17 @@ class Ledger:
             for chunk in self.chunks:
                 h = chunk.header
                 is_displaced = h.count and h.end <= repair.header.offset + 1 and self.homes[h.first] is repair
-                if is_displaced and h.offset >= repair.header.synced and self._is_whole(chunk):
+                if is_displaced and h.offset >= repair.header.synced and self.is_whole(chunk):
                     self.homes.update(dict.fromkeys(range(h.first, h.first + h.count), chunk))
         self.unsynced_repairs = []
         self.cut(length)
         self.frames += [None] * (length - len(self.frames))
         for number in range(self.flushed, length):
-            if not self._is_whole(self.homes[number]):
+            if not self.is_whole(self.homes[number]):
                 self.never_promised.add(number)
         self.promise(length, synced)
 
-    def _is_whole(self, chunk):
+    def is_whole(self, chunk):
         return self.inode.cache[chunk.header.offset : chunk.header.end] == chunk.data
 
     def catch_up(self):

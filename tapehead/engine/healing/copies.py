@@ -61,14 +61,8 @@ def agree(one: Survey, other: Survey) -> bool:
 
 
 def voids_end(tape: Survey, copy: Survey) -> bool:
-    """Whether the tape ends in the very bytes of one of the copy's voids, and so has lost that void's repair."""
-    size = tape.view.size()
-    return any(
-        size < end + HEADER_SIZE
-        and has(tape.faults, offset)
-        and all(tape.view.read(*step) == copy.view.read(*step) for step in steps(offset, min(end, size)))
-        for offset, end in copy.voids
-    )
+    """Whether the tape ends inside one of the copy's voids, from a fault on, and so has lost that void's repair."""
+    return any(tape.view.size() < end + HEADER_SIZE and has(tape.faults, offset) for offset, end in copy.voids)
 
 
 def _contradicts(one: Survey, other: Survey) -> bool:
