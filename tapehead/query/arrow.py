@@ -3,20 +3,32 @@
 from __future__ import annotations
 
 import os
-import struct
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import tapehead
 from tapehead import DamagedTapeError, NotATapeError, Reader, Torn
-from tapehead.engine import Columns, Kinds, OnDamage, StrPath, Time, disk, find_tapes, is_url, replacing, select
+from tapehead.engine import (
+    Columns,
+    Kinds,
+    OnDamage,
+    StrPath,
+    Time,
+    disk,
+    find_tapes,
+    is_url,
+    replacing,
+    select,
+    small_columns,
+)
 from tapehead.extras import require
-from tapehead.query.parallel import REMOTE_THREADS
+from tapehead.query.batches import SCHEMA, joined_batches, record_batches
+from tapehead.query.parallel import REMOTE_THREADS, ahead
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -29,20 +41,9 @@ T = TypeVar("T")
 RowReader = Callable[[Reader, int, OnDamage], Iterator[tuple[Any, ...]]]
 Paths = StrPath | Iterable[StrPath]
 
-SCHEMA = pa.schema(
-    [
-        ("tape", pa.large_string()),
-        ("seq", pa.int64()),
-        ("time", pa.timestamp("us", tz="UTC")),
-        ("kind", pa.large_string()),
-        ("data", pa.large_binary()),
-    ]
-)
-_TAPE_TYPE, *_FRAME_TYPES = SCHEMA.types
-
-# Each row repeats its tape's path, which can be far longer than a frame.
-_BATCH_ROWS_MAX = 32 * 1024
 _ROW_GROUP_SIZE = 32 * 1024 * 1024
+# One thread's job is a run of tapes with about this size on disk. It leaves the rest once it holds so many bytes.
+_RUN_SIZE, _RUN_TAPES_MAX, _RUN_HELD_MAX = 256 * 1024, 64, 8 * 1024 * 1024
 
 
 def scan(
@@ -123,6 +124,7 @@ class Scan:
         self.failure: Exception | None = None
         self.on_tape: Callable[[], object] = lambda: None
         self.parts, self._wanted = parts, wanted
+        self._selection = select(wanted.kinds, wanted.since, wanted.until, wanted.internal)
         self._lengths: dict[str, int] = {}
         self._told: set[tuple[str | None, int]] = set()
 
@@ -142,14 +144,33 @@ class Scan:
             disk.open_file(name, "wb") as file,
             parquet.ParquetWriter(file, SCHEMA, **options) as writer,
         ):
-            for group in grouped(self.batches(), _ROW_GROUP_SIZE):
+            for group in _grouped(self.batches(), _ROW_GROUP_SIZE):
                 writer.write_table(pa.Table.from_batches(group))
                 rows += sum(map(len, group))
         return rows
 
-    def batches(self, share: slice = slice(None)) -> Iterator[pa.RecordBatch]:
-        """The frames of all the parts, or of a slice of them."""
-        return self._each(self.parts[share], self._read)
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        return self._each(self.parts, self._read, self._read_small)
+
+    def batches_ahead(self, finish: Callable[[pa.RecordBatch], T], threads: int) -> Iterator[T]:
+        """`finish` of each batch, in order. Small tapes are read, joined and finished on other threads."""
+
+        def read_run(run: list[Part]) -> tuple[list[T], list[Part]]:
+            """The batches of its first tapes, and the tapes that are left."""
+            tapes, size = list[tuple[str, Columns]](), 0
+            for part in run:
+                if size > _RUN_HELD_MAX or not (columns := self._small_columns(part)):
+                    break
+                tapes.append((part.path, columns))
+                size += sum(map(len, columns))
+            return list(map(finish, joined_batches(tapes))), run[len(tapes) :]
+
+        with self._noting_failure(), closing(ahead(read_run, _runs(self.parts), threads)) as results:
+            for run, (finished, left) in results:
+                yield from finished
+                for _ in range(len(run) - len(left)):
+                    self.on_tape()
+                yield from map(finish, self._each(left, self._read, self._read_small))
 
     def rows(self, read: RowReader) -> Iterator[tuple[Any, ...]]:
         """What `read` finds in each tape, with the tape's path in front. A row starts with a number and a time."""
@@ -166,14 +187,25 @@ class Scan:
 
         return self._each(self.parts, rows_of)
 
-    def _each(self, parts: Sequence[Part], read: Callable[[Reader, Part], Iterator[T]]) -> Iterator[T]:
+    def _each(
+        self,
+        parts: Sequence[Part],
+        read: Callable[[Reader, Part], Iterator[T]],
+        read_small: Callable[[Part], Iterator[T] | None] = lambda part: None,
+    ) -> Iterator[T]:
+        with self._noting_failure(), closing(_openers([part.path for part in parts])) as openers:
+            for part, opener in zip(parts, openers, strict=True):
+                if small := read_small(part):
+                    yield from small
+                elif tape := self._open(opener):
+                    with tape:
+                        yield from read(tape, part)
+                self.on_tape()
+
+    @contextmanager
+    def _noting_failure(self) -> Iterator[None]:
         try:
-            with closing(_openers([part.path for part in parts])) as openers:
-                for part, opener in zip(parts, openers, strict=True):
-                    if tape := self._open(opener):
-                        with tape:
-                            yield from read(tape, part)
-                    self.on_tape()
+            yield
         except Exception as error:
             self.failure = error
             raise
@@ -202,49 +234,56 @@ class Scan:
         # A tape may grow between two reads, and a query that joins them must see one tape.
         return self._lengths.setdefault(part.path, len(tape)) if part.stop is None else part.stop
 
+    def _read_small(self, part: Part) -> Iterator[pa.RecordBatch] | None:
+        columns = self._small_columns(part)
+        return columns and record_batches(part.path, columns)
+
+    def _small_columns(self, part: Part) -> Columns | None:
+        """A whole tape with no fault, without a Reader, so that little of the work needs the GIL."""
+        if part.start or not (found := small_columns(part.path, self._selection)):
+            return None
+        length, columns = found
+        stop = self._lengths.setdefault(part.path, length) if part.stop is None else part.stop
+        return columns if stop == length else None
+
     def _read(self, tape: Reader, part: Part) -> Iterator[pa.RecordBatch]:
         stop = self._length(tape, part)
-        name = part.path.encode(errors="backslashreplace")
         filters: dict[str, Any] = self._wanted._asdict() | {"on_damage": self._damaged}
         for columns in tape.columns(part.start, stop, **filters):
-            yield from _record_batches(name, columns)
+            yield from record_batches(part.path, columns)
 
 
-def _record_batches(name: bytes, columns: Columns) -> Iterator[pa.RecordBatch]:
-    count = len(columns.seqs) // 8
-    seqs, times, kind_offsets, kinds, data_offsets, data = map(pa.py_buffer, columns)
-    layouts = [[None, seqs], [None, times], [None, kind_offsets, kinds], [None, data_offsets, data]]
-    # Not pa.scalar, which loads pandas.
-    named = [None, pa.py_buffer(struct.pack("2q", 0, len(name))), pa.py_buffer(name)]
-    tape = pa.Array.from_buffers(_TAPE_TYPE, 1, named)[0]
-    for offset in range(0, count, _BATCH_ROWS_MAX):
-        rows = min(count - offset, _BATCH_ROWS_MAX)
-        arrays = [
-            pa.Array.from_buffers(of_type, rows, layout, 0, offset)
-            for of_type, layout in zip(_FRAME_TYPES, layouts, strict=True)
-        ]
-        yield pa.RecordBatch.from_arrays([pa.repeat(tape, rows), *arrays], schema=SCHEMA)
+def _runs(parts: Sequence[Part]) -> Iterator[list[Part]]:
+    run, size = list[Part](), 0
+    for part in parts:
+        run.append(part)
+        size += 0 if is_url(part.path) else disk.size_of(part.path)
+        if size >= _RUN_SIZE or len(run) == _RUN_TAPES_MAX:
+            yield run
+            run, size = [], 0
+    if run:
+        yield run
 
 
 def _openers(paths: list[str]) -> Generator[Callable[[], Reader], None, None]:
     """For each path, a function that opens it. Remote tapes are opened ahead, since their time goes to waiting."""
-    if len(paths) < 2 or not any(map(is_url, paths)):
+    if len(paths) < 2:
         yield from (partial(Reader, path) for path in paths)
         return
-    ahead: deque[Future[Reader]] = deque()
+    openers: deque[Callable[[], Reader]] = deque()
     pool = ThreadPoolExecutor(REMOTE_THREADS)
     try:
         for path in paths:
-            ahead.append(pool.submit(tapehead.open, path))
-            if len(ahead) == REMOTE_THREADS:
-                yield ahead.popleft().result
-        while ahead:
-            yield ahead.popleft().result
+            openers.append(pool.submit(tapehead.open, path).result if is_url(path) else partial(Reader, path))
+            if len(openers) == REMOTE_THREADS:
+                yield openers.popleft()
+        while openers:
+            yield openers.popleft()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def grouped(batches: Iterator[pa.RecordBatch], group_size: int) -> Iterator[list[pa.RecordBatch]]:
+def _grouped(batches: Iterator[pa.RecordBatch], group_size: int) -> Iterator[list[pa.RecordBatch]]:
     """Runs of batches that hold about `group_size` bytes."""
     held: list[pa.RecordBatch] = []
     size = 0

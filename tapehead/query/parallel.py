@@ -4,12 +4,14 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import TypeVar
 
 from tapehead import TapeError
 from tapehead.engine import disk, is_url
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # Below both of these, starting processes costs more than it saves.
@@ -33,6 +35,25 @@ def each(job: Callable[[str], Result], paths: list[str], *, whole: bool, process
         return map(job, paths)
     is_much = len(paths) >= _MANY_TAPES or (whole and _size(paths) >= _MANY_BYTES)
     return _in_processes(job, paths) if is_much else map(job, paths)
+
+
+def ahead(
+    job: Callable[[Item], Result], items: Iterable[Item], threads: int
+) -> Generator[tuple[Item, Result], None, None]:
+    """Each item and its result, in order. The threads keep only a few items ahead, so that memory stays flat."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    pool, begun = ThreadPoolExecutor(threads), deque[tuple[Item, Callable[[], Result]]]()
+    try:
+        for item in items:
+            begun.append((item, pool.submit(job, item).result))
+            if len(begun) > 2 * threads:
+                oldest, result = begun.popleft()
+                yield oldest, result()
+        for item, result in begun:
+            yield item, result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def _size(paths: list[str]) -> int:

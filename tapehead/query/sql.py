@@ -23,16 +23,14 @@ else:
     duckdb = require("duckdb", "sql")
     pa = require("pyarrow", "sql")
 
-from tapehead.query.arrow import SCHEMA, Part, Paths, Scan, Wanted, grouped, tapes_in
+from tapehead.query.arrow import SCHEMA, Part, Paths, Scan, Wanted, tapes_in
 
 __all__ = ["Page", "QueryError", "connect", "run"]
 
 _VALUE = pa.field("value", pa.large_string(), metadata={"ARROW:extension:name": "arrow.json"})
 _SCHEMA = SCHEMA.append(_VALUE)
-# Beyond a few, the streams only queue for the GIL.
-_STREAMS_MAX = 4
-# Small tapes' batches are joined up to this size: going to and from DuckDB for each costs more than the copy.
-_BURST_SIZE = 2 * 1024 * 1024
+# Beyond a few, the threads that read tapes only queue for the GIL.
+_THREADS_MAX = 8
 
 _TEXT = "try(decode(data))"
 # DuckDB refuses two things that frame.json() reads: a byte order mark, and a lone surrogate. From the inside out:
@@ -198,16 +196,11 @@ def _json_rows(result: duckdb.DuckDBPyRelation) -> Iterator[Any]:
 
 def _connect_to(scan: Scan) -> duckdb.DuckDBPyConnection:
     connection = duckdb.connect()
-    # DuckDB takes from a stream with one thread at a time, so each of a few gets its share of the tapes.
+    # DuckDB takes from a stream with one thread at a time, so the stream has threads of its own.
     [(threads,)] = connection.execute("SELECT current_setting('threads')").fetchall()
-    tapes = len(scan.parts)
-    count = max(1, min(threads, tapes, _STREAMS_MAX))
-    for nth in range(count):
-        share = slice(tapes * nth // count, tapes * (nth + 1) // count)
-        connection.register(f"_share_{nth}", _Stream(scan, share))
-    shares = " UNION ALL ".join(f"FROM _share_{nth}" for nth in range(count))
-    connection.execute(f"CREATE TEMPORARY VIEW raw_frames AS SELECT * EXCLUDE (value) FROM ({shares})")
-    connection.execute(f"CREATE TEMPORARY VIEW frames AS SELECT tape, seq, time, kind, {_DATA} AS data FROM ({shares})")
+    connection.register("_frames", _Stream(scan, min(threads, _THREADS_MAX)))
+    connection.execute("CREATE TEMPORARY VIEW raw_frames AS SELECT * EXCLUDE (value) FROM _frames")
+    connection.execute(f"CREATE TEMPORARY VIEW frames AS SELECT tape, seq, time, kind, {_DATA} AS data FROM _frames")
     # In a schema of their own, so that a table of the user's with such a name comes first.
     connection.execute("CREATE SCHEMA conversations")
     for name, (columns, query) in _VIEWS.items():
@@ -240,15 +233,14 @@ class _Rows:
 class _Stream:
     """Starts a new scan each time that DuckDB asks, so that a query may read it more than once."""
 
-    def __init__(self, scan: Scan, share: slice) -> None:
-        self._scan, self._share = scan, share
+    def __init__(self, scan: Scan, threads: int) -> None:
+        self._scan, self._threads = scan, threads
 
     def __arrow_c_schema__(self) -> object:
         return _SCHEMA.__arrow_c_schema__()
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        groups = grouped(self._scan.batches(self._share), _BURST_SIZE)
-        batches = (_with_value(pa.concat_batches(group) if group[1:] else group[0]) for group in groups)
+        batches = self._scan.batches_ahead(_with_value, self._threads)
         return pa.RecordBatchReader.from_batches(_SCHEMA, batches).__arrow_c_stream__(requested_schema)
 
 

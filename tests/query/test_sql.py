@@ -20,6 +20,7 @@ from tests.query.support import FILTERS, START, record, replayed, rows_of, tear
 duckdb = pytest.importorskip("duckdb")
 pytest.importorskip("pyarrow")
 
+from tapehead.query import arrow  # noqa: E402
 from tapehead.query.sql import connect  # noqa: E402
 
 DEEP = b"[" * 100 + b"]" * 100
@@ -221,3 +222,14 @@ def test_a_result_is_one_table(tmp_path, capfd, query, rows):
     assert main(["sql", query, str(tmp_path / "kinds.tape")]) == 0
     lines = capfd.readouterr().out.splitlines()
     assert (len(lines), sum("kind" in line for line in lines)) == (rows + 1, 1)
+
+
+def test_many_tapes_keep_their_order_whichever_way_each_is_read(monkeypatch):
+    monkeypatch.setattr(arrow, "_RUN_TAPES_MAX", 4)
+    monkeypatch.setattr(arrow, "_RUN_HELD_MAX", 1500)
+    os.mkdir("many")
+    paths = [tape_of([b"%d" % n * (n % 3 * 200)] * (n % 5), f"many/{'é' * (n % 4)}{n}.tape") for n in range(30)]
+    tear(paths[9])
+    with connect(paths) as db:
+        found = db.sql("SELECT tape, seq, data FROM raw_frames").fetchall()
+    assert found == [(path, seq, data) for path, seq, _, _, data in replayed(paths)]
