@@ -92,9 +92,48 @@ static inline text ordinary(text at, text end) {
     return at;
 }
 
+#ifdef __SSE2__
+/* Bit i tells whether byte i of a block of 64 passed the test. */
+static inline uint64_t bits_of(const __m128i tests[4]) {
+    uint64_t bits = 0;
+    for (int i = 0; i < 4; i++) bits |= (uint64_t)(unsigned)_mm_movemask_epi8(tests[i]) << 16 * i;
+    return bits;
+}
+
+/* As `ordinary`, but also passes over the commonest escapes. Source code has too many to branch on each. */
+static text with_escapes(text at, text end) {
+    const uint64_t even = 0x5555555555555555;
+    while (end - at >= 64) {
+        __m128i backslashes[4], stops[4], letters[4];
+        for (int i = 0; i < 4; i++) {
+            __m128i block = _mm_loadu_si128((const __m128i *)at + i);
+            __m128i quotes = _mm_cmpeq_epi8(block, _mm_set1_epi8('"'));
+            backslashes[i] = _mm_cmpeq_epi8(block, _mm_set1_epi8('\\'));
+            stops[i] = quotes | _mm_cmplt_epi8(block, _mm_set1_epi8(' '));
+            letters[i] = quotes | backslashes[i] | _mm_cmpeq_epi8(block, _mm_set1_epi8('n')) |
+                         _mm_cmpeq_epi8(block, _mm_set1_epi8('t'));
+        }
+        /* In a run of backslashes, every second one starts an escape. The sum's carry clears the runs that start at
+         * an odd place, which tells them from the others. */
+        uint64_t all = bits_of(backslashes), odd_starts = all & ~(all << 1) & ~even;
+        uint64_t from_even = all & (all + odd_starts);
+        uint64_t starts = (from_even & even) | (all & ~from_even & ~even);
+        uint64_t found = (bits_of(stops) & ~(starts << 1)) | (starts & ~(bits_of(letters) >> 1));
+        if (found) return at + __builtin_ctzll(found); /* also at an escape that the block's end cuts */
+        at += 64;
+    }
+    return at;
+}
+#else
+static text with_escapes(text at, text end) { return (void)end, at; }
+#endif
+
 static inline text string(text at, text end) {
-    for (at++; at && (at = ordinary(at, end)) < end; at = *at == '\\' ? escape(at, end) : character(at, end))
+    for (at++; at && (at = ordinary(at, end)) < end;) {
         if (*at == '"') return at + 1;
+        text next = *at == '\\' ? escape(at, end) : character(at, end);
+        at = *at == '\\' && next && next - at == 2 ? with_escapes(next, end) : next;
+    }
     return NULL;
 }
 

@@ -43,7 +43,7 @@ Paths = StrPath | Iterable[StrPath]
 
 _ROW_GROUP_SIZE = 32 * 1024 * 1024
 # One thread's job is a run of tapes with about this size on disk. It leaves the rest once it holds so many bytes.
-_RUN_SIZE, _RUN_TAPES_MAX, _RUN_HELD_MAX = 256 * 1024, 64, 8 * 1024 * 1024
+_RUN_SIZE, _RUN_TAPES_MAX, _RUN_HELD_MAX = 96 * 1024, 64, 8 * 1024 * 1024
 
 
 def scan(

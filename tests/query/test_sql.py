@@ -1,6 +1,7 @@
 import base64
 import json
 import os
+import random
 import signal
 import subprocess
 import sys
@@ -111,6 +112,15 @@ def test_only_strict_json_reaches_duckdb_unchecked(value, escaped, indent, chanc
         other = bytes([chance.choice(b'{}[],:"\\udD08cEe+-. \n\x00\x7f\x80\xbf\xc0\xe0\xed\xf0\xf4\xf5')])
         for payload in (whole[:at], whole[:at] + other + whole[at:], whole[:at] + other + whole[at + 1 :]):
             assert is_marked(payload) == is_strict_json(payload), payload
+
+
+def test_long_strings_with_many_escapes_are_judged_alike():
+    chance = random.Random(0)
+    parts = {b"\\\\": 60, b"\\n": 20, b'\\"': 20, b"n": 20, b"abc": 20, b"\\r": 1, b"\\u00e9": 1, "é".encode(): 1}
+    parts |= dict.fromkeys([b"\\", b'"', b"\n", b"\xff", b"\\x", b'","'], 0.4)
+    payloads = [b'["%s"]' % b"".join(chance.choices([*parts], [*parts.values()], k=n % 150)) for n in range(3000)]
+    strict = list(filter(is_strict_json, payloads))
+    assert 1000 < len(strict) < 2000 and list(filter(is_marked, payloads)) == strict
 
 
 def test_a_query_may_read_frames_several_times_and_sees_each_tape_at_one_length():
