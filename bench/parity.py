@@ -8,7 +8,7 @@ from pathlib import Path
 from unittest import mock
 
 import tapehead
-from bench.common import AGENTS, seconds
+from bench.common import seconds, transcript_files
 from tapehead.engine import writer
 from tapehead.transcripts import import_file
 
@@ -62,7 +62,10 @@ def times(sources: list[Path], scratch: Path, rounds: int) -> None:
     print("\n| writer | append time with parity / without, median of interleaved pairs |\n| --- | ---: |")
     for name, options in WRITERS.items():
         run = partial(append_all, scratch / "a.tape", lines)
-        ratios = [run(options | {"parity": True}) / run(options | {"parity": False}) for _ in range(rounds)]
+        # Each goes first in every other pair, so that the order favours neither.
+        orders = ((True, False) if nth % 2 else (False, True) for nth in range(rounds))
+        pairs = ({parity: run(options | {"parity": parity}) for parity in order} for order in orders)
+        ratios = [pair[True] / pair[False] for pair in pairs]
         print(f"| {name} | {statistics.median(ratios):.3f} |", flush=True)
 
 
@@ -73,7 +76,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=31)
     parser.add_argument("--dir", help="where to put the files")
     args = parser.parse_args()
-    sources = [path for agent in AGENTS for path in sorted((args.transcripts / agent).glob("*.jsonl"))]
+    sources = transcript_files(args.transcripts)
     with tempfile.TemporaryDirectory(dir=args.dir) as folder:
         if args.only != "times":
             sizes(sources, Path(folder))

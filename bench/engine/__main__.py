@@ -11,6 +11,7 @@ from bench.engine.rows import ROWS
 from bench.engine.workloads import Workloads
 from tapehead.query.parallel import cores
 
+PAGES = [Path(__file__).parents[2] / name for name in ("README.md", "docs/performance.md")]
 USUAL = [*ROWS, "memory"]
 # Each of these makes a table of its own.
 TABLES = {
@@ -34,9 +35,11 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--records", type=int, default=1_000_000, help="of the small workload")
     parser.add_argument("--gigabytes", type=float, default=1, help="of the sql row's files, and of the long tapes")
     parser.add_argument("--dir", type=Path, default=Path("build"), help="where to put the files")
-    parser.add_argument("--refresh", type=Path, metavar="PAGE", help="replace this page's tables with the new ones")
+    parser.add_argument("--refresh", action="store_true", help="put the tables into the README and the docs")
     args = parser.parse_args()
     args.rows = args.rows or (names if args.all else USUAL)
+    if args.refresh and not args.transcripts:
+        parser.error("--refresh needs transcripts, since the docs' figures are for real ones")
     if args.refresh and 0 < len(ROWS.keys() & args.rows) < len(ROWS):
         parser.error("--refresh needs every row of the main table, or none")
     return args
@@ -55,9 +58,9 @@ def main() -> None:
             each = (contest for row in rows for contest in row(loads))
             tables = contests.tables(each, args.seconds, not args.no_busy) | tables
     machine = f"{platform.system()} on {platform.machine()}, {cores()} cores, Python {platform.python_version()}"
-    print(f"On {loads.name}; {machine}.", *tables.values(), sep="\n\n")
-    if args.refresh:
-        report.refresh(args.refresh, tables)
+    print(f"On {loads.name}; {machine}.", *(tables[name] for name in tables if name != "headline"), sep="\n\n")
+    for page in PAGES if args.refresh else ():
+        report.refresh(page, tables)
 
 
 if __name__ == "__main__":

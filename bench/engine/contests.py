@@ -25,6 +25,8 @@ def tables(contests: Iterable[Contest], seconds_each: float, with_busy: bool) ->
         if with_busy and contest.reads:
             busy.append(_when_busy(contest, seconds_each))
     found = {"speed": table(["tapehead", "against", "tapehead's time", "the peer's time", "times faster"], idle)}
+    headline = ([title, peer, faster] for title, peer, _, _, faster in idle if "default tape" in title)
+    found["headline"] = table(["tapehead", "against", "times faster"], headline)
     if busy:
         headers = ["the other cores busy", "against", "times faster", "times faster than without the helper thread"]
         found["busy"] = table(headers, busy)
