@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import subprocess
 import sys
 import time
@@ -51,6 +52,12 @@ def seconds(work: Callable[[], object]) -> float:
     start = time.perf_counter()
     work()
     return time.perf_counter() - start
+
+
+def child_seconds(work: Callable[[], object]) -> tuple[float, float]:
+    """The time on the clock, and the processor time of the processes that `work` ran."""
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    return seconds(work), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
 
 def keep_bytecode(scratch: Path) -> None:

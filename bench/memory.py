@@ -10,19 +10,21 @@ import json
 import os
 import random
 import re
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import threading
 import time
+import uuid
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
 
-from bench.common import keep_bytecode, seconds
+from bench.common import child_seconds, keep_bytecode, seconds
 from tapehead.memory import Memory, frames
 from tapehead.memory.hooks.injection import program
 from tapehead.memory.index.terms import STOP_WORDS
@@ -80,6 +82,7 @@ def queries(words: list[str]) -> dict[str, str]:
 
 def run(command: list[str], root: str, event: dict[str, str] | None, expected: bytes) -> None:
     environment = os.environ | {"TAPEHEAD_HOME": root}
+    event = event and event | {"session_id": uuid.uuid4().hex}  # a hit comes only once in a session
     done = subprocess.run(command, input=json.dumps(event).encode(), env=environment, capture_output=True, check=True)
     if expected not in done.stdout or done.stderr:
         sys.exit(f"{command} found nothing in {root}: {done.stderr.decode()}")
@@ -90,7 +93,7 @@ def latency(stores: list[Memory], words: list[str], rounds: int) -> None:
     cases = {}
     for name, query in queries(words).items():
         cases[f"recall, {name}"] = ([*tapehead, "recall", query, "--json"], None, b'"id"')
-        event = {"hook_event_name": "UserPromptSubmit", "prompt": query}  # no session, or a hit would come only once
+        event = {"hook_event_name": "UserPromptSubmit", "prompt": query}
         cases[f"prompt hook, {name}"] = ([*tapehead, "hook"], event, b"")
     known = {"hook_event_name": "UserPromptSubmit", "prompt": writer(words)()}  # each store's first memory
     cases["prompt hook, a prompt that gets a hit"] = ([*tapehead, "hook"], known, b"additionalContext")
@@ -104,6 +107,26 @@ def latency(stores: list[Memory], words: list[str], rounds: int) -> None:
         turns = [[seconds(work) for work in works] for _ in range(rounds)]
         small, large, bare = map(statistics.median, zip(*turns, strict=True))
         print(f"| {name} | {small * 1000:.0f} ms | {large * 1000:.0f} ms | {large / small:.2f} | {large / bare:.1f} |")
+
+
+def against(other: Path, stores: list[Memory], words: list[str], rounds: int) -> None:
+    """The prompt hook beside that of another installation, which gets its own copy of each store."""
+    prompts = {name: (query, b"") for name, query in queries(words).items() if name != "function words alone"}
+    print(f"| prompt hook | items | this one | {other} | ratio | ratio of processor time |")
+    print("| --- | ---: | ---: | ---: | ---: | ---: |")
+    for size, store in zip(SIZES, stores, strict=True):
+        if not os.path.exists(copy := f"{store.root}-other"):
+            shutil.copytree(store.root, copy, ignore=shutil.ignore_patterns("index"))
+        run([str(other), "worker", "--once"], copy, None, b"")
+        message = next(iter(history(os.path.join(store.root, "session-0.tape")))).text
+        for name, (prompt, expected) in (prompts | {"a prompt that gets a message": (message, b"Context")}).items():
+            event = {"hook_event_name": "UserPromptSubmit", "prompt": prompt}
+            sides = ((program(), store.root), ([str(other)], copy))
+            works = [partial(run, [*command, "hook"], root, event, expected) for command, root in sides]
+            turns = [[cost for work in works for cost in child_seconds(work)] for _ in range(rounds)]
+            ours, our_cpu, theirs, their_cpu = map(statistics.median, zip(*turns, strict=True))
+            times = f"{ours * 1000:.0f} ms | {theirs * 1000:.0f} ms | {ours / theirs:.2f} | {our_cpu / their_cpu:.2f}"
+            print(f"| {name} | {size:,} | {times} |")
 
 
 def idle_share(memory: Memory) -> float:
@@ -122,6 +145,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("transcripts", type=Path, nargs="?", help="a folder of transcripts, for its words")
     parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--against", type=Path, help="another tapehead program; only compare the prompt hooks")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
@@ -129,6 +153,9 @@ def main() -> None:
         words = vocabulary(args.transcripts, scratch)
         stores = [fill(scratch / f"store-{size}", size // 5, size - size // 5, writer(words)) for size in SIZES]
         built = [seconds(store.work) for store in stores]
+        if args.against:
+            against(args.against, stores, words, args.rounds)
+            return
         latency(stores, words, args.rounds)
         print("\n| | |\n| --- | ---: |")
         print(f"| building the index of {SIZES[1]:,} items | {built[1]:.1f} s |")

@@ -1,71 +1,10 @@
 """An append-only file format and storage engine for agents' history."""
 
-from tapehead._native import Frame
-from tapehead.engine.batch import Batch
-from tapehead.engine.bookmark import Bookmark
-from tapehead.engine.findings import Damage, Torn, Void
-from tapehead.engine.heal import Healed, heal
-from tapehead.engine.index import Segment
-from tapehead.engine.mirroring import pull, push, rm
-from tapehead.engine.opening import open
-from tapehead.engine.packing import pack
-from tapehead.engine.reader import Reader
-from tapehead.engine.results import TapeResult
-from tapehead.engine.salvage import Salvaged, salvage
-from tapehead.engine.store import Store
-from tapehead.engine.verify import Report, recover, verify
-from tapehead.engine.writer import Writer
-from tapehead.errors import (
-    DamagedTapeError,
-    FrameTooLargeError,
-    NotATapeError,
-    TapeDivergedError,
-    TapeError,
-    TapeLockedError,
-    TapeRewoundError,
-    TapeWarning,
-    UnsupportedVersionError,
-    VoidedFramesWarning,
-    WriterFailedError,
-)
-from tapehead.format import Label
+import lazy_loader
+
+# Every use needs these, so the first tape that is opened does not wait for them.
+from tapehead.engine.opening import open as open
 
 __version__ = "1.0.0"
 
-__all__ = [
-    "Batch",
-    "Bookmark",
-    "Damage",
-    "DamagedTapeError",
-    "Frame",
-    "FrameTooLargeError",
-    "Healed",
-    "Label",
-    "NotATapeError",
-    "Reader",
-    "Report",
-    "Salvaged",
-    "Segment",
-    "Store",
-    "TapeDivergedError",
-    "TapeError",
-    "TapeLockedError",
-    "TapeResult",
-    "TapeRewoundError",
-    "TapeWarning",
-    "Torn",
-    "UnsupportedVersionError",
-    "Void",
-    "VoidedFramesWarning",
-    "Writer",
-    "WriterFailedError",
-    "heal",
-    "open",
-    "pack",
-    "pull",
-    "push",
-    "recover",
-    "rm",
-    "salvage",
-    "verify",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)  # the names are in __init__.pyi

@@ -1,5 +1,7 @@
 """The `tapehead` command. Hooks run it before every prompt, so it imports nothing until it knows the job."""
 
+import atexit
+import gc
 import sys
 
 from tapehead.cli.signals import stopping_cleanly
@@ -10,6 +12,8 @@ def main(argv: list[str] | None = None) -> int:
     args = sys.argv[1:] if argv is None else list(argv)
     with stopping_cleanly():
         if args[:1] == ["hook"]:
+            if argv is None:
+                _collect_less()
             # A usage error from click would exit 2, and that status blocks the user's prompt.
             from tapehead.cli.commands.hook import main as serve_hook
 
@@ -17,3 +21,9 @@ def main(argv: list[str] | None = None) -> int:
         from tapehead.cli.group import run
 
         return run(args)
+
+
+def _collect_less() -> None:
+    """Searching the modules for garbage, while they load and again at exit, is a sixth of a prompt hook's time."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)

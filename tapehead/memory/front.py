@@ -1,5 +1,7 @@
 """`Memory`, the one object through which a program uses a store."""
 
+from __future__ import annotations
+
 import os
 import threading
 import warnings

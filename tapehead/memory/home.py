@@ -10,6 +10,7 @@ import msgspec
 
 from tapehead.engine import INDEX_FOLDER, disk
 from tapehead.engine import MEMORIES as MEMORIES
+from tapehead.engine import purge as purge
 
 
 def session_variables() -> Iterator[str]:
@@ -54,6 +55,11 @@ class Home(msgspec.Struct):
     root: str
     warn: Callable[[str], object]
     progress: Progress
+    folders: list[str] | None = None  # in a store that projects share: where the asking one's sessions may have run
+
+    def is_elsewhere(self, folder: str | None) -> bool:
+        """Whether a session that ran in this folder is another project's."""
+        return bool(self.folders and folder and disk.real_path(folder) not in self.folders)
 
     def exists(self) -> bool:
         return disk.exists(disk.real_path(self.root))

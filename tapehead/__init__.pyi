@@ -1,0 +1,37 @@
+from ._native import Frame as Frame
+from .engine.batch import Batch as Batch
+from .engine.bookmark import Bookmark as Bookmark
+from .engine.findings import Damage as Damage
+from .engine.findings import Torn as Torn
+from .engine.findings import Void as Void
+from .engine.heal import Healed as Healed
+from .engine.heal import heal as heal
+from .engine.index import Segment as Segment
+from .engine.mirroring import pull as pull
+from .engine.mirroring import push as push
+from .engine.mirroring import rm as rm
+from .engine.opening import open as open
+from .engine.packing import pack as pack
+from .engine.reader import Reader as Reader
+from .engine.results import TapeResult as TapeResult
+from .engine.salvage import Salvaged as Salvaged
+from .engine.salvage import salvage as salvage
+from .engine.store import Store as Store
+from .engine.verify import Report as Report
+from .engine.verify import recover as recover
+from .engine.verify import verify as verify
+from .engine.writer import Writer as Writer
+from .errors import DamagedTapeError as DamagedTapeError
+from .errors import FrameTooLargeError as FrameTooLargeError
+from .errors import NotATapeError as NotATapeError
+from .errors import TapeDivergedError as TapeDivergedError
+from .errors import TapeError as TapeError
+from .errors import TapeLockedError as TapeLockedError
+from .errors import TapeRewoundError as TapeRewoundError
+from .errors import TapeWarning as TapeWarning
+from .errors import UnsupportedVersionError as UnsupportedVersionError
+from .errors import VoidedFramesWarning as VoidedFramesWarning
+from .errors import WriterFailedError as WriterFailedError
+from .format import Label as Label
+
+__version__: str
