@@ -6,14 +6,14 @@ python -m bench.keeping [MEGABYTES] [ROUNDS]
 import json
 import os
 import random
-import resource
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
 
+from bench.common import child_seconds, keep_bytecode
 from tapehead import Store
 from tapehead.memory import Memory
 
@@ -41,16 +41,16 @@ class Kept:
         self.grow(2)
         event = json.dumps({"hook_event_name": "Stop", "transcript_path": str(self.path)}).encode()
         env = os.environ | {"TAPEHEAD_HOME": str(self.store)}
-        start, used = time.perf_counter(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-        done = subprocess.run([sys.executable, "-m", "tapehead", "hook"], input=event, env=env, capture_output=True)
-        cost = time.perf_counter() - start, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - used
+        command = [sys.executable, "-m", "tapehead", "hook"]
+        cost = child_seconds(partial(subprocess.run, command, input=event, env=env))
         with Store(self.store).open(self.path.stem) as tape:
-            assert len(tape) == self.count, done.stderr
+            assert len(tape) == self.count
         return cost
 
 
 def main(megabytes: int = 200, rounds: int = 15) -> None:
     with tempfile.TemporaryDirectory() as folder:
+        keep_bytecode(Path(folder))
         both = [Kept(Path(folder), size) for size in (2, megabytes)]
         costs = [[kept.stop() for kept in both] for _ in range(rounds)]
     for index, name in enumerate(("clock", "processor")):

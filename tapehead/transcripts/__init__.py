@@ -33,6 +33,7 @@ from tapehead.transcripts.parts import (
     PLAIN,
     REWIND_KINDS,
     SETUP_KINDS,
+    SOURCE,
     skip_damage,
 )
 from tapehead.transcripts.reading import dialect_of, format_at, links, read, session_of
@@ -50,6 +51,7 @@ __all__ = [
     "REGISTERED",
     "REWIND_KINDS",
     "SETUP_KINDS",
+    "SOURCE",
     "Action",
     "Format",
     "FrameCache",

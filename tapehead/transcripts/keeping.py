@@ -25,6 +25,7 @@ from tapehead.transcripts.stream import BLOCK_SIZE, split_lines
 
 _WHOLE_SIZE_MAX = 4 << 20  # a source up to this size is compared whole, which takes a few milliseconds
 _END_SIZE = 1 << 16  # how much of a larger one is compared, at its start and where the last import ended
+_OTHER_FRAMES_MAX = 200  # such as side files, among the first lines. With more, the source is compared whole
 
 
 class _Note(msgspec.Struct):
@@ -37,6 +38,7 @@ class _Note(msgspec.Struct):
     stamp: str = ""  # of the source, if all of it was compared
     seen: str = ""  # its stamp at the last import of either sort
     files: dict[str, str] | None = None  # the side files' stamps
+    dropped: list[tuple[int, int]] | None = None  # as `parts.dropped` gives, which reads every seal of the tape
 
 
 def is_kept(source: str, store: Store) -> bool:
@@ -56,7 +58,7 @@ def keep(
     if quick and is_current and may_have_grown and status.st_ino == note.inode and note.size > _WHOLE_SIZE_MAX:
         result = _append(source, path, note, lock_timeout)
     if result is None:
-        note.size, note.stamp = 0, stamp
+        note.size, note.stamp, note.dropped = 0, stamp, None
 
         def count(size: int) -> None:
             note.size += size
@@ -71,6 +73,8 @@ def keep(
     note.tape, note.format = os.path.basename(result.tape), result.format
     note.inode, note.seen, note.lines = status.st_ino, disk.stamp(status), result.lines
     with tapehead.open(result.tape) as tape:
+        if note.dropped is None:
+            note.dropped = [(part.start, part.stop) for part in parts.dropped(tape, on_damage=parts.skip_damage)]
         note.bookmark = bytes(tape.bookmark())
     write_note(store, disk.real_path(source), msgspec.msgpack.encode(note))
     return result
@@ -95,12 +99,15 @@ def _ends_at(tape: Reader, note: _Note) -> bool:
 
 def _append(source: str, path: str, note: _Note, lock_timeout: float) -> Imported | None:
     """Import what follows `note.size`. None if the source does not look as if it had only grown."""
+    if note.dropped is None:
+        return None
+    dropped = [range(*ends) for ends in note.dropped]
     with (
         disk.open_file(source, "rb") as file,
         tapehead.open(path, "a", durability="buffered", lock_timeout=lock_timeout) as writer,
         tapehead.open(path) as tape,
     ):
-        if not (_ends_at(tape, note) and _has_same_ends(file, tape, note.size)):
+        if not (_ends_at(tape, note) and _has_same_ends(file, tape, note.size, dropped)):
             return None
         result = Imported(source, path, note.format)
 
@@ -108,7 +115,7 @@ def _append(source: str, path: str, note: _Note, lock_timeout: float) -> Importe
             result.bad_lines += 1
 
         merge = Merge(tape, writer, format_named(note.format), first_time=tape[-1].time, on_fault=on_fault)
-        merge.skip(note.lines)
+        merge.skip(note.lines, dropped)
         file.seek(note.size)
         for lines, end in split_lines(iter(partial(file.read, BLOCK_SIZE), b""), source):
             merge.add_lines(lines, end)
@@ -116,13 +123,16 @@ def _append(source: str, path: str, note: _Note, lock_timeout: float) -> Importe
         return result
 
 
-def _has_same_ends(file: IO[bytes], tape: Reader, size: int) -> bool:
+def _has_same_ends(file: IO[bytes], tape: Reader, size: int, dropped: list[range]) -> bool:
     """Whether the file starts with the tape's first lines, and has its last lines just before the offset `size`.
 
     A change of length anywhere between would have moved those.
     """
     first = file.read(_END_SIZE).split(b"\n")[:-1]
-    stored = [frame.data for _, frame in islice(parts.newest(tape), len(first))]
+    # What later frames say cannot change the first lines, unless the source has lost some of those.
+    stop = len(first) + _OTHER_FRAMES_MAX
+    lines = parts.newest(tape, None if dropped and dropped[0].start < stop else stop)
+    stored = [frame.data for _, frame in islice(lines, len(first))]
     if len(stored) < len(first) or not all(a == b or scrubbed.covers(a, b) for a, b in zip(stored, first, strict=True)):
         return False
     last = b""

@@ -58,10 +58,13 @@ class Merge:
     def scrubbed_left(self) -> int:
         return self._stored.scrubbed_left if self._stored and self.dropped else 0
 
-    def skip(self, count: int) -> None:
-        """Take the caller's word that the source's first `count` lines are all that the tape holds of it."""
+    def skip(self, count: int, stretches: list[range]) -> None:
+        """Take the caller's word that the source's first `count` lines are all that the tape holds of it.
+
+        `stretches` are the tape's `parts.dropped`.
+        """
         self.line, self._leading = count, False
-        self._stop_comparing()
+        self._stop_comparing(stretches=stretches)
 
     def add_lines(self, lines: list[bytes], end: bytes) -> None:
         """As `add` for each line, but quicker for the ordinary lines that come after the comparison has ended."""
@@ -142,10 +145,12 @@ class Merge:
             self._append_reserved(REST, rest)
             return
 
-    def _stop_comparing(self, start: int | None = None, left: Iterable[tuple[int, Frame]] = ()) -> None:
+    def _stop_comparing(
+        self, start: int | None = None, left: Iterable[tuple[int, Frame]] = (), stretches: list[range] | None = None
+    ) -> None:
         """`left` are the lines of the last version that were not matched, from the place `start` on."""
         self._comparing = False
-        stretches = parts.dropped(self._tape)
+        stretches = parts.dropped(self._tape) if stretches is None else stretches
         if stretches or start is not None:
             start = len(self._tape) if start is None else start
             self._stored = StoredLines(self._tape, stretches, start, iter(left), self._scrubbed_seen)
