@@ -85,12 +85,12 @@ def without_lock_options() -> Iterator[None]:
 
 
 @without_lock_options()
-def writing(home: str) -> Writer:
+def writing(home: str, lock_timeout: float | None = None) -> Writer:
     """The memory tape, under its lock. Closing it syncs."""
     prepare_store(home)
     folder, name = os.path.split(os.path.join(home, MEMORIES))
     store = tapehead.Store(folder)
-    return store.open(name.removesuffix(".tape"), "a", durability="buffered", lock_timeout=LOCK_SECONDS)
+    return store.open(name.removesuffix(".tape"), "a", durability="buffered", lock_timeout=lock_timeout or LOCK_SECONDS)
 
 
 def append(tape: Writer, record: Record, time: float | None = None) -> int:

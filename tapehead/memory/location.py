@@ -7,8 +7,10 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import xxhash
+from msgspec.structs import replace
 
 from tapehead.engine import PROJECT_STORE, disk, git_folder, lasting_place, link_store
+from tapehead.memory.home import Home
 
 # In the data folder: the stores of folders outside git, and a link to each other store. Release 1 kept one store for
 # all such folders in the data folder itself, and a store ignores the names that start with a dot.
@@ -34,9 +36,7 @@ def project_home(cwd: str | None, *, starting: bool = False) -> str:
     here = disk.real_path(cwd or os.getcwd())
     if worktree := find_worktree(here):
         return _of_repository(worktree)
-    # A store for the home folder, or for the root, is not that of every project below.
-    above = (disk.real_path(os.path.expanduser("~")), os.sep)
-    folders = [folder for folder in _upwards(here) if folder == here or folder not in above]
+    folders = _project_folders(here)
     for folder in folders:
         if disk.is_folder(root := os.path.join(folder, PROJECT_STORE)):
             return root
@@ -46,6 +46,19 @@ def project_home(cwd: str | None, *, starting: bool = False) -> str:
         with suppress(OSError):
             disk.make_folder(_entry(here))
     return next(filter(disk.is_folder, map(_entry, folders)), _entry(here))
+
+
+def seen_from(home: Home, cwd: str | None) -> Home:
+    """Release 1's store for all folders outside git goes on being used, but a hook keeps its projects apart."""
+    if home.root != _data_folder():
+        return home
+    return replace(home, folders=_project_folders(disk.real_path(cwd or os.getcwd())))
+
+
+def _project_folders(here: str) -> list[str]:
+    """This folder and those above. The home folder and the root are not the project of every folder below."""
+    above = (disk.real_path(os.path.expanduser("~")), os.sep)
+    return [folder for folder in _upwards(here) if folder == here or folder not in above]
 
 
 def find_worktree(folder: str) -> str | None:
@@ -126,7 +139,7 @@ def store_risk(root: str) -> Risk | None:
     real = disk.real_path(root)
     if real == disk.real_path(_data_folder()):
         return Risk(
-            "all folders outside git share this store, so one project's sessions are injected into another's.",
+            "all folders outside git share this store, so each project recalls the others' sessions and memories.",
             f'Run "mkdir {PROJECT_STORE}" in a project to give it a store of its own. To give each one, move '
             f"{quote(real)}/memory and the tapes beside it to another folder, which TAPEHEAD_HOME can then name.",
         )

@@ -36,9 +36,9 @@ def remember(home: Home, text: str, kind: str, supersedes: str | None, session: 
     return Item(memory_id(frame.seq), kind, new.text, new.session, frame.time, source)
 
 
-def record(home: Home, *records: frames.Record) -> Frame:
+def record(home: Home, *records: frames.Record, lock_timeout: float | None = None) -> Frame:
     """Append to the memory tape, and return the last frame."""
-    with frames.writing(home.root) as tape:
+    with frames.writing(home.root, lock_timeout) as tape:
         # The engine has already warned of a torn tail that held whole frames.
         if tape.repaired and not tape[-1].json()["frames"]:
             home.warn(f"{tape.path}: closed a torn tail that held no whole frame.")

@@ -7,13 +7,13 @@ from tapehead.engine import OnDamage
 from tapehead.memory import transcript
 from tapehead.memory.listing import Listing
 from tapehead.session import Item, Response, history
-from tapehead.transcripts import session_of, skip_damage, title_of
+from tapehead.transcripts import skip_damage, title_of
 
 
 def listing_of(tape: Reader, used: list[Response], on_damage: OnDamage = skip_damage) -> Listing | None:
     """None if the tape holds no conversation. `used` are its responses."""
     identity = transcript.identify(tape)
-    folder = session_of(tape, identity.key).folder
+    folder = identity.folder
     format, request, start, end = "", "", None, 0.0
     files: dict[str, None] = {}
     for item in history(tape, on_damage=on_damage):

@@ -15,7 +15,7 @@ from tapehead.memory import archive, index
 from tapehead.memory.front import Memory
 from tapehead.memory.handover import item_line
 from tapehead.memory.home import Home, no_progress, session_id
-from tapehead.memory.hooks import SERVER
+from tapehead.memory.hooks import SERVER, keep_running
 from tapehead.memory.item import Item, utc
 from tapehead.memory.recalled import CLOSE, OPEN, hit_line
 from tapehead.memory.text import PASSAGE_SIZE, PER_TOKEN, clip, excerpt, weight
@@ -34,11 +34,12 @@ def build(memory: Memory, parse_time: Callable[[str], float]) -> MCPServer[Any]:
     """`parse_time` gives the Unix time of a text, or raises ValueError."""
     server: MCPServer[Any] = MCPServer(SERVER, version=tapehead.__version__, log_level="WARNING")
 
+    home = Home(memory.root, lambda _: None, no_progress)
+
     def when(text: str | None) -> float | None:
         return parse_time(text) if text else None
 
     def titles(items: list[Item]) -> list[str]:
-        home = Home(memory.root, lambda _: None, no_progress)
         return index.read(home, lambda found: list(map(found.title, items)), only_memories=True)
 
     @server.tool(annotations=_READS, structured_output=False)
@@ -77,6 +78,8 @@ def build(memory: Memory, parse_time: Callable[[str], float]) -> MCPServer[Any]:
         """Sum up a session, by default this one; or else what all sessions did in a window of time."""
         with _as_tool_errors():
             session = session or (None if since else _caller(context))
+            if session and session == _caller(context) != session_id():  # `handover` goes by the environment alone
+                keep_running(home, session)
             found = memory.handover(session=session, since=when(since), until=when(until))
             groups = ("decisions", "fixes", "rest")
             masked: Any = {name: [it._replace(text=mask(it.text)) for it in getattr(found, name)] for name in groups}

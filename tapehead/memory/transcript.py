@@ -13,9 +13,10 @@ from tapehead.format import encodable
 from tapehead.memory.text import excerpt
 from tapehead.scrub import MARKER, find_secrets, is_distinctive, mask
 from tapehead.session import Item, describe
-from tapehead.transcripts import as_text, format_named, session_of, skip_damage
+from tapehead.transcripts import SOURCE, as_text, format_named, session_of, skip_damage
 
 _VALUES_MAX = 256  # each costs a pass over all of the tape's text
+_HEAD_FRAMES = 256  # after a tape's start or a change of its format, among which a session says what it is
 _TITLE_SIZE = 60
 _TITLE_READ_MAX = 20_000  # characters that are searched for secrets before the title is cut
 # A command or an MCP tool of tapehead's that takes or prints what is stored.
@@ -29,13 +30,24 @@ class Identity(msgspec.Struct):
     key: str  # the tape's, in the store
     session: str
     is_subagent: bool  # then `session` is its parent's
+    folder: str
 
 
 def identify(tape: Reader) -> Identity:
     meta = tape.label.meta
     key = encodable(as_text(meta.get("tape.key")) or unquote(os.path.basename(tape.path).removesuffix(".tape")))
     info = session_of(tape, key)
-    return Identity(key, info.id or encodable(as_text(meta.get("session"))) or key, bool(info.id) and info.subagent)
+    return Identity(
+        key,
+        info.id or encodable(as_text(meta.get("session"))) or key,
+        bool(info.id) and info.subagent,
+        encodable(info.folder),
+    )
+
+
+def is_identity_settled(tape: Reader, stop: int) -> bool:
+    """Whether the frames from `stop` on leave `identify`'s answer as it was. To ask that again reads every seal."""
+    return stop > _HEAD_FRAMES and not any(tape.replay(stop - _HEAD_FRAMES, kinds=SOURCE, on_damage=skip_damage))
 
 
 def title(text: str, masker: "Masker") -> str:
@@ -107,9 +119,13 @@ class Masker:
     def __init__(self, tape: Reader, frames: Iterable[int]) -> None:
         self._values: list[str] = []
         for seq in frames:
-            for frame in tape.replay(seq, seq + 1, on_damage=skip_damage):
-                for _, text in texts(tape, frame):
-                    self.learn(text)
+            self.read(tape, seq, seq + 1)
+
+    def read(self, tape: Reader, start: int, stop: int) -> None:
+        """Learn from these frames."""
+        for frame in tape.replay(start, max(start, stop), on_damage=skip_damage):
+            for _, text in texts(tape, frame):
+                self.learn(text)
 
     def learn(self, text: str) -> list[str]:
         """The values that are new, among those that only their surroundings give away."""

@@ -9,8 +9,8 @@ import pytest
 
 from tapehead.memory import Memory, serve_hook, store_risk, stores
 from tapehead.memory.home import session_id, session_variables
-from tests.memory.conftest import texts
-from tests.memory.samples import claude, user
+from tests.memory.conftest import injected, texts
+from tests.memory.samples import assistant, claude, user
 
 RELEASE_1 = Path(__file__).parents[1] / "release1" / "store" / "memory"
 
@@ -104,6 +104,19 @@ def test_release_1s_store_for_all_folders_outside_git_is_used_until_a_project_ha
     assert "mkdir .tapehead" in store_risk(shared).hint
     os.mkdir(".tapehead")
     assert (Memory().recall("redis"), stores()) == ([], [os.path.abspath(".tapehead"), shared])
+
+
+def test_in_release_1s_shared_store_the_hooks_keep_projects_apart(tmp_path, monkeypatch):
+    monkeypatch.setenv("TAPEHEAD_HOME", "")
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+    shutil.copytree(RELEASE_1, tmp_path / "data" / "tapehead")
+    for name in ("walrus", "pelican"):
+        said = user(f"What does the {name} eat?"), assistant(f"The {name} gets herring daily.")
+        Memory().keep(claude(name[0], *said, cwd=str(tmp_path / name), start=2e9))
+        Memory().remember(f"Buy herring daily for the {name}", kind="decision", session=name[0])
+    for event in ("SessionStart", "UserPromptSubmit"):
+        shown = injected(Memory(), event, cwd=str(tmp_path / "walrus" / "src"), prompt="herring daily")
+        assert ("walrus gets" in shown, "for the walrus" in shown, "pelican" in shown) == (True, True, False)
 
 
 def test_every_store_is_listed_from_anywhere(repository, tmp_path, monkeypatch):

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from tests.memory.hooks.test_keeping import ID, rollout
 from tests.memory.samples import assistant, claude, user
 
 mcp = pytest.importorskip("mcp")
@@ -47,6 +48,18 @@ def test_every_tool_over_standard_input(memory, monkeypatch):
 
     asyncio.run(talk())
     assert memory.recall("deploy")[0].session == "now"
+
+
+def test_a_handover_has_the_turn_of_a_codex_that_names_itself_in_the_request(memory):
+    from tapehead.memory.server_tools import build
+
+    rollout(ID, "Feed the walrus.")
+
+    async def ask():
+        async with mcp.Client(build(memory, float)) as client:
+            return await client.call_tool("handover", {}, meta={"threadId": ID})
+
+    assert "Feed the walrus." in asyncio.run(ask()).content[0].text
 
 
 def test_without_the_extra_it_says_what_to_install(cli, monkeypatch):

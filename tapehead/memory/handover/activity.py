@@ -48,10 +48,10 @@ class Exchange(msgspec.Struct):
 class Activity:
     """What a session asked, answered and did. It keeps only the newest of each, but for the files that changed."""
 
-    def __init__(self, tape: Reader, secret_frames: list[int], end: int | None = None) -> None:
+    def __init__(self, tape: Reader, masker: transcript.Masker, end: int | None = None) -> None:
         """`end` is the frame from which a later transcript of the session has taken everything back."""
         self._end = end
-        self.tape, self.mask = tape, transcript.Masker(tape, secret_frames).mask
+        self.tape, self.mask = tape, masker.mask
         info = session_of(tape, "")
         self.folder, self.branch = info.folder, info.branch
         self.earlier_runs = 0

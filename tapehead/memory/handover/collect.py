@@ -1,7 +1,10 @@
 """Collect a handover from the memories and the tapes."""
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
+from itertools import takewhile
+from operator import attrgetter
 
 import tapehead
 from tapehead.engine import disk
@@ -41,17 +44,40 @@ def hand_over(home: Home, session: str | None, since: float | None, until: float
     return index.read(home, work, warnings_of=Handover.warnings)
 
 
-def for_session_start(found: Index, resumed: str | None) -> list[Handover]:
-    """The resumed session's quick handover if it has one, and else those of the latest work. There is at least one."""
-    handovers = [_of_session(found, resumed, quick=True)] if resumed else [Handover("", [], [], [])]
-    if not handovers[0].items():
-        handovers = [_of_session(found, span.session, quick=True) for span in _latest(found)] or handovers
+def for_session_start(found: Index, resumed: str | None, unkept: list[Span]) -> list[Handover]:
+    """The resumed session's quick handover, or for a new one those of the latest work. There is at least one.
+
+    The index may be behind the tapes, and they behind the transcripts of `unkept`. No handover is better than that
+    of the wrong session.
+    """
+    backlog = found.backlog(resumed)
+    if resumed is None:
+        elsewhere = found.sessions_elsewhere()
+        spans = [
+            span for span in _merged(found.recent_sessions() + backlog.spans + unkept) if span.session not in elsewhere
+        ]
+        sessions = [span.session for span in _latest(list(takewhile(attrgetter("session"), spans)))]
+        if not sessions and not all(span.session for span in backlog.spans):
+            found.home.warn('there is no handover until the index has caught up. "tapehead worker --once" sees to it.')
+    else:
+        sessions = [resumed] if resumed else []
+    handovers = [_of_session(found, session, backlog.transcripts, quick=True) for session in sessions]
+    if not handovers or (resumed and not handovers[0].items()):
+        handovers = [Handover("", [], [], [])]
     return [_with_lost_memories(found, handovers[0]), *handovers[1:]]
 
 
-def _latest(found: Index) -> list[Span]:
+def _merged(spans: list[Span]) -> list[Span]:
+    """One for each session, the last active first."""
+    merged: dict[str, Span] = {}
+    for span in sorted(spans, key=lambda span: -span.last):
+        whole = merged.setdefault(span.session, span)
+        whole.first, whole.size = min(whole.first, span.first), max(whole.size, span.size)
+    return list(merged.values())
+
+
+def _latest(spans: list[Span]) -> list[Span]:
     """The last session, the work that it is too small to stand for, and the sessions that ran beside those."""
-    spans = found.recent_sessions()
     chosen = spans[:1]
     for span in spans[1:]:
         size = max(each.size for each in chosen)
@@ -61,8 +87,9 @@ def _latest(found: Index) -> list[Span]:
     return chosen[:_QUICK_SESSIONS]
 
 
-def _of_session(found: Index, session: str, *, quick: bool = False) -> Handover:
-    tapes = found.transcripts(session)
+def _of_session(found: Index, session: str, unread: Sequence[Transcript] = (), *, quick: bool = False) -> Handover:
+    own = [*found.transcripts(session), *(tape for tape in unread if tape.session == session)]
+    tapes = list({tape.path: tape for tape in own}.values())
     times = [time for time in (found.last_remembered(session), *(tape.last_time for tape in tapes)) if time is not None]
     title = f"Session {session}" + (f", last active {utc(max(times))}" if times else "")
     return _collect(found, title, tapes, session=session, quick=quick)
@@ -121,6 +148,7 @@ def _collect(
         # These are slow to import, and many sessions have only memories.
         from tapehead.memory.handover.activity import Activity
         from tapehead.memory.handover.outline import Outline
+        from tapehead.memory.transcript import Masker
         from tapehead.transcripts import parent_of
 
         # The index warns of a tape that cannot be read, now or next time.
@@ -128,11 +156,16 @@ def _collect(
             end = ends.get(reader.absolute_path)
             if (parent := parent_of(reader)) and parent.path and parent.replaced:
                 ends.setdefault(parent.path, parent.stop)
-            activity = Activity(reader, found.secret_frames(tape.path), end)
             start = 0
             if quick and reader.size > _QUICK_SIZE:
                 start = next((part.first for part in reader.segments() if part.end >= reader.size - _QUICK_SIZE), 0)
-                activity.read(stop=min(start, _QUICK_HEAD_FRAMES))
+            head, masker = min(start, _QUICK_HEAD_FRAMES), Masker(reader, found.secret_frames(tape.path))
+            if tape.unread is not None:  # the index cannot say which of those frames give secrets away
+                masker.read(reader, tape.unread, head)
+                masker.read(reader, max(tape.unread, start), len(reader))
+            activity = Activity(reader, masker, end)
+            if start:
+                activity.read(stop=head)
                 activity.skip(start)
             later = None if until is None else next(reader.replay(since=until, on_damage=lambda _: None), None)
             activity.read(start, None if later is None else later.seq, since=since)

@@ -91,6 +91,7 @@ def _codex(edits: Edits, target: Target, commands: bool, server: bool) -> list[G
                     "TAPEHEAD_SESSION",
                     "XDG_DATA_HOME",
                     "HF_HOME",
+                    "CODEX_HOME",
                 ],  # it passes on few others
                 "startup_timeout_sec": 30,
                 "default_tools_approval_mode": "approve",

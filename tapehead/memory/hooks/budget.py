@@ -9,6 +9,7 @@ from tapehead.memory.home import Home, session_id
 from tapehead.memory.hooks import injection
 from tapehead.memory.hooks.injection import CHROME, Piece
 from tapehead.memory.item import RefusedError
+from tapehead.memory.location import seen_from
 from tapehead.memory.text import tokens
 
 
@@ -45,6 +46,7 @@ class Budget(NamedTuple):
 
 
 def measure(home: Home, prompt: str | None, tape: str | None, session: str | None) -> Budget:
+    home = seen_from(home, None)
     context = [] if tape is None else _context(tape)
     start = _injected(injection.session_start(home, None), "decisions", "handover")
     if prompt is None:

@@ -1,6 +1,8 @@
 """Serve one event of a harness."""
 
 import os
+import time
+from contextlib import suppress
 from typing import Any
 
 import tapehead
@@ -9,9 +11,11 @@ from tapehead.format import decode_text, encodable, jsontext
 from tapehead.memory import frames, index, memories
 from tapehead.memory.home import Home, session_id
 from tapehead.memory.hooks import injection
+from tapehead.memory.location import seen_from
 
 _KEEPING = ("SessionStart", "Stop", "SubagentStop", "PreCompact", "SessionEnd")
 _LOCK_SECONDS = 1.0  # a later hook catches up
+_INDEX_WAIT_SECONDS = 0.5
 
 
 def read_event(data: bytes) -> dict[str, Any]:
@@ -26,20 +30,20 @@ def read_event(data: bytes) -> dict[str, Any]:
 
 
 def serve(home: Home, event: dict[str, Any], *, keep_only: bool = False) -> dict[str, Any] | None:
-    name, given, prompt, transcript = (
+    name, given, prompt, transcript, cwd = (
         value if isinstance(value := event.get(key), str) else ""
-        for key in ("hook_event_name", "session_id", "prompt", "transcript_path")
+        for key in ("hook_event_name", "session_id", "prompt", "transcript_path", "cwd")
     )
     session, pieces = session_id(given), list[injection.Piece]()
     resumed = name == "SessionStart" and event.get("source") in ("resume", "compact", "fork")
-    handed_over = session if resumed else None
+    forked_from, unkept = "", list[index.Span]()
     if name in _KEEPING:
-        forked_from = _keep_all(home, event, name, os.path.expanduser(transcript), session)
-        handed_over = forked_from or handed_over
+        forked_from, unkept = _keep_all(home, event, name, os.path.expanduser(transcript), session)
     if keep_only:
         return None
+    home = seen_from(home, cwd)
     if name == "SessionStart":
-        pieces = injection.session_start(home, encodable(handed_over) if handed_over else None)
+        pieces = injection.session_start(home, encodable(forked_from or session or "") if resumed else None, unkept)
     elif name == "UserPromptSubmit":
         pieces = injection.prompt(home, prompt, session)
     injection.note_shown(
@@ -50,8 +54,10 @@ def serve(home: Home, event: dict[str, Any], *, keep_only: bool = False) -> dict
     return {"hookSpecificOutput": {"hookEventName": name, "additionalContext": injection.joined(pieces)}}
 
 
-def _keep_all(home: Home, event: dict[str, Any], name: str, transcript: str, session: str | None) -> str:
-    """Keep what the event calls for. For a fork that is starting, returns its parent's id if that can be told."""
+def _keep_all(
+    home: Home, event: dict[str, Any], name: str, transcript: str, session: str | None
+) -> tuple[str, list[index.Span]]:
+    """Keep what the event calls for. For a start, returns a fork's parent if that can be told, and what is not kept."""
     from tapehead.memory.hooks import keeping  # slow to import, and the prompt hook does not need it
 
     if name == "SubagentStop":
@@ -61,11 +67,14 @@ def _keep_all(home: Home, event: dict[str, Any], name: str, transcript: str, ses
     if transcript and (name != "SessionStart" or (event.get("source") != "startup" and disk.exists(transcript))):
         with keeping.warning_of_errors(home):
             keep(home, transcript, session, quick=name.endswith("Stop"), lock_timeout=_LOCK_SECONDS)
+    forked_from, unkept = "", []
     if name == "SessionStart":
         with keeping.warning_of_errors(home):
-            keeping.catch_up(home, cwd if isinstance(cwd := event.get("cwd"), str) else os.getcwd(), transcript)
-            return keeping.forked_from(transcript) if event.get("source") == "fork" else ""
-    return ""
+            unkept = keeping.catch_up(
+                home, cwd if isinstance(cwd := event.get("cwd"), str) else os.getcwd(), transcript
+            )
+            forked_from = keeping.forked_from(transcript) if event.get("source") == "fork" else ""
+    return forked_from, unkept
 
 
 def keep_if_running(home: Home, session: str | None) -> None:
@@ -86,9 +95,17 @@ def keep(
     from tapehead.memory.transcript import identify
 
     path = keep_session(home, transcript, quick=quick, lock_timeout=lock_timeout or frames.LOCK_SECONDS)
-    with tapehead.open(path) as tape:
-        own = identify(tape).session
-    linked = index.read(home, lambda found: found.linked_session(path), injection.HOOK_SECONDS, quiet=True)
-    if session and encodable(session) != (linked or own):
-        memories.record(home, frames.Link(os.path.basename(path), encodable(session)))
+
+    def indexed(found: index.Index) -> str | None:
+        found.update(time.monotonic() + injection.HOOK_SECONDS)
+        return found.session_of(path)
+
+    known = None
+    with suppress(index.UnusableError):  # the tape has it all, and at worst a link is recorded twice
+        known = index.use(home, indexed, wait=_INDEX_WAIT_SECONDS)
+    if session and known is None:
+        with tapehead.open(path) as tape:
+            known = identify(tape).session
+    if session and encodable(session) != known:
+        memories.record(home, frames.Link(os.path.basename(path), encodable(session)), lock_timeout=lock_timeout)
     return path

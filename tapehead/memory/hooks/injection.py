@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -13,7 +14,7 @@ from tapehead.format import encodable
 from tapehead.memory import index
 from tapehead.memory.handover import QUICK_COUNT, Handover, for_session_start
 from tapehead.memory.home import Home
-from tapehead.memory.index import Index
+from tapehead.memory.index import Index, Span
 from tapehead.memory.item import KINDS, Item, Source
 from tapehead.memory.recalled import CLOSE, OPEN, hit_line
 from tapehead.memory.text import PER_TOKEN, excerpt, one_line, tokens, weight
@@ -61,11 +62,14 @@ def _framed(pieces: list[Piece]) -> list[Piece]:
     return [*block, Piece(CHROME, hint)]
 
 
-def session_start(home: Home, resumed: str | None) -> list[Piece]:
-    """The standing decisions, and the handover of the session that is resumed or else those of the latest work."""
+def session_start(home: Home, resumed: str | None, unkept: Sequence[Span] = ()) -> list[Piece]:
+    """The standing decisions, and the handover of the session that is resumed or else those of the latest work.
+
+    `resumed` is empty if the session goes on from one that cannot be told.
+    """
     handovers, (found, more) = index.read(
         home,
-        lambda found: (for_session_start(found, resumed), found.standing("decision", limit=QUICK_COUNT)),
+        lambda found: (for_session_start(found, resumed, list(unkept)), _decisions(found)),
         HOOK_SECONDS,
         warnings_of=lambda result: {path: told for each in result[0] for path, told in each.warnings().items()},
     )
@@ -94,6 +98,16 @@ def session_start(home: Home, resumed: str | None) -> list[Piece]:
     )
 
 
+def _decisions(found: Index) -> tuple[list[Item], int]:
+    decisions, more = found.standing("decision", limit=QUICK_COUNT)
+    return _of_this_project(found, decisions), more
+
+
+def _of_this_project(found: Index, items: list[Item]) -> list[Item]:
+    elsewhere = found.sessions_elsewhere()
+    return [item for item in items if item.session not in elsewhere]
+
+
 def _fit(handovers: list[Handover], room: int) -> list[Handover]:
     """Each gets an equal share of the tokens, and what a small one leaves goes to the others."""
     fitted = list(handovers)
@@ -114,7 +128,8 @@ def prompt(home: Home, text: str, session: str | None) -> list[Piece]:
         if not found.update_memories(deadline):
             return []  # what is unread might archive or supersede a hit
         found.update_if_new_tapes(deadline)
-        hits = _worth_saying(found.bearing(topic, session and encodable(session), 2 * _HITS), text)[:_HITS]
+        hits = _of_this_project(found, found.bearing(topic, session and encodable(session), 2 * _HITS))
+        hits = _worth_saying(hits, text)[:_HITS]
         return [
             Piece("recall", hit_line(hit, found.title(hit), excerpt(hit.text, topic, _HIT_SIZE)), hit.source)
             for hit in hits

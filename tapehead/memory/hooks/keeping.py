@@ -11,6 +11,7 @@ from tapehead import Store, TapeError, transcripts
 from tapehead.engine import disk, prepare_store
 from tapehead.format import plural
 from tapehead.memory.home import Home
+from tapehead.memory.index import Span
 from tapehead.memory.location import project_home
 
 _CATCH_UP_SECONDS = 2.0
@@ -51,8 +52,11 @@ def keep_running(home: Home, session: str) -> None:
                 keep_session(home, path, quick=True, lock_timeout=_CATCH_UP_SECONDS)
 
 
-def catch_up(home: Home, cwd: str, transcript: str) -> None:
-    """Keep the project's transcripts that have changed, newest first, for as long as a session's start may wait."""
+def catch_up(home: Home, cwd: str, transcript: str) -> list[Span]:
+    """Keep the project's transcripts that have changed, newest first, for as long as a session's start may wait.
+
+    Returns the sessions that are left, each as if it had worked until its file last changed.
+    """
     deadline, store, project = time.monotonic() + _CATCH_UP_SECONDS, Store(home.root), project_home(cwd)
 
     def check_time(size: int = 0) -> None:
@@ -67,6 +71,7 @@ def catch_up(home: Home, cwd: str, transcript: str) -> None:
     foreign = {path for path in paths if os.fsencode(path) in known}
     todo = sorted((path for path in paths - foreign if not transcripts.is_kept(path, store)), key=_time_of)
     is_ours = cache(lambda folder: project_home(folder) == project)
+    unkept: dict[str, str] = {}  # each transcript's session, if that is known
     try:
         while todo:
             check_time()
@@ -75,18 +80,23 @@ def catch_up(home: Home, cwd: str, transcript: str) -> None:
                 if (session.folder and is_ours(session.folder)) or transcripts.is_placed_for(
                     path, format, session, cwd
                 ):
+                    if not session.subagent:
+                        unkept[path] = session.id
                     prepare_store(home.root)
                     transcripts.keep(path, store, on_read=check_time)
+                    unkept.pop(path, None)
                 elif session.folder:
                     foreign.add(path)
             todo.pop()
     except _OutOfTime:
+        unkept = dict.fromkeys(todo, "") | unkept
         left = plural(len(todo), "older transcript")
         home.warn(
             f'there was no time to look at {left}. The next session goes on, and so does "tapehead import --all".'
         )
     if home.exists() and (names := set(map(os.fsencode, foreign))) - known:
         transcripts.write_note(store, project, b"\0".join(names))
+    return [Span(session, last := _time_of(path), last, 0) for path, session in unkept.items()]
 
 
 def _time_of(path: str) -> float:

@@ -31,7 +31,8 @@ CREATE TABLE tapes (
     bookmark BLOB, size INTEGER,                -- of the tape, when it was last read
     frames INTEGER,                             -- how far it is read
     damaged TEXT, torn INTEGER,                 -- the frames left out: ranges as JSON, and a count
-    key TEXT, session TEXT, child INTEGER, last_time REAL, compacted INTEGER, problem TEXT, title TEXT
+    key TEXT, session TEXT, child INTEGER, last_time REAL, compacted INTEGER, problem TEXT, title TEXT,
+    folder TEXT
 );
 CREATE TABLE items (
     id INTEGER PRIMARY KEY AUTOINCREMENT,       -- never used again, since a deleted item's words wait for a sweep
@@ -57,7 +58,7 @@ CREATE TABLE links (tape BLOB PRIMARY KEY, session TEXT);
 CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT);
 CREATE TABLE IF NOT EXISTS vectors (digest INTEGER PRIMARY KEY, model TEXT, data BLOB);
 CREATE VIEW transcripts AS
-    SELECT id, name, key, coalesce(links.session, tapes.session) AS session, child, last_time, compacted
+    SELECT id, name, key, coalesce(links.session, tapes.session) AS session, child, last_time, compacted, folder
     FROM tapes LEFT JOIN links ON links.tape = name WHERE id != 0;
 """
 _LAYOUT = xxhash.xxh32_intdigest(_SCHEMA.encode()) >> 1

@@ -6,13 +6,12 @@ import sqlite3
 from collections import defaultdict
 from contextlib import suppress
 
-import msgspec
-
 from tapehead.memory.embedder import Embedder
 from tapehead.memory.home import Home
-from tapehead.memory.index import database, passages, ranking, relevance, shown, update, vectors, words
+from tapehead.memory.index import backlog, database, passages, ranking, relevance, shown, update, vectors, words
 from tapehead.memory.index.database import MEMORY_TAPE, SAID, transaction
 from tapehead.memory.index.search import Within
+from tapehead.memory.index.sessions import SPAN_SIZE_MAX, Backlog, Span, Transcript
 from tapehead.memory.item import Item, Source, memory_id, transcript_id
 
 _ITEMS = """
@@ -27,7 +26,7 @@ WHERE title IS NOT NULL AND (name = ?1 OR transcripts.session = ?2) ORDER BY tra
 _RECENT_SESSIONS = f"""
 SELECT session, min(first), max(last), sum(size) FROM (
     SELECT session, (SELECT time FROM items WHERE tape = recent.id ORDER BY frame LIMIT 1) AS first, last_time AS last,
-        (SELECT count(*) FROM (SELECT DISTINCT frame FROM items WHERE tape = recent.id LIMIT 200)) AS size
+        (SELECT count(*) FROM (SELECT DISTINCT frame FROM items WHERE tape = recent.id LIMIT {SPAN_SIZE_MAX})) AS size
     FROM (SELECT * FROM transcripts WHERE last_time IS NOT NULL AND NOT child ORDER BY last_time DESC, name LIMIT 30)
     AS recent
     UNION ALL SELECT * FROM (SELECT session, time, time, 3 FROM items INDEXED BY items_by_time
@@ -38,25 +37,6 @@ _NEWEST_TEXT = """items.id = (SELECT id FROM items WHERE (tape = 0 OR kind = 'us
     ORDER BY time DESC, frame DESC, digest LIMIT 1)"""
 _UNEMBEDDED = f"FROM items LEFT JOIN vectors USING (digest) WHERE {SAID} AND model IS NOT ?"
 _STALE_VECTORS = f"vectors WHERE digest NOT IN (SELECT digest FROM items WHERE {SAID})"
-
-
-class Transcript(msgspec.Struct):
-    """What the index knows of a session's tape."""
-
-    path: str
-    session: str
-    is_subagent: bool
-    last_time: float | None  # None if it has no text that can be read
-    compacted: int | None  # the frame of its last summary
-
-
-class Span(msgspec.Struct):
-    """When a session was at work."""
-
-    session: str
-    first: float
-    last: float
-    size: int  # its frames that have text, up to a few hundred. A memory counts as three
 
 
 class Index:
@@ -77,6 +57,10 @@ class Index:
         if update.has_new_tapes(self._db, self.home.root):
             with suppress(sqlite3.OperationalError):  # busy: another process is indexing them
                 update.everything(self._db, self.home.root, deadline)
+
+    def backlog(self, session: str | None) -> Backlog:
+        """What an update had no time for. The tapes of `session` are looked at first."""
+        return backlog.look(self._db, self.home, session)
 
     def optimize(self) -> None:
         words.merge(self._db)
@@ -152,6 +136,11 @@ class Index:
         """The last active first. A subagent does not count: some start before the user has said anything."""
         return [Span(*row) for row in self._db.execute(_RECENT_SESSIONS)]
 
+    def sessions_elsewhere(self) -> set[str]:
+        """Those of other projects, in a store that they share."""
+        rows = self._db.execute("SELECT session, folder FROM transcripts WHERE NOT child") if self.home.folders else ()
+        return {session for session, folder in rows if self.home.is_elsewhere(folder)}
+
     def newest_text(self) -> str:
         """The last thing that a user asked or someone remembered."""
         return next((item.text for item in self._items(_NEWEST_TEXT).values()), "")
@@ -160,8 +149,8 @@ class Index:
         """Those of a session, which a tape's key can name too, or else all. They are sorted by name."""
         return self._transcripts("?1 IS NULL OR ?1 IN (session, key)", session)
 
-    def linked_session(self, path: str) -> str | None:
-        rows = self._db.execute("SELECT session FROM links WHERE tape = ?", (self._name(path),))
+    def session_of(self, path: str) -> str | None:
+        rows = self._db.execute("SELECT session FROM transcripts WHERE name = ?", (self._name(path),))
         return next((session for (session,) in rows), None)
 
     def damaged_frames(self, path: str) -> list[range]:

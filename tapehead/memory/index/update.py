@@ -69,8 +69,7 @@ def everything(db: sqlite3.Connection, home: str, deadline: float = math.inf, pr
     if not memories(db, home, deadline):
         return
     folder = disk.stamp_of(home) or ""
-    rows = db.execute("SELECT name, stamp FROM tapes WHERE id != ?", (MEMORY_TAPE,))
-    known = {os.fsdecode(name): stamp for name, stamp in rows}
+    known = _stamps(db)
     changed = [
         (status.st_mtime_ns, name, status.st_size)
         for name, status in tapes(home)
@@ -89,6 +88,24 @@ def everything(db: sqlite3.Connection, home: str, deadline: float = math.inf, pr
         words.sweep(db)
     if deadline == math.inf and len(sizes) > 1 and sum(sizes.values()) >= _MERGED_SIZE_MIN:
         words.merge(db)
+
+
+def unread(db: sqlite3.Connection, home: str) -> list[tuple[str, disk.Status]]:
+    """The transcripts' tapes that have not been read to their ends."""
+    known = {name: stamp.removesuffix(_FRESH) for name, stamp in _stamps(db).items() if stamp}
+    return [
+        (name, status) for name, status in tapes(home) if name != MEMORIES and known.get(name) != disk.stamp(status)
+    ]
+
+
+def frames_read(db: sqlite3.Connection, name: str) -> int:
+    rows = db.execute("SELECT frames FROM tapes WHERE name = ?", (os.fsencode(name),))
+    return next((frames for (frames,) in rows), 0)
+
+
+def _stamps(db: sqlite3.Connection) -> dict[str, str | None]:
+    rows = db.execute("SELECT name, stamp FROM tapes WHERE id != ?", (MEMORY_TAPE,))
+    return {os.fsdecode(name): stamp for name, stamp in rows}
 
 
 def has_new_tapes(db: sqlite3.Connection, home: str) -> bool:
@@ -283,8 +300,9 @@ class _Step:
         from tapehead.session import Item, describe
         from tapehead.transcripts import parent_of
 
-        identity = transcript.identify(tape)
-        self._set(key=identity.key, session=identity.session, child=identity.is_subagent)
+        if not transcript.is_identity_settled(tape, self.frames):
+            identity = transcript.identify(tape)
+            self._set(key=identity.key, session=identity.session, child=identity.is_subagent, folder=identity.folder)
         if not self.frames and (parent := parent_of(tape)) and parent.path and parent.replaced:
             name = os.path.join(os.path.dirname(self.name), os.fsencode(os.path.basename(parent.path)))
             self.db.execute("REPLACE INTO cuts VALUES (?, ?, ?)", (self.id, name, parent.stop))

@@ -191,8 +191,7 @@ def test_a_limit_too_small_for_anything_still_says_so(memory):
     assert memory.handover(session="s1").fit(1).text() == "[left out: 1 decision]\n"
 
 
-def test_every_real_transcript_gives_its_last_answer(memory, store, transcripts, monkeypatch):
-    monkeypatch.setattr("tapehead.memory.hooks.injection.HOOK_SECONDS", 600.0)  # the machine's speed must not decide
+def test_every_real_transcript_gives_its_last_answer(memory, store, transcripts):
     files = [path for name in ("claude-code", "codex", "pi") for path in (transcripts / name).rglob("*.jsonl")]
     tapes = [import_into(path, tapehead.Store(store)).tape for path in files]
     for path in sorted(files, key=lambda path: path.stat().st_size)[-3:-1]:

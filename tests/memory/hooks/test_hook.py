@@ -1,12 +1,17 @@
 import json
 import os
+import re
+import sqlite3
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 
 import pytest
 
 import tapehead
 from tapehead.memory import frames
+from tapehead.memory.hooks import events
 from tapehead.memory.index import database
 from tapehead.session import Session
 from tests.memory.conftest import injected, spawn_hook
@@ -207,3 +212,28 @@ def test_after_a_lock_wait_no_option_is_suggested(cli, memory, store, warnings, 
     for told in (done.err.rstrip(), *warnings):
         assert told.endswith("locked by another writer. Wait for it to finish, and try again.")
     assert (done.status, len(warnings)) == (1, 1)
+
+
+def test_the_prompt_hook_loads_only_what_it_needs(memory):
+    memory.keep(claude("s1", user("Where do sessions live?"), assistant("Sessions live in the Redis cluster.")))
+    event = {"hook_event_name": "UserPromptSubmit", "session_id": "s2", "prompt": "redis cluster"}
+    done = spawn_hook(event, env=os.environ | {"PYTHONVERBOSE": "1"})
+    loaded = set(re.findall(r"^import 'tapehead\.([\w.]+)'", done.err, re.MULTILINE))
+    assert "live in the Redis" in done.out and "memory.index.search" in loaded
+    assert not loaded & {"transcripts", "session", "scrub", "engine.packing", "memory.archive", "memory.hooks.settings"}
+
+
+@pytest.mark.parametrize("held", ["memories", "index"])
+def test_stop_gives_up_on_whatever_another_writer_holds(memory, store, monkeypatch, held):
+    memory.remember("walrus")
+    monkeypatch.setattr(events, "_LOCK_SECONDS", 0.01)
+    monkeypatch.setattr(events, "_INDEX_WAIT_SECONDS", 0.01)
+    event = {"transcript_path": claude("s1", user("Feed the heron.")), "session_id": "renamed"}
+    with ThreadPoolExecutor() as pool, ExitStack() as holding:
+        if held == "memories":
+            holding.enter_context(frames.writing(str(store)))
+        else:
+            holding.enter_context(closing(sqlite3.connect(store / "index" / "search.db"))).execute("BEGIN IMMEDIATE")
+        pool.submit(injected, memory, "Stop", **event).result(timeout=25)  # other calls wait for 30 s or more
+    injected(memory, "Stop", **event)
+    assert memory.recall("heron")[0].session == "renamed"

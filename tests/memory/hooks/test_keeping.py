@@ -6,11 +6,15 @@ import os
 import random
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 import tapehead
-from tapehead.memory.hooks import keeping
+from tapehead.engine import index as seals
+from tapehead.memory import Memory
+from tapehead.memory.hooks import injection, keeping
+from tapehead.memory.index import backlog
 from tapehead.transcripts import export, import_into, side_files
 from tapehead.transcripts.formats.claude_code import project_name
 from tests.memory.conftest import injected, texts
@@ -129,6 +133,22 @@ def test_stop_reads_what_is_new_and_notices_a_rewritten_file(memory, store, monk
     assert exported(store) == data
 
 
+def test_stop_reads_no_more_seals_of_a_long_tape_than_of_a_short_one(memory, monkeypatch):
+    def seals_read(name, count):
+        path = session(name, *["go on"] * count, filler="x" * 17_000)
+        monkeypatch.setattr(injection, "HOOK_SECONDS", 600)
+        monkeypatch.setattr("tapehead.memory.index.update._TITLED_SIZE_MAX", 0)  # the filler takes no room
+        stop(memory, path)
+        with path.open("ab") as file:
+            file.write(Path(claude("x", user("new"), session=name)).read_bytes())
+        with mock.patch.object(seals, "read_seal", wraps=seals.read_seal) as read_seal:
+            stop(memory, path)
+        return read_seal.call_count
+
+    short = seals_read(ID, 300)
+    assert 0 < seals_read(OTHER, 1200) < 1.5 * short
+
+
 @pytest.mark.parametrize("how", ["copied", "moved and rewritten", "renamed", "compressed"])
 def test_one_tape_however_the_file_moves(store, tmp_path, how):
     old = session(ID, "one", "two")
@@ -181,3 +201,77 @@ def test_no_path_from_a_tape_leads_elsewhere(cli, store, tmp_path, name):
         tape.append(json.dumps({"path": name, "text": "x"}).encode(), kind=side_files.FILE)
     assert "lies outside" in cli("restore", ID).err
     assert not path.exists()
+
+
+@pytest.fixture
+def behind(store, monkeypatch):
+    """An index that has only an old session, and hooks that have no time to index."""
+    import_into(claude("old", user("Paint the shed."), assistant("It is blue.")), tapehead.Store(store))
+    injected(Memory(store), "SessionStart")
+    monkeypatch.setattr(injection, "HOOK_SECONDS", -1)
+
+    def add(name, *words, **fields):
+        return import_into(claude(name, *map(user, words), **fields), tapehead.Store(store)).tape
+
+    return add
+
+
+def topics(text):
+    return {word for word in ("shed", "walrus", "fence") if word in text}
+
+
+@pytest.mark.parametrize("source", ["resume", "compact", "fork"])
+def test_an_index_that_is_behind_gives_a_session_its_own_handover(memory, behind, monkeypatch, source):
+    monkeypatch.setattr(backlog, "_SECONDS", -1)
+    monkeypatch.setattr(keeping, "forked_from", lambda _: ID)
+    behind(ID, "Feed the walrus.", start=START + 100)
+    for number in range(9):
+        behind(f"later-{number}", "Mend the fence.", start=START + 200)
+    shown = injected(memory, "SessionStart", source=source, session_id=OTHER if source == "fork" else ID)
+    assert topics(shown) == {"walrus"}
+
+
+@pytest.mark.parametrize("source", ["resume", "compact", "fork"])
+def test_a_session_whose_past_is_unknown_is_not_given_another_s(memory, source):
+    session(ID, "Feed the walrus.")
+    memory.remember("Prices are in cents", kind="decision", session=ID)
+    shown = injected(memory, "SessionStart", source=source, session_id=OTHER)
+    assert (topics(shown), "in cents" in shown) == (set(), True)
+
+
+def test_an_index_that_is_behind_still_finds_the_session_that_was_killed(memory, behind):
+    """Transcripts are kept newest first, so the newest session has the oldest tape."""
+    os.utime(session(OTHER, "Mend the fence.", "And the gate.", "Now.", start=START + 100), (START + 100,) * 2)
+    session(ID, "Feed the walrus.", "With fish.", "Twice.", start=START + 200)
+    assert topics(injected(memory, "SessionStart", source="startup")) == {"walrus"}
+
+
+def test_a_tape_that_is_half_indexed_counts_by_its_end(memory, behind):
+    behind("short", "Mend the fence.", "And the gate.", "Now.", start=START + 5000)
+    injected(memory, "SessionStart")
+    late = {"timestamp": "2026-01-01T00:00:00Z"}
+    path = claude("long", *[user("wait", filler="x" * 50_000)] * 5, user("Feed the walrus.", **late), start=START + 10)
+    import_into(path, tapehead.Store(memory.root))
+    assert injected(memory, "SessionStart").split("Handover. Session ")[1].startswith("long,")
+
+
+def test_a_tape_that_is_not_indexed_has_its_secrets_masked(memory, behind):
+    behind(ID, "Log in with xK9vTq72mWzp4.", "It has password=xK9vTq72mWzp4", "Feed the walrus.")
+    behind("later", "Mend the fence.")
+    shown = injected(memory, "SessionStart", source="resume", session_id=ID)
+    assert ("Log in with" in shown, "xK9vTq72mWzp4" in shown) == (True, False)
+
+
+def test_no_handover_is_given_while_a_later_session_may_be_unread(memory, behind, monkeypatch, warnings):
+    monkeypatch.setattr(backlog, "_SECONDS", -1)
+    os.utime(behind(ID, "Feed the walrus.", start=START + 900), (START + 900,) * 2)
+    for number in range(9):
+        behind(f"earlier-{number}", "Mend the fence.", start=START + 200)
+    assert topics(injected(memory, "SessionStart")) == set()
+    assert "tapehead worker --once" in warnings[0]
+
+
+def test_no_handover_is_given_while_a_later_transcript_is_not_kept(memory, behind, monkeypatch):
+    monkeypatch.setattr(keeping, "_CATCH_UP_SECONDS", -1)
+    session(ID, "Feed the walrus.", start=START + 900)
+    assert topics(injected(memory, "SessionStart")) == set()

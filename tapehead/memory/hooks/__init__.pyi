@@ -1,0 +1,16 @@
+from .access import SERVER as SERVER
+from .budget import Budget as Budget
+from .budget import Cost as Cost
+from .budget import measure as measure
+from .events import keep as keep
+from .events import keep_if_running as keep_if_running
+from .events import read_event as read_event
+from .events import serve as serve
+from .keeping import keep_running as keep_running
+from .runs import last_runs as last_runs
+from .runs import note_run as note_run
+from .settings import Scope as Scope
+from .settings import grants as grants
+from .settings import install as install
+from .settings import installed as installed
+from .settings import uninstall as uninstall

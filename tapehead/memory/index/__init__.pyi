@@ -1,0 +1,16 @@
+from .catalog import GROUPS as GROUPS
+from .catalog import Catalog as Catalog
+from .catalog import Entry as Entry
+from .catalog import use_catalog as use_catalog
+from .database import UnusableError as UnusableError
+from .queries import Index as Index
+from .reading import read as read
+from .reading import use as use
+from .relevance import is_bare as is_bare
+from .relevance import topic as topic
+from .search import QUERY_SIZE_MAX as QUERY_SIZE_MAX
+from .search import Within as Within
+from .search import query_terms as query_terms
+from .sessions import Backlog as Backlog
+from .sessions import Span as Span
+from .sessions import Transcript as Transcript
