@@ -126,8 +126,9 @@ static th_ahead *start(const th_ahead *settings) {
 /* Reads on from the cursor, for `wanted`'s limit, start and stop. */
 th_ahead *th_ahead_start(th_read read, int file, const th_cursor *cursor, const th_batch *wanted, size_t stretch_size) {
     uint64_t size = wanted->limit > cursor->offset ? wanted->limit - cursor->offset : 0;
-    return start(&(th_ahead){.read = read, .file = file, .salt = cursor->salt, .origin = cursor->offset, .wanted = *wanted,
-                             .stretch_size = stretch_size, .count = (size + stretch_size - 1) / stretch_size});
+    return start(&(th_ahead){.read = read, .file = file, .salt = cursor->salt, .origin = cursor->offset,
+                             .wanted = *wanted, .stretch_size = stretch_size,
+                             .count = (size + stretch_size - 1) / stretch_size});
 }
 
 th_ahead *th_ahead_start_windows(const th_zstd *zstd) { return zstd ? start(&(th_ahead){.zstd = *zstd}) : NULL; }

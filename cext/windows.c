@@ -88,13 +88,18 @@ bool th_unpack(const th_zstd *zstd, const th_run *runs, size_t count, const uint
 bool th_unpack_all(const th_zstd *zstd, th_cursor *cursor, const uint8_t *buffer, size_t size, uint64_t raw_max,
                    th_stretch *out) {
     uint64_t base = cursor->offset;
-    th_batch b = {.limit = base + size, .stop = UINT64_MAX, .budget = raw_max, .runs_max = size / TH_CHUNK_OVERHEAD + 2};
+    th_batch b = {.limit = base + size, .stop = UINT64_MAX, .budget = raw_max};
+    b.runs_max = size / TH_CHUNK_OVERHEAD + 2;
     if (!(b.runs = th_buffer_take(b.runs_max * sizeof *b.runs))) return false;
     /* A batch ends where the codec changes, so one that reaches the limit has a single codec. */
     bool good = th_scan(cursor, buffer, size, &b) == TH_DONE && b.lost_end == 0 && b.codec != TH_REFERENCES &&
                 raw_size(b.runs, b.run_count) <= raw_max;
-    if (good && b.codec == TH_ZSTD) good = th_unpack(zstd, b.runs, b.run_count, buffer, base, out);
-    else if (good && (good = new_stretch(b.runs, b.run_count, size, out))) memcpy(out->memory + out->start, buffer, size);
+    if (good && b.codec == TH_ZSTD) {
+        good = th_unpack(zstd, b.runs, b.run_count, buffer, base, out);
+    } else if (good) {
+        good = new_stretch(b.runs, b.run_count, size, out);
+        if (good) memcpy(out->memory + out->start, buffer, size);
+    }
     th_buffer_give(b.runs);
     return good;
 }

@@ -18,7 +18,8 @@ from tapehead.format import WINDOW_SIZE_MAX, Place
 
 NUMBER_MAX = 2**63 - 1
 ANY_EPOCH = -1  # take the first header's
-# Raw bytes in a batch of zstd windows. The first is small, so that the first frame comes soon.
+# Raw bytes in a batch of zstd windows. The first is small, so that the first frame comes soon. Each is only a little
+# larger than the last, so that the second thread has it ready by the time that the caller wants it.
 BUDGET_FIRST = 128 * 1024
 BUDGET_MAX = 1024 * 1024
 
@@ -123,7 +124,7 @@ class Parser:
                 again = stalled_at == cursor.offset and batch.need <= WINDOW_SIZE_MAX
                 need, stalled_at = batch.need * (2 if again else 1), cursor.offset
             if fixed_budget is None and batch.run_count and status != lib.TH_BAD:
-                budget = min(budget * 2, BUDGET_MAX)
+                budget = min(budget + budget // 4 + 1, BUDGET_MAX)
                 if batch.codec == lib.TH_PLAIN:
                     budget = BUDGET_MAX
                     yield from self._scan_ahead(start, stop)
