@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import replace
+from functools import cached_property
 from typing import TypeAlias
 
 import tapehead
@@ -32,7 +33,7 @@ from tapehead.session import frames
 from tapehead.session.branches import Branches
 from tapehead.session.calls import every_call
 from tapehead.session.items import Item, ItemType, call_item, message_items, text_of_messages
-from tapehead.transcripts import FrameCache, format_at, skip_damage
+from tapehead.transcripts import FrameCache, format_at, skip_damage, taken_back_from
 
 # A History holds the unpaired calls and results of this many frames. It reads an older one from the tape again.
 _WAITING_MAX = 64
@@ -109,13 +110,22 @@ class History:
             branches = self._branches = Branches(self.tape, seq)
         if seq >= branches.stop:
             branches.read(max(len(self.tape), seq + 1))
-        if branches.last_change < 0:
+        if branches.last_change < 0 and self._left_at is None:
             return self.frame_items(frame)
         found = [] if branches.is_replaced(seq) else self.frame_items(frame)
-        if branches.is_taken_back(seq):
+        if self._is_taken_back(seq):
             for item in found:
                 item.taken_back = item.type != "file"
         return found
+
+    @cached_property
+    def _left_at(self) -> int | None:
+        return taken_back_from(self.tape)
+
+    def _is_taken_back(self, seq: int) -> bool:
+        if self._branches is None:
+            return False
+        return self._branches.is_taken_back(seq) or (self._left_at is not None and seq >= self._left_at)
 
     def frame_items(self, frame: Frame) -> list[Item]:
         """As `items`, without a look at what other frames take back or replace."""
@@ -219,7 +229,7 @@ class History:
             return None
         item = call_item(old.time, old.role, call, old.arguments)
         item.format = old.format
-        item.taken_back = self._branches is not None and self._branches.is_taken_back(old.seq)
+        item.taken_back = self._is_taken_back(old.seq)
         return item
 
     def _earlier(self, seq: int, key: _Key) -> Item | None:

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from functools import lru_cache
 from typing import NamedTuple
 
 import tapehead
@@ -42,6 +43,38 @@ def parent_of(tape: Reader) -> Parent | None:
                 if stop is not None:
                     return Parent(base.id, path, stop, same)
     return Parent(base.id, None)
+
+
+def taken_back_from(tape: Reader) -> int | None:
+    """The frame from which a later transcript of the same session, on a tape beside this one, has left it."""
+    source = first_origin(tape)
+    format = format_named(source.format if source else "")
+    if type(format).base is Format.base or not (own := format.session(first_record(tape), "").own):
+        return None
+    folder, name = os.path.split(tape.absolute_path)
+    with suppress(TapeError, OSError):
+        # Such a transcript's name is the time at which it began, the session's id, "_" and an id of its own.
+        stamp = object() if disk.is_fresh(status := disk.status_of(folder)) else disk.stamp(status)
+        later = sorted(each for each in _continuations(folder, stamp) if f"{own}_" in each and each > name)
+        if not later:
+            return None
+        path = os.path.join(folder, later[-1])
+        for _ in later:
+            with tapehead.open(path) as other:
+                parent = parent_of(other)
+            if parent is None or parent.path is None or not parent.replaced:
+                return None
+            if parent.path == tape.absolute_path:
+                return parent.stop
+            if os.path.basename(path := parent.path) < name:
+                return 1  # the session went back to before this transcript, of which only the settings stand
+    return None
+
+
+@lru_cache(maxsize=8)
+def _continuations(folder: str, stamp: object) -> list[str]:
+    """The stamp spares a reading of many tapes from listing their folder for each."""
+    return [name for name in disk.list_files(folder) if "_" in name and name.endswith(".tape")]
 
 
 def first_record(tape: Reader) -> Json:

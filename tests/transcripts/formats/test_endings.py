@@ -156,14 +156,20 @@ def test_a_rollout_inherits_the_beginning_of_an_older_one(tmp_path):
         with Session(tmp_path / "store" / f"{key}.tape", readonly=True) as session:
             return [message["content"][0]["text"] for message in session.context().messages]
 
+    def taken_back(key):
+        return [item.text for item in history(tmp_path / "store" / f"{key}.tape") if item.taken_back and item.text]
+
     first = numbered(0, meta("a"), says("user", "Keep this."), says("user", "Rename it all."))
     told = handover(tmp_path, "a", a=first, a_b=going_on("a", "a", 2, "Index it."), c=going_on("c", "b", 4, "Fork."))
     assert "Keep this." in str(told)
     assert "Rename" not in str(told)
     memory = Memory(tmp_path / "store")
     assert (len(memory.recall("keep")), memory.recall("rename")) == (1, [])
+    assert (taken_back("a"), taken_back("a_b")) == (["Rename it all."], [])
     with warnings.catch_warnings(action="error"):
         assert context("c") == ["Keep this.", "Index it.", "Fork."]
+    handover(tmp_path, "a", a_d=going_on("a", "a", 1, "Start again."))
+    assert (taken_back("a"), taken_back("a_b")) == (["Keep this.", "Rename it all."], ["Index it."])
     (tmp_path / "store" / "a.tape").unlink()
     with pytest.warns(tapehead.TapeWarning, match="inherits from a"):
         assert context("c") == ["Index it.", "Fork."]
