@@ -69,7 +69,8 @@ class Folder:
 
     def create_each(self, objects: Iterable[tuple[str, bytes]]) -> None:
         """Each is synced only once the next is written, so that the disk is never idle."""
-        key, finish = None, None
+        key = ""
+        finish: Callable[[], bool] | None = None
         with contextlib.ExitStack() as cleanup:
             for key, data in objects:
                 with cleanup.pop_all():
@@ -77,7 +78,7 @@ class Folder:
                     del data  # before the next is read
                     if earlier:
                         earlier()
-            if key and finish:
+            if finish:
                 finish()
                 disk.sync_name(os.path.join(self.root, key))
 
