@@ -74,7 +74,7 @@ class Memory:
 
         `since` and `until` are Unix times, and `session` keeps one session's items alone.
         """
-        within = index.Within(since, until, session and encodable(session))
+        within = index.Within(since, until, encodable(session) if session else None)
         return memories.recall(self._home, query, limit, semantic, within)
 
     def around(self, id: str, *, count: int = 3) -> list[Item]:

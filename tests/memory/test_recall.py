@@ -207,3 +207,8 @@ def test_every_answer_is_the_same_after_a_rebuild(memory, store, monkeypatch, sc
     before = answers()
     shutil.rmtree(store / "index")
     assert answers() == before and all(before[0])
+
+
+def test_an_empty_session_id_narrows_nothing(memory):
+    item = memory.remember("walrus", session="s1")
+    assert memory.recall("walrus", session="") == [item]

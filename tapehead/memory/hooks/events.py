@@ -14,7 +14,7 @@ from tapehead.memory.hooks import injection
 from tapehead.memory.location import seen_from
 
 _KEEPING = ("SessionStart", "Stop", "SubagentStop", "PreCompact", "SessionEnd")
-_LOCK_SECONDS = 1.0  # a later hook catches up
+_LOCK_SECONDS = 0.5  # a later hook catches up
 _INDEX_WAIT_SECONDS = 0.5
 
 
