@@ -24,6 +24,7 @@ class Kept:
     def __init__(self, folder: Path, megabytes: int) -> None:
         self.path, self.store, self.count = folder / f"{megabytes}.jsonl", folder / f"store-{megabytes}", 0
         self.grow(megabytes * 250)
+        Memory(self.store).set_model(None)  # no hook embeds, and the worker would take minutes to
         Memory(self.store).keep(self.path)
         Memory(self.store).work()
 
