@@ -33,6 +33,7 @@ TRAILING_SPACE = "langchain-ai/langchain#35071"
 ID_PATTERN = "HKUDS/nanobot#4356"
 ID_TWICE = "trycua/cua#524"
 THINKING_LAST = "tailcallhq/forgecode#2107"
+FAILURE_TEXT = "its error, as many projects quote it: all content must be type `text` if `is_error` is true"
 SURROGATE = "anthropics/claude-code#60394"
 # Chat Completions'
 NO_CALL = "FoundationAgents/OpenManus#744"
@@ -200,6 +201,8 @@ def _anthropic(messages):
             require(block.get("toolset_name") == waiting[block["tool_use_id"]], "toolset_name differs", TYPES)
             if block.get("is_error") or (isinstance(block.get("content"), list) and block["content"]):
                 _has_substance(block.get("content"))
+            if block.get("is_error") and isinstance(block["content"], list):
+                require(all(each["type"] == "text" for each in block["content"]), "a failure is text", FAILURE_TEXT)
         waiting = {}
         for block in blocks:
             if block["type"] == "tool_use":

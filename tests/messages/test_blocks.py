@@ -96,6 +96,14 @@ def test_the_model_gets_an_image_as_an_image(s, form):
     assert sum(blocks.count(IMAGES[s.dialect]) for blocks in shown) == json.dumps(messages).count(PIXELS) == 2
 
 
+@anthropic
+def test_a_failure_keeps_its_image_and_says_in_words_that_it_failed(s):
+    s.add(assistant("anthropic", None, ["a"]))
+    s.result("a", [IMAGES["anthropic"]], error=True)
+    assert results(accepted(s)) == [[{"type": "text", "text": "The call failed."}, IMAGES["anthropic"]]]
+    assert s.calls()[0].error
+
+
 @pytest.mark.parametrize(("dialect", "field"), [("responses", "namespace"), ("anthropic", "toolset_name")])
 def test_only_the_tool_of_the_calls_group_runs(s, dialect, field):
     for tools, expected in (({"billing.f": lambda: "billing's"}, "billing's"), ({}, "no tool named 'billing.f'")):

@@ -222,7 +222,10 @@ def _result_block(call: ToolCall, call_id: str, answer: ToolResult | None) -> Js
         content = block["content"] = base.result_content(content)
     elif content is None:
         block.pop("content", None)
-    if answer.error:
+    if answer.error and isinstance(content, list) and any(each["type"] != "text" for each in content):
+        block.pop("is_error", None)  # with this flag, anything but text is refused
+        block["content"] = [{"type": "text", "text": "The call failed."}, *content]
+    elif answer.error:
         if "status" not in block:
             block["is_error"] = True
         if is_blank(content) if isinstance(content, str) else not content:
