@@ -1,7 +1,8 @@
 """The agent loop. It keeps no state of its own, so running it again picks up where the tape stops."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import contextmanager, suppress
 from enum import Enum
 from functools import partial
@@ -187,6 +188,8 @@ class _Loop(msgspec.Struct):
 
 def _checked(verdict: Any) -> bool | None:
     """Python takes "no" and `(False, "why")` for true, so a yes must equal True, as 1 and NumPy's True do."""
+    if isinstance(verdict, re.Match | Set):  # what a test of the call gives, and never a no in disguise
+        return bool(verdict)
     if isinstance(verdict, str | bytes) or (verdict and (isinstance(verdict, Enum) or verdict != 1)):
         raise TypeError(f"approve must return True, False or None, not {verdict!r}")
     return None if verdict is None else bool(verdict)

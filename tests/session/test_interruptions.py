@@ -1,6 +1,7 @@
 """What happens to the loop while it waits: the user speaks, a second loop starts, a tool is slow or fails."""
 
 import asyncio
+import re
 import threading
 from enum import IntEnum
 
@@ -43,8 +44,10 @@ class Verdict(IntEnum):
 
 
 @pytest.mark.parametrize("dialect", ["openai"])
-@pytest.mark.parametrize(("verdict", "runs"), [(1, True), (0, False), ([], False)])
-def test_approve_may_answer_as_a_database_does(s, loop, verdict, runs):
+@pytest.mark.parametrize(
+    ("verdict", "runs"), [(1, True), (0, False), ([], False), (re.match("w", "work"), True), ({"work"}, True)]
+)
+def test_approve_may_answer_as_a_database_or_a_pattern_does(s, loop, verdict, runs):
     ran = []
     s.add(user("go"))
     loop(s, asks_once("a"), {"work": lambda n: ran.append(n)}, lambda call: verdict)
