@@ -1,6 +1,7 @@
 """Times the main table's rows, on an idle machine and with the other cores busy."""
 
 import sys
+import time
 from collections.abc import Iterable
 from functools import partial
 
@@ -13,9 +14,9 @@ OURS, ALONE = "tapehead", "tapehead alone"
 
 
 def tables(contests: Iterable[Contest], seconds_each: float, with_busy: bool) -> dict[str, str]:
-    idle, busy = [], []
+    idle, busy, start = [], [], time.monotonic()
     for contest in contests:
-        print(contest.title, file=sys.stderr)
+        print(f"{time.monotonic() - start:3.0f} s: {contest.title}", file=sys.stderr)
         times = _times(contest, {}, seconds_each)
         ours = times.pop(OURS)
         idle += [
@@ -36,7 +37,8 @@ def tables(contests: Iterable[Contest], seconds_each: float, with_busy: bool) ->
 def _when_busy(contest: Contest, seconds_each: float) -> list[str]:
     alone = {ALONE: partial(without_threads, contest.ours)} if CAN_REFUSE_THREADS and contest.in_process else {}
     with other_cores_busy():
-        times = _times(contest, alone, seconds_each)
+        # A whole process takes seconds, so it runs once.
+        times = _times(contest if contest.in_process else contest._replace(rounds=1), alone, seconds_each)
     ours, peer = times.pop(OURS), next(iter(times))
     return [contest.title, peer, ratio(times[peer] / ours), ratio(times[ALONE] / ours) if alone else ""]
 
