@@ -4,8 +4,6 @@
  * so a signal handler may raise, append or close meanwhile. The body is right at any later place on the tape. */
 #include "appender.h"
 
-enum { REUSED_SIZE_MAX = 16 << 20 };
-
 PyObject *appender_start_references(Appender *self, PyObject *args) {
     PyObject *find;
     Py_ssize_t large_size;
@@ -18,11 +16,7 @@ PyObject *appender_start_references(Appender *self, PyObject *args) {
 
 /* The raw bytes that a chunk of just these frames has. */
 static PyObject *packed(th_item *items, size_t count, size_t size, int64_t time, size_t *raw) {
-    /* Frames that repeat a history grow each time. In a few sizes, malloc can use their memory again, and fresh pages
-     * cost more than the copy. */
-    size_t capacity = 1;
-    while (capacity < size) capacity *= 2;
-    PyObject *buffer = PyByteArray_FromStringAndSize(NULL, (Py_ssize_t)(size <= REUSED_SIZE_MAX ? capacity : size));
+    PyObject *buffer = PyByteArray_FromStringAndSize(NULL, (Py_ssize_t)size);
     if (!buffer) return NULL;
     uint8_t *start = (uint8_t *)PyByteArray_AsString(buffer), *at = start;
     const th_frame *before = NULL;
