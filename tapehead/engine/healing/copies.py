@@ -83,7 +83,9 @@ def _is_outside_by_copy(tape: Survey, copy: Survey, header: Header) -> bool:
     """If the two share a later chunk, they had the same repairs before it, and the copy may still have those."""
     if not has(copy.sound, header.offset):
         return False
-    for offset, end in within(tape.sound, header.end, tape.end):
+    for offset, end in (
+        part for each in within(tape.sound, header.end, copy.end) for part in within(copy.sound, *each)
+    ):
         for later in headers.forwards(tape.view, tape.salt, offset, end):
             if not later.is_mark:  # a copy that has diverged can have the same mark
                 return headers.at(copy.view, copy.salt, later.offset) == later
