@@ -4,6 +4,9 @@ VENV ?= .venv
 # A folder of JSONL transcripts, for the benchmarks' and the long runs' real workload.
 TRANSCRIPTS ?=
 
+# The tests start thousands of processes, and each would compile all that it imports again.
+unexport PYTHONDONTWRITEBYTECODE
+
 EXTRAS := anthropic,arrow,claude-agent,dask,genai-prices,langgraph,mcp,openai,openai-agents,remote,s3,semantic,sql
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
