@@ -262,7 +262,7 @@ class TestPi:
         source = {"type": "base64", "media_type": "image/png", "data": "aGk="}
         blocks = [block for message in desk.context().messages[2:] for block in message["content"]]
         assert blocks == [
-            result("t1", [{"type": "image", "source": source}], is_error=True),
+            result("t1", [text("The call failed."), {"type": "image", "source": source}]),
             text("The user ran a command.\n$ make\nno rule\n(exit status 2)"),
         ]
 
