@@ -14,9 +14,10 @@ from tapehead.engine.paths import find_copy
 from tapehead.engine.results import TapeResult
 from tapehead.engine.verify import Report, verify_file
 from tapehead.errors import DamagedTapeError, NotATapeError, TapeLockedError
-from tapehead.format import ID_SIZE, merge_ranges, name_frames, plural
+from tapehead.format import merge_ranges, name_frames, plural
 
-_ID = slice(18, 18 + ID_SIZE)
+# The halves of a label's id, and its checksum. Any one of them tells two tapes apart.
+_UNIQUE = slice(18, 26), slice(26, 34), slice(-8, None)
 
 
 class Healed(TapeResult, frozen=True):
@@ -56,18 +57,20 @@ def _heal_locked(file: disk.File, copies: Sequence[Sized], dry_run: bool) -> Hea
 
 
 def _salt(file: disk.File, copies: Sequence[Sized]) -> int | None:
-    """From the label, else from the chunks, else from a copy that fits what is left of either."""
+    """From the label, or else from what is left of it and of the chunks, with the copies' help."""
     try:
         return read_label(file).salt
     except (DamagedTapeError, NotATapeError) as error:
+        labels = [(label, copy.read(0, label.size)) for copy in copies if (label := label_of(copy))]
+        for label, theirs in labels:  # first, since a stale block of another tape can outvote a few chunks
+            ours = file.read(0, label.size)
+            if any(ours[part] == theirs[part] for part in _UNIQUE):
+                return label.salt
         if (salt := headers.infer_salt(file, file.size())) is not None:
             return salt
-        for copy in copies:
-            if label := label_of(copy):
-                ours, theirs = file.read(0, label.size), copy.read(0, label.size)
-                fits = theirs.startswith(ours) or ours[_ID] == theirs[_ID] or ours[-8:] == theirs[-8:]
-                if fits or any(headers.forwards(file, label.salt, 0, file.size())):
-                    return label.salt
+        for label, theirs in labels:
+            if theirs.startswith(file.read(0, label.size)) or any(headers.forwards(file, label.salt, 0, file.size())):
+                return label.salt
         if isinstance(error, NotATapeError):
             raise
         return None
