@@ -119,6 +119,7 @@ def against(other: Path, stores: list[Memory], words: list[str], rounds: int) ->
             shutil.copytree(store.root, copy, ignore=shutil.ignore_patterns("index"))
         run([str(other), "worker", "--once"], copy, None, b"")
         message = next(iter(history(os.path.join(store.root, "session-0.tape")))).text
+        message = message.partition(" ")[2]  # a hit that only repeats the prompt is left out
         for name, (prompt, expected) in (prompts | {"a prompt that gets a message": (message, b"Context")}).items():
             event = {"hook_event_name": "UserPromptSubmit", "prompt": prompt}
             sides = ((program(), store.root), ([str(other)], copy))

@@ -2,10 +2,9 @@
 
 import os
 
-from tapehead.engine import disk, headers
+from tapehead.engine import disk, headers, healing
 from tapehead.engine.disk import Source, StrPath
 from tapehead.engine.findings import HEAL_HINT, Damage
-from tapehead.engine.healing import Hints
 from tapehead.engine.urls import is_url
 from tapehead.errors import DamagedTapeError, NotATapeError, UnsupportedVersionError
 from tapehead.format import (
@@ -55,7 +54,7 @@ def read_label(file: Source, start: bytes | None = None) -> Label:
         pass
     salt = headers.infer_salt(file, min(file.size(), _PROBE_SIZE))
     if resembles_label(start) or salt is not None:
-        healable = salt is not None and Hints(file, salt).is_healable(Damage(0, len(start), range(0)))
+        healable = salt is not None and healing.Hints(file, salt).is_healable(Damage(0, len(start), range(0)))
         hint = HEAL_HINT if healable else 'Run "tapehead salvage" to copy the frames.'
         raise DamagedTapeError("the label is damaged", file.path, hint=hint)
     if not start:

@@ -308,7 +308,7 @@ class Reader:
         yield from self._sift(replay.backwards() if reverse else replay.forwards(), wanted, on_damage)
 
     def _sift(self, pieces: Iterator[Piece], wanted: Selection, on_damage: OnDamage | None) -> Iterator[Decoded]:
-        checked_at, hints = -1, healing.Hints(self._file, self._salt)
+        checked_at, hints = -1, None
         for piece in pieces:
             if self.closed:  # or a varying number of frames that were read ahead would still come out
                 raise disk.closed_error(self.path)
@@ -319,6 +319,7 @@ class Reader:
                 self._check_rewound(size)
                 checked_at = size
             if isinstance(piece, Damage) and max(piece.lost.start, wanted.start) < min(piece.lost.stop, wanted.stop):
+                hints = hints or healing.Hints(self._file, self._salt)
                 error = piece.error(self.path, hints.is_healable(piece))
                 if on_damage is None:
                     raise error

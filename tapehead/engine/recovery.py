@@ -2,8 +2,7 @@
 
 import contextlib
 
-from tapehead.engine import disk, headers, tail
-from tapehead.engine.healing import Plan, Start
+from tapehead.engine import disk, headers, healing, tail
 from tapehead.engine.tail import Tail
 from tapehead.format import Label
 
@@ -26,5 +25,5 @@ def heal_tail(file: disk.File, label: Label, found: Tail) -> int:
     end, _, size = found.extent
     if not any(header.is_parity for header in headers.forwards(file, label.salt, end.offset, size)):
         return 0
-    start = Start(found.held.place, found.held.epoch) if found.held else None
-    return Plan(file, label.salt, size, start=start).restore(file)
+    start = healing.Start(found.held.place, found.held.epoch) if found.held else None
+    return healing.Plan(file, label.salt, size, start=start).restore(file)

@@ -8,7 +8,7 @@ import weakref
 from typing import TYPE_CHECKING, Literal, Unpack
 
 from tapehead._native import Appender, Frame, Frames
-from tapehead.engine import claim, dedup, disk, headers, healing, recovery, selection, voids, watch
+from tapehead.engine import claim, disk, headers, healing, recovery, selection, voids, watch
 from tapehead.engine.batch import Batch
 from tapehead.engine.findings import Damage
 from tapehead.engine.headers import HEADER_SIZE, Header
@@ -184,6 +184,8 @@ class Writer(Appender, Reader):
             check_interval=watch.CHECK_INTERVAL,
         )
         if settings.compression if settings.dedup is None else settings.dedup:
+            from tapehead.engine import dedup  # a process that only reads does without it
+
             find = dedup.Dedup(file, self._salt, self._index, self._tail.extent, settings)
             self._start_references(find, dedup.LARGE_SIZE)
         self._note_segment(seal.place if seal else self._index.origin)

@@ -7,16 +7,19 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tapehead import TapeWarning
 from tapehead.engine import StrPath
 from tapehead.format import encodable, jsontext
-from tapehead.memory import hooks, index, memories, worker
+from tapehead.memory import hooks, index, memories
 from tapehead.memory.handover import Handover, hand_over
 from tapehead.memory.home import Home, Progress, no_progress
 from tapehead.memory.item import Item
 from tapehead.memory.location import enlist, find_home
+
+if TYPE_CHECKING:
+    from tapehead.memory.worker import Round
 
 ONE_OFF_SECONDS = 30 * 86400.0
 
@@ -122,12 +125,16 @@ class Memory:
         """Choose the embedding model: a folder, or a name on the Hugging Face hub. None turns embeddings off."""
         memories.set_model(self._home, None if model is None else os.fspath(model))
 
-    def work(self) -> worker.Round:
+    def work(self) -> Round:
         """Run each of the worker's jobs once."""
+        from tapehead.memory import worker  # the prompt hook does without it
+
         return worker.run_once(self._home, self)
 
-    def watch(self, *, stop: threading.Event | None = None, poll: float = 2.0) -> Iterator[worker.Round]:
+    def watch(self, *, stop: threading.Event | None = None, poll: float = 2.0) -> Iterator[Round]:
         """Run the jobs now and whenever the store changes, until `stop` is set."""
+        from tapehead.memory import worker
+
         return worker.rounds(self.root, self.work, stop, poll)
 
 

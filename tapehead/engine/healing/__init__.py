@@ -1,9 +1,5 @@
 """Parity, and working out which bytes of a tape can be restored. Only `Plan.restore` writes."""
 
-from tapehead.engine.healing.hints import Hints, would_help
-from tapehead.engine.healing.overlay import Overlay, Sized
-from tapehead.engine.healing.parity import uncovered
-from tapehead.engine.healing.plan import Plan
-from tapehead.engine.healing.survey import Start, label_of
+import lazy_loader
 
-__all__ = ["Hints", "Overlay", "Plan", "Sized", "Start", "label_of", "uncovered", "would_help"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)  # the names are in __init__.pyi
