@@ -162,11 +162,12 @@ def remake_ends(survey: Survey) -> None:
             if header.end > end or not survey.is_outside_voids(header):
                 break
             view.put_bytes(offset, data)
-            if header.is_parity and not body_holds(view, header):
-                _remake_body(survey, header)
+            # Where a chunk was cut, a repair has the place of its last bytes, and no chunk of its epoch follows.
             last, after = view.read(header.end - 1, 1), headers.at(view, survey.salt, header.end)
-            # Where a chunk was cut before its last byte, a repair has that place.
-            if xor(last, END_BYTE)[0].bit_count() == 1 or (after and after.epoch == header.epoch):
+            is_followed = after is not None and after.epoch == header.epoch
+            if header.is_parity and (is_followed or header.end == view.size()) and not body_holds(view, header):
+                _remake_body(survey, header)
+            if xor(last, END_BYTE)[0].bit_count() == 1 or is_followed:
                 view.put_bytes(header.end - 1, END_BYTE)
             offset = header.end
 
