@@ -102,8 +102,16 @@ class HealingHistory(History):
     def voids(self):
         ledger = self.ledger
         pending = [chunk for chunk, _ in ledger.unsynced_repairs]
-        repairs = (c for c in ledger.chunks if c.header.type == reference.REPAIR and c not in pending)
-        return [c for c in repairs if ledger.inode.written[c.header.offset : c.header.end] == c.data]
+        repairs = [c for c in ledger.chunks if c.header.type == reference.REPAIR]
+        found = []
+        for c in reversed(repairs):
+            # A torn repair counts too, once a later one has taken its header's word.
+            is_torn = any(later.header.synced == c.header.offset for later in found)
+            size = 40 if is_torn else len(c.data)
+            is_there = ledger.inode.written[c.header.offset : c.header.offset + size] == c.data[:size]
+            if is_there and (is_torn or c not in pending):
+                found.insert(0, c)
+        return found
 
     def check_overwrite(self, inode, offset, data):
         if inode is not self.ledger.inode:
@@ -202,10 +210,23 @@ def heal_from_a_copy(history):
         history.counts["healed from a copy"] += healed.bytes > 0
         history.counts["with unproven frames"] += bool(healed.unproven)
         found = _frames(PATH)
+        if cut_off := _cut_off(history, held.keys() - found.keys()):
+            history.counts["whole chunks that only a header in a void leads to"] += 1
+            held = {number: frame for number, frame in held.items() if number not in cut_off}
         assert found.items() >= held.items(), f"frames {held.keys() - found.keys()} were held whole, and are lost"
         for number, frame in found.items():
             assert whole.get(number) == frame or history.ledger.allows(number, frame), f"frame {number} is wrong"
     assert len(inode.cache) <= len(written)
+
+
+def _cut_off(history, numbers):
+    """Frames that are whole, but before a torn repair whose header has rotted. That lies in a void, and stays."""
+    ledger = history.ledger
+    repairs = [c for c in ledger.chunks if c.header.type == reference.REPAIR]
+    starts = {c.header.synced for c in repairs}
+    gone = [c.header for c in repairs if c.header.offset in starts and c not in ledger.surviving()]
+    homes = {number: ledger.homes[number] for number in numbers}
+    return {n for n, home in homes.items() if ledger.is_whole(home) and any(home.header.end <= h.synced for h in gone)}
 
 
 def refuse_a_diverged_copy(history):

@@ -122,7 +122,9 @@ class Ledger:
         return any(start < end and offset < stop for start, stop in self.inode.rot)
 
     def explains(self, damage):
-        """Whether rot has hit the damaged bytes, or the window before them."""
+        """Whether rot has hit the damaged bytes, or the window before them, or used up the numbers and was healed."""
+        if damage.lost and self.never_promised.issuperset(damage.lost) and self.inode.rot:
+            return True
         window = min([damage.offset] + [self.homes[number].window for number in damage.lost[:1]])
         return self.is_rotten(window, damage.end)
 

@@ -86,7 +86,8 @@ def test_simulated_histories_with_healing_keep_every_promise():
 
 
 def test_rare_healing_histories_that_once_failed():
-    history.run([1473, 1939, 1968, 2382, 3011, 4694, 11780, 14968, 22964, 64920, 69195, 71272], healing.HealingHistory)
+    seeds = [1473, 1939, 1968, 2382, 3011, 4694, 11780, 14968, 22964, 48168, 50078, 54797, 64920, 69195, 71272, 85756]
+    history.run([*seeds, 99325], healing.HealingHistory)
 
 
 @pytest.mark.parametrize("rule", mutants.HEALING_MUTANTS)
