@@ -13,7 +13,7 @@ import xxhash
 from tapehead.engine import headers
 from tapehead.engine.headers import CHUNK_OVERHEAD, HEADER_SIZE, Header
 from tapehead.engine.healing.overlay import Overlay, steps, xor
-from tapehead.engine.healing.survey import END_BYTE, Survey, apart, body_holds, has, label_of, within
+from tapehead.engine.healing.survey import END_BYTE, Range, Survey, apart, body_holds, has, label_of, within
 
 _BODY_CHECKSUM, _HEADER_CHECKSUM = slice(26, 34), slice(34, 39)
 # Where both have damage in one chunk, every choice between them is tried, for this many places in this many bytes.
@@ -54,7 +54,7 @@ def with_unproven(tape: Survey, copy: Survey) -> Overlay:
 
 def agree(one: Survey, other: Survey) -> bool:
     """Whether the two have the same bytes wherever both can vouch for theirs."""
-    shared = (part for each in one.sound for part in within(other.sound, *each))
+    shared = _sound_in_both(one, other, 0)
     if any(one.view.read(*step) != other.view.read(*step) for part in shared for step in steps(*part)):
         return False
     return not (_contradicts(one, other) or _contradicts(other, one))
@@ -63,6 +63,10 @@ def agree(one: Survey, other: Survey) -> bool:
 def voids_end(tape: Survey, copy: Survey) -> bool:
     """Whether the tape ends inside one of the copy's voids, from a fault on, and so has lost that void's repair."""
     return any(tape.view.size() < end + HEADER_SIZE and has(tape.faults, offset) for offset, end in copy.voids)
+
+
+def _sound_in_both(one: Survey, other: Survey, start: int) -> Iterator[Range]:
+    return (part for each in within(one.sound, start, other.end) for part in within(other.sound, *each))
 
 
 def _contradicts(one: Survey, other: Survey) -> bool:
@@ -83,9 +87,7 @@ def _is_outside_by_copy(tape: Survey, copy: Survey, header: Header) -> bool:
     """If the two share a later chunk, they had the same repairs before it, and the copy may still have those."""
     if not has(copy.sound, header.offset):
         return False
-    for offset, end in (
-        part for each in within(tape.sound, header.end, copy.end) for part in within(copy.sound, *each)
-    ):
+    for offset, end in _sound_in_both(tape, copy, header.end):
         for later in headers.forwards(tape.view, tape.salt, offset, end):
             if not later.is_mark:  # a copy that has diverged can have the same mark
                 return headers.at(copy.view, copy.salt, later.offset) == later
