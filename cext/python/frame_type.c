@@ -64,12 +64,7 @@ static PyObject *frame_fields(Frame *self) {
 
 static PyObject *frame_json(Frame *self, PyObject *Py_UNUSED(unused)) {
     module_state *state = PyType_GetModuleState(Py_TYPE((PyObject *)self));
-    if (!state) return NULL;
-    if (!state->decode_json) return PyErr_Format(PyExc_RuntimeError, "tapehead's JSON module is not loaded");
-    PyObject *value = PyObject_CallFunctionObjArgs(state->decode_json, self->data, NULL);
-    if (value || !PyErr_ExceptionMatches(PyExc_Exception)) return value;
-    PyErr_Clear();
-    return PyObject_CallFunctionObjArgs(state->decode_json_slowly, self->data, NULL);
+    return state ? json_parse(state, self->data) : NULL;
 }
 
 static PyObject *frame_reduce(Frame *self, PyObject *Py_UNUSED(unused)) {

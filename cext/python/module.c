@@ -11,6 +11,8 @@ static PyObject *bind_json(PyObject *module, PyObject *args) {
     return NONE();
 }
 
+static PyObject *parse_json(PyObject *module, PyObject *data) { return json_parse(PyModule_GetState(module), data); }
+
 static PyObject *add_type(PyObject *module, PyType_Spec *spec) {
     PyObject *type = PyType_FromModuleAndSpec(module, spec, NULL);
     if (type && PyModule_AddType(module, (PyTypeObject *)type) < 0) Py_CLEAR(type);
@@ -20,6 +22,8 @@ static PyObject *add_type(PyObject *module, PyType_Spec *spec) {
 static int module_exec(PyObject *module) {
     module_state *state = PyModule_GetState(module);
     if (!(state->frame_type = (PyTypeObject *)add_type(module, &frame_spec))) return -1;
+    if (!(state->option_names = Py_BuildValue("(ss)", "allow_inf_nan", "cache_mode"))) return -1;
+    if (!(state->keys = PyUnicode_FromString("keys"))) return -1;
     PyType_Spec *others[] = {&frames_spec, &appender_spec};
     for (size_t i = 0; i < 2; i++) {
         PyObject *type = add_type(module, others[i]);
@@ -40,6 +44,8 @@ static int module_traverse(PyObject *module, visitproc visit, void *arg) {
 static int module_clear(PyObject *module) {
     module_state *state = PyModule_GetState(module);
     Py_CLEAR(state->frame_type);
+    Py_CLEAR(state->option_names);
+    Py_CLEAR(state->keys);
     Py_CLEAR(state->decode_json);
     Py_CLEAR(state->decode_json_slowly);
     return 0;
@@ -48,7 +54,8 @@ static int module_clear(PyObject *module) {
 static void module_free(void *module) { module_clear(module); }
 
 static PyMethodDef functions[] = {
-    {"bind_json", bind_json, METH_VARARGS, "Hand Frame.json its decoder, and the one to try when that fails."},
+    {"bind_json", bind_json, METH_VARARGS, "Hand Frame.json jiter's decoder, and the one to try when that fails."},
+    {"parse_json", parse_json, METH_O, "Frame.json for any bytes."},
     {"check_json", check_json, METH_O, "Raise unless JSON can hold the value; tell whether its types are exact."},
     {0},
 };

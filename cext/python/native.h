@@ -15,6 +15,7 @@
 typedef struct {
     PyTypeObject *frame_type;
     PyObject *decode_json, *decode_json_slowly;
+    PyObject *option_names, *keys; /* for the call to `decode_json` */
 } module_state;
 
 typedef struct {
@@ -46,5 +47,6 @@ int frames_step(Frames *frames, frames_walk *walk);
 PyObject *frames_to_columns(Frames *frames, const frames_walk *from);
 
 PyObject *check_json(PyObject *module, PyObject *value);
+PyObject *json_parse(module_state *state, PyObject *data);
 
 #endif

@@ -1,4 +1,4 @@
-"""All of tapehead's JSON. msgspec does the work; the standard library takes what msgspec cannot."""
+"""All of tapehead's JSON. jiter parses and msgspec writes; the standard library takes what they cannot."""
 
 import math
 from collections.abc import Callable
@@ -6,13 +6,13 @@ from functools import cache
 from typing import Any, NoReturn, TypeVar
 
 import msgspec.json
+from jiter import from_json
 
-from tapehead._native import bind_json, check_json
+from tapehead._native import bind_json, check_json, parse_json
 
 T = TypeVar("T")
 
 _encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder().decode
 
 
 class NestingError(ValueError):
@@ -63,8 +63,8 @@ def dumps_indented(value: object, indent: str) -> str:
 def loads(data: bytes | str) -> Any:
     """The value of a JSON text, which may start with a byte order mark. Raises ValueError."""
     try:
-        return _decode(data)
-    except (ValueError, msgspec.DecodeError, RecursionError):
+        return parse_json(data.encode() if isinstance(data, str) else bytes(data))
+    except UnicodeEncodeError:  # a lone surrogate
         return _loads_slowly(data)
 
 
@@ -137,4 +137,4 @@ def _finite(digits: str) -> float:
     return number
 
 
-bind_json(_decode, _loads_slowly)
+bind_json(from_json, _loads_slowly)

@@ -67,7 +67,9 @@ def test_what_json_cannot_hold_is_refused_before_it_is_written(path, value):
         assert len(tape) == 0
 
 
-@pytest.mark.parametrize("data", [b"", b"{", b"NaN", b"1e999", b'"\xff"', b"{}{}", b"[" * 100_000, b"1\0"], ids=len)
+@pytest.mark.parametrize(
+    "data", [b"", b"{", b"NaN", b'{"a":NaN,"a":1}', b"1e999", b'"\xff"', b"{}{}", b"[" * 100_000, b"1\0"], ids=len
+)
 def test_what_is_not_json_is_a_value_error(data):
     with pytest.raises(ValueError):
         loads(data)
@@ -77,3 +79,10 @@ def test_what_is_not_json_is_a_value_error(data):
 
 def test_a_byte_order_mark_is_passed_over():
     assert both_ways(b'\xef\xbb\xbf{"a":1}\r') == {"a": 1}
+
+
+@pytest.mark.parametrize("number", ["1e309", "-2E+400", "9" * 309 + ".0", "NaN", "-Infinity"], ids=len)
+@pytest.mark.parametrize("shape", ["%s", "[%s,1]", '{"a":"b","c":[0,{"d":%s}]}'])
+def test_a_number_that_is_not_finite_is_refused_wherever_it_lies(number, shape):
+    with pytest.raises(ValueError, match=r"too large|not JSON"):
+        tapehead.Frame(0, 0, "a", (shape % number).encode()).json()
