@@ -178,22 +178,12 @@ static PyObject *frames_construct(PyTypeObject *type, PyObject *args, PyObject *
 
 bool frames_check(PyObject *object) { return PyType_GetSlot(Py_TYPE(object), Py_tp_iternext) == (void *)frames_next; }
 
-static PyObject *frames_columns(Frames *self, PyObject *Py_UNUSED(unused)) {
-    return frames_to_columns(self, &self->walk);
-}
-
-static PyMethodDef methods[] = {
-    {"columns", METHOD(frames_columns), METH_NOARGS, "The remaining frames as column buffers."},
-    {0},
-};
-
 static PyType_Slot slots[] = {
     {Py_tp_doc, "Frames(runs, sources, selection, payloads)\n--\n\nIterates over a batch. For one thread at a time."},
     {Py_tp_new, frames_construct},
     {Py_tp_dealloc, frames_dealloc},
     {Py_tp_iter, PyObject_SelfIter},
     {Py_tp_iternext, frames_next},
-    {Py_tp_methods, methods},
     {0},
 };
 

@@ -57,6 +57,7 @@ static PyMethodDef functions[] = {
     {"bind_json", bind_json, METH_VARARGS, "Hand Frame.json jiter's decoder, and the one to try when that fails."},
     {"parse_json", parse_json, METH_O, "Frame.json for any bytes."},
     {"check_json", check_json, METH_O, "Raise unless JSON can hold the value; tell whether its types are exact."},
+    {"join_columns", join_columns, METH_VARARGS, "All that these Frames select as columns, and each one's count."},
     {0},
 };
 

@@ -44,8 +44,8 @@ typedef struct {
 } frames_walk;
 bool frames_check(PyObject *object);
 int frames_step(Frames *frames, frames_walk *walk);
-PyObject *frames_to_columns(Frames *frames, const frames_walk *from);
 
+PyObject *join_columns(PyObject *module, PyObject *batches);
 PyObject *check_json(PyObject *module, PyObject *value);
 PyObject *json_parse(module_state *state, PyObject *data);
 

@@ -1,7 +1,9 @@
 from .claim import local_name as local_name
 from .claim import temporary_beside as temporary_beside
 from .columns import Columns as Columns
-from .columns import small_columns as small_columns
+from .columns import SmallTape as SmallTape
+from .columns import columns_of as columns_of
+from .columns import read_small as read_small
 from .copying import frames_for_copy as frames_for_copy
 from .copying import left_out_of_copy as left_out_of_copy
 from .create import LockedTape as LockedTape

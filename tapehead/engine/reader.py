@@ -8,7 +8,7 @@ from typing import Self, TypeVar, overload
 from tapehead._native import Frame, Frames
 from tapehead.engine import bookmark, disk, healing, small, tail, voids
 from tapehead.engine.bookmark import Bookmark
-from tapehead.engine.columns import Columns
+from tapehead.engine.columns import Columns, columns_of
 from tapehead.engine.disk import Source, StrPath
 from tapehead.engine.findings import Damage, Torn, Void, Voided
 from tapehead.engine.follow import Poll, afollow, follow
@@ -207,7 +207,7 @@ class Reader:
     ) -> Iterator[Columns]:
         """`replay`, giving a batch at a time as buffers, with no Python object for a frame."""
         wanted, batches = self._read(select(kinds, since, until, internal), start, stop, False, on_damage)
-        parts = (Columns(*Frames(batch.runs, batch.sources, wanted, True).columns()) for batch in batches)
+        parts = (columns_of(Frames(batch.runs, batch.sources, wanted, True))[0] for batch in batches)
         return (part for part in parts if part.seqs)
 
     def segments(self) -> Iterator[Segment]:

@@ -3,28 +3,25 @@
 from __future__ import annotations
 
 import os
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import datetime
-from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-import tapehead
 from tapehead import DamagedTapeError, NotATapeError, Reader, Torn
 from tapehead.engine import (
-    Columns,
     Kinds,
     OnDamage,
+    SmallTape,
     StrPath,
     Time,
+    columns_of,
     disk,
     find_tapes,
     is_url,
+    read_small,
     replacing,
     select,
-    small_columns,
 )
 from tapehead.extras import require
 from tapehead.query.batches import SCHEMA, joined_batches, record_batches
@@ -43,7 +40,7 @@ Paths = StrPath | Iterable[StrPath]
 
 _ROW_GROUP_SIZE = 32 * 1024 * 1024
 # One thread's job is a run of tapes with about this size on disk. It leaves the rest once it holds so many bytes.
-_RUN_SIZE, _RUN_TAPES_MAX, _RUN_HELD_MAX = 96 * 1024, 64, 8 * 1024 * 1024
+_RUN_SIZE, _RUN_TAPES_MAX, _RUN_HELD_MAX = 256 * 1024, 64, 8 * 1024 * 1024
 
 
 def scan(
@@ -144,7 +141,7 @@ class Scan:
             disk.open_file(name, "wb") as file,
             parquet.ParquetWriter(file, SCHEMA, **options) as writer,
         ):
-            for group in _grouped(self.batches(), _ROW_GROUP_SIZE):
+            for group in _grouped(self.batches(), _memory_of, _ROW_GROUP_SIZE):
                 writer.write_table(pa.Table.from_batches(group))
                 rows += sum(map(len, group))
         return rows
@@ -157,16 +154,17 @@ class Scan:
 
         def read_run(run: list[Part]) -> tuple[list[T], list[Part]]:
             """The batches of its first tapes, and the tapes that are left."""
-            tapes, size = list[tuple[str, Columns]](), 0
+            tapes, size = list[tuple[str, SmallTape]](), 0
             for part in run:
-                if size > _RUN_HELD_MAX or not (columns := self._small_columns(part)):
+                if size > _RUN_HELD_MAX or not (tape := self._small_tape(part)):
                     break
-                tapes.append((part.path, columns))
-                size += sum(map(len, columns))
+                tapes.append((part.path, tape))
+                size += tape.size
             return list(map(finish, joined_batches(tapes))), run[len(tapes) :]
 
-        with self._noting_failure(), closing(ahead(read_run, _runs(self.parts), threads)) as results:
-            for run, (finished, left) in results:
+        with self._noting_failure(), closing(ahead(read_run, _runs(self.parts), threads, 2 * threads)) as results:
+            for run, result in results:
+                finished, left = result()
                 yield from finished
                 for _ in range(len(run) - len(left)):
                     self.on_tape()
@@ -193,8 +191,11 @@ class Scan:
         read: Callable[[Reader, Part], Iterator[T]],
         read_small: Callable[[Part], Iterator[T] | None] = lambda part: None,
     ) -> Iterator[T]:
-        with self._noting_failure(), closing(_openers([part.path for part in parts])) as openers:
-            for part, opener in zip(parts, openers, strict=True):
+        # Remote tapes are opened ahead, since their time goes to waiting.
+        paths = [part.path for part in parts]
+        openers = ahead(Reader, paths, REMOTE_THREADS, REMOTE_THREADS - 1, lambda path: len(paths) > 1 and is_url(path))
+        with self._noting_failure(), closing(openers):
+            for part, (_, opener) in zip(parts, openers, strict=True):
                 if small := read_small(part):
                     yield from small
                 elif tape := self._open(opener):
@@ -235,16 +236,15 @@ class Scan:
         return self._lengths.setdefault(part.path, len(tape)) if part.stop is None else part.stop
 
     def _read_small(self, part: Part) -> Iterator[pa.RecordBatch] | None:
-        columns = self._small_columns(part)
-        return columns and record_batches(part.path, columns)
+        tape = self._small_tape(part)
+        return tape and record_batches(part.path, columns_of(tape.frames)[0])
 
-    def _small_columns(self, part: Part) -> Columns | None:
+    def _small_tape(self, part: Part) -> SmallTape | None:
         """A whole tape with no fault, without a Reader, so that little of the work needs the GIL."""
-        if part.start or not (found := small_columns(part.path, self._selection)):
+        if part.start or not (tape := read_small(part.path, self._selection)):
             return None
-        length, columns = found
-        stop = self._lengths.setdefault(part.path, length) if part.stop is None else part.stop
-        return columns if stop == length else None
+        stop = self._lengths.setdefault(part.path, tape.length) if part.stop is None else part.stop
+        return tape if stop == tape.length else None
 
     def _read(self, tape: Reader, part: Part) -> Iterator[pa.RecordBatch]:
         stop = self._length(tape, part)
@@ -254,44 +254,25 @@ class Scan:
 
 
 def _runs(parts: Sequence[Part]) -> Iterator[list[Part]]:
-    run, size = list[Part](), 0
-    for part in parts:
-        run.append(part)
-        size += 0 if is_url(part.path) else disk.size_of(part.path)
-        if size >= _RUN_SIZE or len(run) == _RUN_TAPES_MAX:
-            yield run
-            run, size = [], 0
-    if run:
-        yield run
+    def size_of(part: Part) -> int:
+        """The least size bounds the count of tapes in a run."""
+        return max(0 if is_url(part.path) else disk.size_of(part.path), _RUN_SIZE // _RUN_TAPES_MAX)
+
+    return _grouped(parts, size_of, _RUN_SIZE)
 
 
-def _openers(paths: list[str]) -> Generator[Callable[[], Reader], None, None]:
-    """For each path, a function that opens it. Remote tapes are opened ahead, since their time goes to waiting."""
-    if len(paths) < 2:
-        yield from (partial(Reader, path) for path in paths)
-        return
-    openers: deque[Callable[[], Reader]] = deque()
-    pool = ThreadPoolExecutor(REMOTE_THREADS)
-    try:
-        for path in paths:
-            openers.append(pool.submit(tapehead.open, path).result if is_url(path) else partial(Reader, path))
-            if len(openers) == REMOTE_THREADS:
-                yield openers.popleft()
-        while openers:
-            yield openers.popleft()
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-
-
-def _grouped(batches: Iterator[pa.RecordBatch], group_size: int) -> Iterator[list[pa.RecordBatch]]:
-    """Runs of batches that hold about `group_size` bytes."""
-    held: list[pa.RecordBatch] = []
-    size = 0
-    for batch in batches:
-        held.append(batch)
-        size += batch.get_total_buffer_size() + 4096  # a batch's own objects outweigh a few small frames
+def _grouped(items: Iterable[T], size_of: Callable[[T], int], group_size: int) -> Iterator[list[T]]:
+    """Runs of items that hold about `group_size` bytes."""
+    held, size = list[T](), 0
+    for item in items:
+        held.append(item)
+        size += size_of(item)
         if size >= group_size:
             yield held
             held, size = [], 0
     if held:
         yield held
+
+
+def _memory_of(batch: pa.RecordBatch) -> int:
+    return int(batch.get_total_buffer_size()) + 4096  # a batch's own objects outweigh a few small frames

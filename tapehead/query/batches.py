@@ -6,7 +6,7 @@ from array import array
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from tapehead.engine import Columns
+from tapehead.engine import Columns, SmallTape, columns_of
 from tapehead.extras import require
 
 if TYPE_CHECKING:
@@ -29,34 +29,24 @@ _ROWS_MAX = 32 * 1024
 
 def record_batches(path: str, columns: Columns) -> Iterator[pa.RecordBatch]:
     """They share the columns' memory."""
-    name, count = path.encode(errors="backslashreplace"), _count(columns)
-    tape = _names([(name, 1)])[0]
+    tape, count = _names([(_name(path), 1)])[0], len(columns.seqs) // 8
     for start in range(0, count, _ROWS_MAX):
         rows = min(count - start, _ROWS_MAX)
         yield pa.RecordBatch.from_arrays([pa.repeat(tape, rows), *_frame_arrays(columns, start, rows)], schema=SCHEMA)
 
 
-def joined_batches(tapes: Sequence[tuple[str, Columns]]) -> list[pa.RecordBatch]:
-    """One batch for several small tapes, as a rule. Arrow's objects for each would cost more than the copy."""
-    counts = [(path.encode(errors="backslashreplace"), _count(columns)) for path, columns in tapes]
-    rows = sum(count for _, count in counts)
-    if len(tapes) == 1 or not 0 < rows <= _ROWS_MAX:
-        return [batch for tape in tapes for batch in record_batches(*tape)]
-    seqs, times, kind_offsets, kinds, data_offsets, data = zip(*(columns for _, columns in tapes), strict=True)
-    join = b"".join
-    whole = Columns(join(seqs), join(times), _joined(kind_offsets), join(kinds), _joined(data_offsets), join(data))
-    return [pa.RecordBatch.from_arrays([_names(counts), *_frame_arrays(whole, 0, rows)], schema=SCHEMA)]
+def joined_batches(tapes: Sequence[tuple[str, SmallTape]]) -> list[pa.RecordBatch]:
+    """One batch for several small tapes, as a rule, since each batch has a cost of its own."""
+    if sum(tape.length for _, tape in tapes) > _ROWS_MAX:
+        return [batch for path, tape in tapes for batch in record_batches(path, columns_of(tape.frames)[0])]
+    columns, counts = columns_of(*(tape.frames for _, tape in tapes))
+    names = _names([(_name(path), count) for (path, _), count in zip(tapes, counts, strict=True)])
+    rows = len(names)
+    return [pa.RecordBatch.from_arrays([names, *_frame_arrays(columns, 0, rows)], schema=SCHEMA)] if rows else []
 
 
-def _count(columns: Columns) -> int:
-    return len(columns.seqs) // 8
-
-
-def _joined(offsets: Sequence[bytes]) -> bytes:
-    whole = array("q", [0])
-    for each in offsets:
-        whole.extend(map(whole[-1].__add__, memoryview(each).cast("q")[1:]))
-    return whole.tobytes()
+def _name(path: str) -> bytes:
+    return path.encode(errors="backslashreplace")
 
 
 def _names(counts: Sequence[tuple[bytes, int]]) -> pa.Array:

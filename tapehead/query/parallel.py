@@ -6,6 +6,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
+from functools import partial
 from typing import TypeVar
 
 from tapehead import TapeError
@@ -38,20 +39,27 @@ def each(job: Callable[[str], Result], paths: list[str], *, whole: bool, process
 
 
 def ahead(
-    job: Callable[[Item], Result], items: Iterable[Item], threads: int
-) -> Generator[tuple[Item, Result], None, None]:
-    """Each item and its result, in order. The threads keep only a few items ahead, so that memory stays flat."""
+    job: Callable[[Item], Result],
+    items: Iterable[Item],
+    threads: int,
+    lead: int,
+    is_early: Callable[[Item], bool] = lambda item: True,
+) -> Generator[tuple[Item, Callable[[], Result]], None, None]:
+    """Each item in order, with a function that returns its job's result or raises its error.
+
+    The threads keep at most `lead` items ahead, so that memory stays flat. They leave an item that fails `is_early`
+    to its function.
+    """
     from concurrent.futures import ThreadPoolExecutor
 
     pool, begun = ThreadPoolExecutor(threads), deque[tuple[Item, Callable[[], Result]]]()
     try:
         for item in items:
-            begun.append((item, pool.submit(job, item).result))
-            if len(begun) > 2 * threads:
-                oldest, result = begun.popleft()
-                yield oldest, result()
-        for item, result in begun:
-            yield item, result()
+            begun.append((item, pool.submit(job, item).result if is_early(item) else partial(job, item)))
+            if len(begun) > lead:
+                yield begun.popleft()
+        while begun:
+            yield begun.popleft()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 

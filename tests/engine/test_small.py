@@ -6,7 +6,7 @@ from unittest import mock
 import pytest
 
 import tapehead
-from tapehead.engine import columns, select, small, small_columns
+from tapehead.engine import columns, columns_of, read_small, select, small
 from tests.engine.helpers import count_reads, flip, numbered, payloads
 from tests.engine.test_references import compactions, with_references
 from tests.proof.reading import describe
@@ -32,20 +32,39 @@ def test_small_columns_are_a_reader_s_from_one_read(path, compression, kinds, mo
             tape.append(data, kind="ab"[number % 3 == 0], time=number)
         parts = list(tape.columns(kinds=kinds, since=5))
     reads = count_reads(monkeypatch)
-    length, found = small_columns(str(path), select(kinds, 5, None, False))
+    length, _, frames = read_small(str(path), select(kinds, 5, None, False))
+    found, _ = columns_of(frames)
     assert (length, len(reads)) == (60, 1)
     for name in ("seqs", "times", "kinds", "data"):
         assert getattr(found, name) == b"".join(getattr(part, name) for part in parts)
 
 
 def test_an_empty_tape_has_empty_columns(record):
-    length, found = small_columns(str(record([])), ALL)
-    assert (length, found.seqs, found.data) == (0, b"", b"")
+    length, _, frames = read_small(str(record([])), ALL)
+    found, counts = columns_of(frames)
+    assert (length, counts, found.seqs, found.data) == (0, (0,), b"", b"")
+
+
+@pytest.mark.parametrize("size", [3, 100_000])
+def test_the_columns_of_several_tapes_are_joined(tmp_path, size):
+    tapes = {"a": [b"x" * size, b""], "bb": [], "ccc": [b"yz"]}
+    for kind, data in tapes.items():
+        with tapehead.open(tmp_path / kind, "x") as tape:
+            tape.extend(data, kind=kind, time=len(kind))
+    found, counts = columns_of(*(read_small(str(tmp_path / kind), ALL).frames for kind in tapes))
+    assert (counts, found.kinds, found.data) == ((2, 0, 1), b"aaccc", b"x" * size + b"yz")
+    numbers = found.seqs, found.times, found.kind_offsets, found.data_offsets
+    assert [memoryview(each).cast("q").tolist() for each in numbers] == [
+        [0, 1, 0],
+        [10**6, 10**6, 3 * 10**6],
+        [0, 1, 2, 5],
+        [0, size, size, size + 2],
+    ]
 
 
 def test_small_columns_leave_anything_unusual_to_a_reader(record, path):
     def is_left():
-        left = small_columns(str(path), ALL) is None
+        left = read_small(str(path), ALL) is None
         path.unlink()
         return left
 
@@ -63,7 +82,7 @@ def test_small_columns_leave_anything_unusual_to_a_reader(record, path):
     assert is_left()
     path.write_text("{}\n")
     assert is_left()
-    assert small_columns(str(path.parent), ALL) is None
+    assert read_small(str(path.parent), ALL) is None
 
 
 @CODECS
@@ -77,4 +96,4 @@ def test_no_flipped_bit_or_cut_tells_the_shortcuts_from_the_parser(record, compr
             with mock.patch.object(small, "SIZE_MAX", -1):
                 expected = describe(path)
             assert describe(path) == expected
-            assert (small_columns(str(path), ALL) is not None) == (expected["status"] == "intact")
+            assert (read_small(str(path), ALL) is not None) == (expected["status"] == "intact")

@@ -13,7 +13,7 @@ import tapehead
 from spec import reference_reader
 from tapehead._native import Frames
 from tapehead._scan import ffi, lib
-from tapehead.engine import small, small_columns
+from tapehead.engine import columns_of, read_small, small
 from tapehead.engine import writer as writing
 from tapehead.engine.findings import Damage
 from tapehead.engine.scan.buffers import Decoded
@@ -146,10 +146,11 @@ def _read(path):
             with contextlib.suppress(tapehead.DamagedTapeError):
                 assert tape[number].seq == number
                 assert tape._tail.extent.seal or tape[number] in frames
-        if whole := small_columns(str(path), Selection()):
+        if whole := read_small(str(path), Selection()):
             report = tapehead.verify(path)
-            assert (report.status, report.frames) == ("intact", whole[0])
-            assert tape._tail.extent.seal or whole[1].data == b"".join(frame.data for frame in frames)
+            assert (report.status, report.frames) == ("intact", whole.length)
+            data = columns_of(whole.frames)[0].data
+            assert tape._tail.extent.seal or data == b"".join(frame.data for frame in frames)
         with mock.patch.object(small, "SIZE_MAX", 0), tapehead.open(path) as parsed:
             assert parsed._tail == tape._tail
             assert list(parsed.replay(internal=True, on_damage=_ignore)) == frames

@@ -13,7 +13,7 @@ import pytest
 
 import tapehead
 from tapehead import _native
-from tapehead._native import Appender, Frame, Frames, bind_json, check_json
+from tapehead._native import Appender, Frame, Frames, bind_json, check_json, join_columns
 from tapehead._scan import ffi
 from tapehead.engine.selection import Selection
 from tapehead.format import codec, jsontext
@@ -170,7 +170,11 @@ CALLS = {
         (ValueError, lambda: list(frames(runs(position=2**32 - 1)))),
         (UnicodeDecodeError, lambda: list(frames(sources=(RAW.replace(b"d 9", b"d \xff"),)))),
     ],
-    "columns": [lambda: frames(kinds=KINDS).columns(), (ValueError, lambda: frames(runs(count=31)).columns())],
+    "join_columns": [
+        lambda: join_columns(frames(kinds=KINDS), frames()),
+        (ValueError, lambda: join_columns(frames(), frames(runs(count=31)))),
+        (TypeError, lambda: join_columns(frames(), OTHER)),
+    ],
     "Appender": [Null, (FAILED, lambda: append(Null()))],
     "_start": [
         lambda: started(start_window=ZSTD, ordinal=2, links=((1, 1),)),
