@@ -7,6 +7,7 @@ from cffi import FFI
 builder = FFI()
 builder.cdef(Path("cext/api.h").read_text())
 builder.cdef("ssize_t th_system_read(int, void *, size_t, int64_t); void th_system_start_writeback(int);")
+builder.cdef("bool th_system_may_be_cached(int, int64_t);")
 builder.set_source(
     "tapehead._scan",
     '#include <stdlib.h>\n#include "format.h"\n#include "system.h"',

@@ -9,6 +9,7 @@ import sys
 import pytest
 
 import tapehead
+from tapehead._scan import lib
 from tapehead.engine import disk
 from tests.engine.helpers import payloads
 
@@ -138,3 +139,22 @@ def test_a_timeout_while_opening_syncs_comes_through(record, monkeypatch):
     monkeypatch.setattr(disk.File, "sync", time_out)
     with pytest.raises(TimeoutError, match="too slow"):
         tapehead.open(path, "a")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells what is in the page cache")
+@pytest.mark.parametrize("write_size", [1000, 100_000, 5_000_000])  # larger writes make larger folios
+def test_dropping_the_cache_takes_every_page_from_the_offset_on(path, write_size):
+    size, offset, page = 5_000_000, 4_000_001, os.sysconf("SC_PAGESIZE")
+    with path.open("w+b", buffering=0) as raw:
+        for _ in range(size // write_size):
+            raw.write(bytes(write_size))
+        os.fsync(raw.fileno())
+        file = disk.open_to_append(str(path))
+        file.drop_cache(offset)
+        file.close()
+        cached = [at for at in range(0, size, page) if lib.th_system_may_be_cached(raw.fileno(), at)]
+        os.posix_fadvise(raw.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        if lib.th_system_may_be_cached(raw.fileno(), 0):
+            pytest.skip("this volume lives in the page cache")
+    assert cached
+    assert cached[-1] + page <= offset

@@ -19,8 +19,8 @@ from tapehead.errors import NotATapeError
 
 T = TypeVar("T")
 
-# The page cache drops only whole folios, and none is larger than this.
-_FOLIO_SIZE_MAX = 2 * 1024 * 1024
+# The page cache drops only whole folios. Each starts at a multiple of its size, which divides the last of these.
+_FOLIO_SIZES = 4 * 1024, 64 * 1024, 512 * 1024, 2 * 1024 * 1024
 
 # Keeps files from closing while `is_locked` runs. A writer could reuse the descriptor's number, and lose its lock.
 _closing = threading.RLock()
@@ -157,10 +157,16 @@ class File:
         copy_access(other._ask(os.fstat), self._raw.fileno())
 
     def drop_cache(self, offset: int) -> None:
-        """Have the next reads from `offset` on come from the disk, where the system allows."""
+        """Have the next reads from `offset` on come from the disk, where the system allows.
+
+        It reaches back only until the folio that holds `offset` has gone, since the rest would be read again in vain.
+        """
         if sys.platform != "darwin":
-            with ignoring_errors():
-                os.posix_fadvise(self._raw.fileno(), offset - offset % _FOLIO_SIZE_MAX, 0, os.POSIX_FADV_DONTNEED)
+            for size in _FOLIO_SIZES:
+                with ignoring_errors():
+                    os.posix_fadvise(self._raw.fileno(), offset - offset % size, 0, os.POSIX_FADV_DONTNEED)
+                if not lib.th_system_may_be_cached(self._raw.fileno(), offset):
+                    return
 
     def try_lock(self) -> bool:
         return self._try_flock(fcntl.LOCK_EX)
