@@ -58,6 +58,7 @@ static PyMethodDef functions[] = {
     {"parse_json", parse_json, METH_O, "Frame.json for any bytes."},
     {"check_json", check_json, METH_O, "Raise unless JSON can hold the value; tell whether its types are exact."},
     {"join_columns", join_columns, METH_VARARGS, "All that these Frames select as columns, and each one's count."},
+    {"unshare_json", unshare_json, METH_O, "Put copies in place of the dicts and lists that a value shares."},
     {0},
 };
 

@@ -46,6 +46,7 @@ bool frames_check(PyObject *object);
 int frames_step(Frames *frames, frames_walk *walk);
 
 PyObject *join_columns(PyObject *module, PyObject *batches);
+PyObject *unshare_json(PyObject *module, PyObject *value);
 PyObject *check_json(PyObject *module, PyObject *value);
 PyObject *json_parse(module_state *state, PyObject *data);
 

@@ -3,13 +3,12 @@
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate, dropwhile, islice
-from operator import itemgetter
+from itertools import accumulate, compress, dropwhile, islice
 from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
+from tapehead._native import unshare_json
 from tapehead.format import SCRUB_MARKER
 from tapehead.messages import events as ev
 from tapehead.messages.calls import PENDING, Call, CallTable, ToolCall
@@ -57,7 +56,8 @@ class Conversation:
         self._response: str | None = None  # the id of the response that the last message was a part of
         self._encodable = True  # no entry has a lone surrogate
         # The events so far, so that going back to a frame from `_floor` on needs no reading of the tape.
-        self._log: list[tuple[int, Event]] = []
+        self._log: list[Event] = []
+        self._log_seqs: list[int] = []  # each one's frame; a pair for each would keep the garbage collector busy
         self._floor = 0
         self._has_lost = False  # spares most contexts a pass over the log
 
@@ -93,11 +93,13 @@ class Conversation:
         elif isinstance(event, ev.Lost):
             self.calls.distrust(seq)
             self._has_lost = self._marked = True
-        self._log.append((seq, event))
+        self._log.append(event)
+        self._log_seqs.append(seq)
 
     def add(self, seq: int, event: ev.Message, found: Found | None = None) -> None:
         """Take in a message. `found` is what its dialect finds in it, where that is known already."""
-        self._log.append((seq, event))
+        self._log.append(event)
+        self._log_seqs.append(seq)
         if event.unsent:
             return
         if event.dialect != self.dialect:
@@ -163,12 +165,15 @@ class Conversation:
 
     def _shorten_log(self, first: int, now: int, setup: Sequence[int]) -> None:
         settings = {*setup, *(seq for seq, _ in self.settings.values())}
-        self._log = [
-            (seq, event)
-            for seq, event in self._log
-            if first <= seq < now or (seq in settings and isinstance(event, ev.Configure | ev.Lost))
+        kept = [
+            first <= seq < now or (seq in settings and isinstance(event, ev.Configure | ev.Lost))
+            for seq, event in self._logged(0, None)
         ]
+        self._log, self._log_seqs = list(compress(self._log, kept)), list(compress(self._log_seqs, kept))
         self._floor = now
+
+    def _logged(self, start: int, stop: int | None) -> Iterator[tuple[int, Event]]:
+        return zip(self._log_seqs[start:stop], self._log[start:stop], strict=True)
 
     def settle(self, seq: int) -> None:
         """Say that the events so far do not tell how things stood before this frame."""
@@ -185,16 +190,16 @@ class Conversation:
 
     def drop_messages(self) -> None:
         """For a reader that wants only the calls."""
-        self.summary, self.entries, self.replacements, self._log = [], [], {}, []
+        self.summary, self.entries, self.replacements, self._log, self._log_seqs = [], [], {}, [], []
 
     def losses(self) -> list[ev.Lost]:
         """The lost frames that the context may have needed."""
-        return [event for _, event in self._log if type(event) is ev.Lost] if self._has_lost else []
+        return [event for event in self._log if type(event) is ev.Lost] if self._has_lost else []
 
     def _log_index(self, seq: int) -> int | None:
         """Where the log goes on after a frame; None if it does not reach that frame, or a rewind undid it."""
-        index = bisect_right(self._log, seq, key=itemgetter(0))
-        following = self._log[index][1] if index < len(self._log) else None
+        index = bisect_right(self._log_seqs, seq)
+        following = self._log[index] if index < len(self._log) else None
         undone = isinstance(following, ev.Rewind) and following.to < seq
         return None if undone or not index or seq < self._floor else index
 
@@ -204,7 +209,7 @@ class Conversation:
             return None
         earlier = Conversation()
         earlier.dialect = self.dialect
-        for logged in self._log[:index]:
+        for logged in self._logged(0, index):
             earlier.apply(*logged)
         return earlier
 
@@ -212,7 +217,7 @@ class Conversation:
         """The events of every later frame, or None if that takes reading the tape."""
         if (index := self._log_index(seq)) is None:
             return None
-        later = self._log[index:]
+        later = list(self._logged(index, None))
         return None if any(isinstance(event, ev.Rewind) for _, event in later) else later
 
     def at(self, seq: int) -> list[ContextMessage]:
@@ -230,9 +235,12 @@ class Conversation:
             return Context(system, tools, messages, draft.seqs, pending, target, left_out=dict(made.left_out))
         dialect = DIALECTS.get(self.dialect or "")
         draft = self._render(self._shown())
-        # Both calls copy. `clean` is slow, so it gets only the messages that may hold a lone surrogate.
-        unchecked = len(self.summary) if self._encodable and not self.replacements else len(draft.messages)
-        messages = clean(draft.messages[:unchecked]) + msgspec.to_builtins(draft.messages[unchecked:])
+        messages = draft.messages
+        # `clean` is slow, so it copies only the messages that may hold a lone surrogate.
+        unchecked = len(self.summary) if self._encodable and not self.replacements else len(messages)
+        messages[:unchecked] = clean(messages[:unchecked])
+        if unchecked < len(messages):
+            unshare_json(messages)
         system = dialect.system(draft.system) if dialect else None
         return Context(clean(system), clean(draft.tools), messages, draft.seqs, pending, self.dialect, draft.container)
 

@@ -52,6 +52,7 @@ class _OwnMessage(Message, gc=False):
     answers: tuple[tuple[int, int] | None, ...] = ()
     defer: tuple[str, ...] = ()
     encodable: bool = True  # the fast decoder refuses a lone surrogate
+    unmarked: bool = True  # until `forward` finds a marker
 
 
 _decode_message = jsontext.loader(_OwnMessage)
@@ -133,6 +134,8 @@ def torn_off(tape: Reader, count: int) -> list[tuple[int, Event]]:
 
 def within(tape: Reader, spans: Sequence[range], on_damage: OnDamage | None) -> Iterator[Frame | range]:
     """A session's frames in some ascending spans, and the numbers of those that `on_damage` let pass as lost."""
+    if len(spans) == 1 and on_damage is None:  # nothing to pass over
+        return tape.replay(spans[0].start, spans[0].stop, kinds=list(session_kinds()))
     return chain.from_iterable(_read_through(tape, group, on_damage) for group in _close_together(spans))
 
 
@@ -175,7 +178,7 @@ def forward(tape: Reader, spans: Sequence[range], on_damage: OnDamage | None) ->
     """Every event in some ascending spans of frames, with Lost where `on_damage` let damage pass."""
     lines = FrameCache(tape)
     for frame in within(tape, spans, on_damage):
-        if isinstance(frame, range):
+        if type(frame) is range:
             yield frame.start, Lost(frame)
             continue
         if frame.kind == MESSAGE:
@@ -185,7 +188,8 @@ def forward(tape: Reader, spans: Sequence[range], on_damage: OnDamage | None) ->
                 pass
             else:
                 # Only signed thinking minds the marker, so other dialects are spared the search.
-                message.unmarked = message.dialect != "anthropic" or frame.data.find(MARKER) < 0
+                if message.dialect == "anthropic" and frame.data.find(MARKER) >= 0:
+                    message.unmarked = False
                 yield frame.seq, message
                 continue
         for event in events_of(tape, frame, lines):

@@ -90,6 +90,9 @@ def check(tape: Reader, stop: int, on_damage: OnDamage | None) -> str | None:
 
 def find_live(tape: Reader, stop: int) -> Live:
     """It reads back only as far as the last compaction on the live branch keeps."""
+    kinds = [frames.COMPACT, *COMPACTION_KINDS, *frames.REWIND_KINDS, *LINK_KINDS]
+    if next(tape.replay(0, stop, kinds=kinds, reverse=True, on_damage=skip_damage), None) is None:
+        return Live([range(stop)])
     live = _after_rewinds(tape, stop)
     floor = live.spans[0].start
     if not _has_links(tape, floor, stop):

@@ -13,7 +13,7 @@ import pytest
 
 import tapehead
 from tapehead import _native
-from tapehead._native import Appender, Frame, Frames, bind_json, check_json, join_columns
+from tapehead._native import Appender, Frame, Frames, bind_json, check_json, join_columns, unshare_json
 from tapehead._scan import ffi
 from tapehead.engine.selection import Selection
 from tapehead.format import codec, jsontext
@@ -25,6 +25,8 @@ clear_caches = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_c
 # Made at run time, since constants may be immortal and so hide a count.
 DATA, KIND, TIME = bytes(bytearray(b'{"a":1}')), "".join(["no", "te"]), float("1.5")
 LONG, BUFFER, OTHER = bytes(20_000), bytearray(b"buffer"), object()
+SHARED, ENDLESS = {KIND: [DATA, {KIND: TIME}]}, [KIND]
+ENDLESS.append(ENDLESS)
 MOMENT, CAUSE = datetime(2020, 1, 1, tzinfo=UTC), bytes(bytearray(b"cause"))
 TOO_LARGE = bytes(2**28 + 1)  # its pages are never touched
 RAW = b"".join(forge.frame(DATA, b"kind %d" % (i % 11)) for i in range(30))  # more kinds than are cached
@@ -132,6 +134,7 @@ def referring(find):
 
 ZSTD = codec.window_starter(1, 200)
 WATCHED = [DATA, KIND, TIME, LONG, BUFFER, OTHER, MOMENT, CAUSE, TOO_LARGE, RAW, KINDS, KINDS[0], FRAME, RUNS]
+WATCHED += [SHARED, SHARED[KIND], ENDLESS]
 WATCHED += [ZSTD, nothing, Frame, Frames, Appender, Null, Stream, jsontext._loads_slowly]
 # Later they are immortal: a module built on 3.11 still adds to their counts, and nothing takes away.
 COUNTED_BEFORE_3_12 = [None, True, False, NotImplemented] if sys.version_info < (3, 12) else []
@@ -145,6 +148,10 @@ CALLS = {
         (TypeError, lambda: check_json([OTHER])),
         (TypeError, lambda: check_json({DATA: 1})),
         (ValueError, lambda: check_json([float("nan")])),
+    ],
+    "unshare_json": [
+        lambda: (unshare_json([SHARED, {KIND: SHARED}, [[TIME]]]), unshare_json(OTHER)),
+        (RecursionError, lambda: unshare_json([{KIND: ENDLESS}])),
     ],
     "Frame": [
         lambda: (FRAME.seq, FRAME.time, FRAME.kind, FRAME.data, repr(FRAME), hash(FRAME)),

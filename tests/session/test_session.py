@@ -84,6 +84,25 @@ def test_the_context_is_the_callers_own_copy(s):
     assert s.context().messages == [user([{"type": "file", "file": {"id": "one"}}])]
 
 
+@pytest.mark.parametrize("reopened", [False, True])
+def test_no_dict_or_list_of_a_context_is_the_sessions(s, path, reopened):
+    asked(s, "ab")
+    s.result("a", "one")
+    s.add(assistant(s.dialect, "Done."))
+    s.add(user([{"type": "file", "file": {"ids": [["one"]]}}]))
+    expected = json.dumps(s.context().messages)
+    if reopened:
+        s.close()
+        s = Session(path)
+    with s:
+        holders = [s.context().messages]
+        for holder in holders:
+            parts = holder.values() if type(holder) is dict else holder
+            holders += [part for part in parts if type(part) in (dict, list)]
+            holder.clear()
+        assert json.dumps(s.context().messages) == expected
+
+
 def test_meta_is_read_back_and_never_sent(s):
     plain, seq = s.add(user("a")), s.add([user("b"), user("c")], meta={"cost": 2})
     assert (s.meta(plain), s.meta(seq)) == (None, {"cost": 2})

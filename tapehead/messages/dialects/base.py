@@ -65,7 +65,7 @@ class Draft:
         self.messages: list[Json] = []
         self.seqs: list[int | None] = []
         self.starts: list[ContextMessage] = []  # those with which the messages could begin
-        self.answers = {result.call: result for entry in entries for result in entry.results}
+        self.answers = {result.call: result for entry in entries if entry.results for result in entry.results}
         self.container: str | None = None
         # What may have changed behind a response's back:
         self.settings_seq = -1  # the last frame that set the system prompt or the tools, or compacted
