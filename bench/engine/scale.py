@@ -32,7 +32,7 @@ def measure(records: list[bytes], folder: Path, gigabytes: float) -> Iterator[Fi
         remove(short)
         remove(long)
     yield "Eight threads at durability sync, over one", _shared_syncs(records, folder / "threads")
-    yield "`import tapehead`, over zstandard, cffi and msgspec", _import_time()
+    yield "`import tapehead`, over the packages that it imports", _import_time()
 
 
 def _fill(store: Tape, path: Path, records: list[bytes], size: float) -> None:
@@ -75,7 +75,7 @@ def _shared_syncs(records: list[bytes], path: Path) -> str:
 
 
 def _import_time() -> str:
-    codes = {"nothing": "pass", "ours": "import tapehead", "theirs": "import zstandard, cffi, msgspec"}
+    codes = {"nothing": "pass", "ours": "import tapehead", "theirs": "import zstandard, cffi, jiter, msgspec"}
     run = partial(subprocess.run, check=True)
     seconds = race({name: partial(run, [sys.executable, "-c", code]) for name, code in codes.items()})
     ours, theirs = (seconds[name] - seconds["nothing"] for name in ("ours", "theirs"))

@@ -13,7 +13,7 @@ import pytest
 
 import tapehead
 from tapehead import _native
-from tapehead._native import Appender, Frame, Frames, bind_json, check_json, join_columns, unshare_json
+from tapehead._native import Appender, Frame, Frames, bind_json, check_json, join_columns, parse_json, unshare_json
 from tapehead._scan import ffi
 from tapehead.engine.selection import Selection
 from tapehead.format import codec, jsontext
@@ -142,7 +142,13 @@ FAILED = tapehead.WriterFailedError
 
 # For each entry point: calls that succeed, and (error, call) pairs.
 CALLS = {
-    "bind_json": [lambda: bind_json(jsontext._decode, jsontext._loads_slowly), (TypeError, lambda: bind_json(OTHER))],
+    "bind_json": [lambda: bind_json(jsontext.from_json, jsontext._loads_slowly), (TypeError, lambda: bind_json(OTHER))],
+    "parse_json": [
+        lambda: parse_json(b'{"key":["text",1.5]}'),
+        lambda: parse_json(b'["\\ud800"]'),
+        (ValueError, lambda: parse_json(b'{"key":["text",1e999]}')),
+        (TypeError, lambda: parse_json(OTHER)),
+    ],
     "check_json": [
         lambda: check_json({KIND: [TIME, (KIND, None)]}),
         (TypeError, lambda: check_json([OTHER])),
