@@ -32,7 +32,7 @@ class Selection(NamedTuple):
     def within(self, start: int | None, stop: int | None, count: int) -> "Selection":
         """With the bounds of a slice of `count` frames."""
         start, stop, _ = slice(start, stop).indices(count)
-        return self._replace(start=start, stop=stop)
+        return Selection(start, stop, *self[2:])
 
     def may_match(self, seal: Seal) -> bool:
         if seal.time_max < self.since or seal.time_min >= self.until:

@@ -8,8 +8,8 @@ from tapehead.engine.scan import Decoded, decode_whole
 from tapehead.engine.tail import Tail
 from tapehead.format import Label
 
-# About one segment of the default size. Past that, seals let a read skip and a second thread can help.
-SIZE_MAX = 64 * 1024
+# Up to here, checking every chunk is quicker than looking for the last seal.
+SIZE_MAX = 127 * 1024
 _RAW_MAX = 1024 * 1024
 
 

@@ -36,12 +36,12 @@ def locate(file: Source, label: Label) -> Tail:
 
 
 def locate_in(data: bytes, label: Label, stamp: object) -> Tail | None:
-    """`locate` for a file that is all in `data`, if it has only whole chunks and no seal."""
-    found = skim_whole(data, label)
-    if found is None or found.seal:
+    """`locate` for a file that is all in `data`, if it has only whole chunks."""
+    if (found := skim_whole(data, label)) is None:
         return None
     held = headers.parse(data[found.held : found.held + HEADER_SIZE], label.salt, found.held) if found.held else None
-    return Tail(Extent(found.end, 0, len(data)), found.epoch, found.synced, found.closed, held, 0, stamp)
+    extent = Extent(found.end, found.seal, len(data))
+    return Tail(extent, found.epoch, found.synced, found.closed, held, found.held_seal, stamp)
 
 
 def advance(file: Source, label: Label, old: Tail) -> Tail:

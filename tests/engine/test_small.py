@@ -86,8 +86,9 @@ def test_small_columns_leave_anything_unusual_to_a_reader(record, path):
 
 
 @CODECS
-def test_no_flipped_bit_or_cut_tells_the_shortcuts_from_the_parser(record, compression):
-    path = record(numbered(3, 10), compression=compression)
+@pytest.mark.parametrize("segment_size", [20, 10_000], ids=["seals", "no seal"])
+def test_no_flipped_bit_or_cut_tells_the_shortcuts_from_the_parser(record, compression, segment_size):
+    path = record(numbered(3, 10), compression=compression, segment_size=segment_size)
     whole = path.read_bytes()
     for offset in range(0, len(whole), 3):
         for harm in (flip, os.truncate):

@@ -91,7 +91,7 @@ def exists(path: str) -> bool:
 
 def absolute(path: str) -> str:
     # abspath would fold "link/.." into the wrong folder.
-    return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
+    return path if path.startswith("/") else os.path.join(os.getcwd(), path)
 
 
 def resolve(path: str) -> str:
