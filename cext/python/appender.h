@@ -20,7 +20,7 @@ enum { CLOSED, OPEN, FAILED, FORKED };
 /* Buffered chunks are written once they have this many raw bytes between them. */
 #define WRITE_SIZE (1u << 20)
 /* The system is asked to start on the disk each time this much is written, so that a sync finds less to do. */
-#define WRITEBACK_SIZE (2u << 20)
+#define WRITEBACK_SIZE (1u << 20)
 #define UNSYNCED_SIZE_MAX (64u << 20)
 
 /* A chunk's header as it was written, by which the writer knows the file for its own. */

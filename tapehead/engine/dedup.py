@@ -5,12 +5,14 @@ so a wrong or stale entry costs space and nothing else.
 """
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 from tapehead._scan import ffi, lib
+from tapehead.engine import headers
 from tapehead.engine.disk import Readable
 from tapehead.engine.index import Extent, Index
 from tapehead.engine.options import Options
@@ -81,7 +83,9 @@ class Dedup:
             if self._unread:
                 self._learn_tape(self._unread)
                 self._unread = None
-            found = _Matches(raw, offset, self._table, self._sources, cache(lambda: self._could_gain(raw)))
+            if len(raw) <= _TRIED_SIZE_MAX and self._is_left_to_zstd(raw, offset, window, window_raw):
+                return None
+            found = _Matches(raw, offset, self._table, self._sources)
             body = self._body(found, window, window_raw)
             for key, at in found.fresh.items():
                 if body is None:
@@ -92,9 +96,32 @@ class Dedup:
         finally:
             self._searching = False
 
-    def _could_gain(self, raw: bytearray) -> bool:
-        """Most large text compresses to less than references must save, and then no source need be read."""
-        return len(raw) > _TRIED_SIZE_MAX or len(self._compressor.compress(raw)) >= GAIN_MIN
+    def _is_left_to_zstd(self, raw: bytearray, offset: int, window: int, window_raw: int) -> bool:
+        """Whether references plainly cannot save enough, as with most text. If so, its pieces are learnt here."""
+        near = window if window_raw + len(raw) <= self._reach else None
+        fresh, repeated = dict[int, int](), Counter[int]()  # bytes by their source chunk, with 0 for this one
+        for at, size, key in _pieces(ffi.from_buffer("uint8_t[]", raw), 1):
+            place = self._table.get(key)
+            if place and place[0] == near:
+                continue  # the table keeps the place where the piece was paid for
+            if fresh.setdefault(key, at) != at:
+                repeated[0] += size
+            elif place:
+                repeated[place[1]] += size
+        # A repeat reaches a little past its whole pieces, and zstd would store it in about as much as last time.
+        cost = sum(min(size + 4 * PIECE_SIZE_MIN, self._stored_size(chunk)) for chunk, size in repeated.items())
+        if cost >= GAIN_MIN and len(self._compressor.compress(raw)) >= GAIN_MIN:
+            return False
+        for key, at in fresh.items():
+            self._table.add(key, window, offset, at)
+        return True
+
+    def _stored_size(self, chunk: int) -> int:
+        """A size that limits nothing, where it is not known."""
+        with _unless_unreadable():
+            if chunk and (header := headers.at(self._file, self._salt, chunk)):
+                return header.end - header.offset
+        return _TRIED_SIZE_MAX
 
     @cached_property
     def _compressor(self) -> Any:
@@ -150,16 +177,14 @@ class Dedup:
 class _Matches:
     """The references that one chunk's raw bytes could have. Each piece that is known is grown both ways."""
 
-    def __init__(
-        self, raw: bytearray, offset: int, table: _Table, sources: Sources, could_gain: Callable[[], bool]
-    ) -> None:
+    def __init__(self, raw: bytearray, offset: int, table: _Table, sources: Sources) -> None:
         self.raw, self._bytes = memoryview(raw), ffi.from_buffer("uint8_t[]", raw)
         self.references: list[Reference] = []
         self.starts: list[int] = []
         """Where each reference's bytes lie in what their window decompresses to."""
         self.fresh: dict[int, int] = {}
         """The place in `raw` of each piece that was not found."""
-        self._offset, self._table, self._sources, self._could_gain = offset, table, sources, could_gain
+        self._offset, self._table, self._sources = offset, table, sources
         # For each literal stretch: its start, and how many bytes the references before it cover.
         self._stretches, self._covered = [0], [0]
         self._allowance = references.cost_max(len(raw))
@@ -189,7 +214,7 @@ class _Matches:
         return False
 
     def _match_tape(self, at: int, size: int, window: int, chunk: int, position: int) -> bool:
-        if self._usable.get(chunk) is False or self._sources.spent > self._spent_max or not self._could_gain():
+        if self._usable.get(chunk) is False or self._sources.spent > self._spent_max:
             return False
         source = _source(self._sources, window, chunk, self._offset)
         if chunk not in self._usable:
@@ -207,7 +232,7 @@ class _Matches:
         return True
 
     def _match_own(self, at: int, size: int, earlier: int) -> bool:
-        if (stretch := self.literal_stretch(earlier)) is None or not self._could_gain():
+        if (stretch := self.literal_stretch(earlier)) is None:
             return False
         start, stop, covered = stretch
         here, there = self._bytes + at, self._bytes + earlier

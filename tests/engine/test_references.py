@@ -120,6 +120,20 @@ def test_no_source_is_read_for_a_frame_that_zstd_makes_small(path, monkeypatch):
         assert sum(reads) < KIB
 
 
+def test_text_that_was_stored_in_little_space_is_not_compressed_twice(record, monkeypatch):
+    text = " ".join(random.Random(0).choices(["read", "write", "test", "run"], k=12_000)).encode()
+    monkeypatch.setattr(dedup, "one_shot_compressor", None)
+    record([text, text, image(0), text])
+
+
+@pytest.mark.parametrize("reopens", [False, True])
+def test_a_copy_that_zstd_made_small_does_not_hide_a_later_repeat(record, path, reopens):
+    frames = [image(0, 40 * KIB)] * 2 + [image(1), image(0, 40 * KIB)]
+    for part in [frames[:3], frames[3:]] if reopens else [frames]:
+        record(part)
+    assert [h.first for h in with_references(path)] == [3] and payloads(path) == frames
+
+
 @pytest.mark.parametrize("alphabet", [b"01", b"0123456789", b"ACGT", bytes(range(256))], ids=len)
 def test_a_repeat_is_found_wherever_it_starts(record, path, alphabet):
     data = bytes(random.Random(0).choices(alphabet, k=400 * KIB))
