@@ -13,4 +13,9 @@ def decode_text(data: bytes, errors: str = "strict") -> str:
 
 def encodable(text: str) -> str:
     """The text with U+FFFD for each lone surrogate, which UTF-8 cannot carry."""
-    return text if text.isascii() else text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+    try:
+        if not text.isascii():
+            text.encode("utf-16-le")  # nearly all text passes, and this costs less than mending
+    except UnicodeEncodeError:
+        return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+    return text

@@ -22,7 +22,10 @@ def blocks(content: list[Any], dialect: str) -> list[Json]:
 def _is_block(value: Any) -> bool:
     if not isinstance(value, dict) or not isinstance(value.get("type"), str):
         return False
-    return all(isinstance(value.get(key), str) for key in _NEEDS.get(value["type"], ()))
+    for key in _NEEDS.get(value["type"], ()):  # noqa: SIM110 - a generator costs more than the test
+        if not isinstance(value.get(key), str):
+            return False
+    return True
 
 
 def text(value: Any) -> str:
