@@ -52,7 +52,7 @@ class _OwnMessage(Message, gc=False):
     answers: tuple[tuple[int, int] | None, ...] = ()
     defer: tuple[str, ...] = ()
     encodable: bool = True  # the fast decoder refuses a lone surrogate
-    unmarked: bool = True  # until `forward` finds a marker
+    unmarked: bool = True  # until `events_in` finds a marker
 
 
 _decode_message = jsontext.loader(_OwnMessage)
@@ -176,8 +176,13 @@ def _read_through(tape: Reader, spans: deque[range], on_damage: OnDamage | None)
 
 def forward(tape: Reader, spans: Sequence[range], on_damage: OnDamage | None) -> Iterator[tuple[int, Event]]:
     """Every event in some ascending spans of frames, with Lost where `on_damage` let damage pass."""
+    return events_in(tape, within(tape, spans, on_damage))
+
+
+def events_in(tape: Reader, found: Iterator[Frame | range]) -> Iterator[tuple[int, Event]]:
+    """The events of what `within` gives."""
     lines = FrameCache(tape)
-    for frame in within(tape, spans, on_damage):
+    for frame in found:
         if type(frame) is range:
             yield frame.start, Lost(frame)
             continue

@@ -26,10 +26,13 @@ class Live(msgspec.Struct):
     last_change: int = -1  # the last frame at which a transcript took back or replaced a record
 
 
-def load(tape: Reader, stop: int, on_damage: OnDamage | None) -> Conversation:
-    """The state after the first `stop` frames. It reads only what the last compaction kept."""
+def load(tape: Reader, stop: int, on_damage: OnDamage | None, live: Live | None = None) -> Conversation:
+    """The state after the first `stop` frames. It reads only what the last compaction kept.
+
+    `live` is what `find_live` gives, where that is known already.
+    """
     state = Conversation()
-    live = find_live(tape, stop)
+    live = live or find_live(tape, stop)
     for seq, event in chain(_inherited(tape, live, on_damage), _live_events(tape, live, on_damage)):
         if isinstance(event, Message):
             state.add(seq, event)
@@ -75,27 +78,27 @@ def advance(state: Conversation, tape: Reader, start: int, stop: int, on_damage:
     return state
 
 
-def check(tape: Reader, stop: int, on_damage: OnDamage | None) -> str | None:
+def check(tape: Reader, stop: int, on_damage: OnDamage | None, live: Live) -> str | None:
     """Report the damage that `load` would find, and return the dialect, without holding the messages."""
-    live = find_live(tape, stop)
     state = Conversation()
-    for seq, event in _live_events(tape, Live(live.spans, live.compaction), on_damage):
+    unread = frames.within(tape, live.spans, on_damage)
+    for seq, event in chain(_setup(tape, live, on_damage), frames.events_in(tape, unread)):
         state.apply(seq, event)
         if state.dialect is not None:
             break
-    for _ in frames.within(tape, live.spans, on_damage):
+    for _ in unread:
         pass
     return state.dialect or dialect_of(tape, stop)
 
 
 def find_live(tape: Reader, stop: int) -> Live:
     """It reads back only as far as the last compaction on the live branch keeps."""
-    kinds = [frames.COMPACT, *COMPACTION_KINDS, *frames.REWIND_KINDS, *LINK_KINDS]
-    if next(tape.replay(0, stop, kinds=kinds, reverse=True, on_damage=skip_damage), None) is None:
+    last, kind = _newest(tape, stop, [frames.COMPACT, *COMPACTION_KINDS, *frames.REWIND_KINDS, *LINK_KINDS])
+    if last < 0:
         return Live([range(stop)])
     live = _after_rewinds(tape, stop)
     floor = live.spans[0].start
-    if not _has_links(tape, floor, stop):
+    if not (last >= floor if kind in LINK_KINDS else _has_links(tape, floor, last)):
         return live
     while True:  # the floor sinks each time
         branches = Branches(tape, floor, stop, margin=0)
@@ -105,6 +108,13 @@ def find_live(tape: Reader, stop: int) -> Live:
         if floor >= branches.start:
             spans, places = branches.spans(floor)
             return Live(spans or [range(stop, stop)], compaction, places, branches.last_change)
+
+
+def _newest(tape: Reader, stop: int, kinds: list[str]) -> tuple[int, str]:
+    """The number and kind of the last frame before `stop` that has one of these kinds, or -1."""
+    for frame in tape.replay(0, stop, kinds=kinds, reverse=True, on_damage=skip_damage):
+        return frame.seq, frame.kind
+    return -1, ""
 
 
 def _has_links(tape: Reader, start: int, stop: int) -> bool:
@@ -154,13 +164,16 @@ def _after_rewinds(tape: Reader, stop: int) -> Live:
 
 
 def _live_events(tape: Reader, live: Live, on_damage: OnDamage | None) -> Iterator[tuple[int, Event]]:
-    setup = [] if live.compaction is None else _setup(tape, live.spans[0].start, live.compaction, on_damage)
+    setup = _setup(tape, live, on_damage)
     events = frames.forward(tape, live.spans, on_damage)
     return chain(setup, sorted(events, key=lambda at: live.places.get(at[0], at[0])) if live.places else events)
 
 
-def _setup(tape: Reader, stop: int, compaction: Compaction, on_damage: OnDamage | None) -> list[tuple[int, Event]]:
-    """The events that set the system prompt and the tools, from frames before `stop`."""
+def _setup(tape: Reader, live: Live, on_damage: OnDamage | None) -> list[tuple[int, Event]]:
+    """The events that set the system prompt and the tools, from frames before the live ones."""
+    stop, compaction = live.spans[0].start, live.compaction
+    if compaction is None:
+        return []
     if compaction.setup is None:
         return _search_setup(tape, stop, on_damage)
     spans = [range(at, at + 1) for at in sorted(set(compaction.setup)) if 0 <= at < stop]

@@ -40,6 +40,7 @@ class Recorder:
         self._readonly = not isinstance(tape, Writer)
         self._asked_dialect = dialect
         self._found_dialect: str | None = None
+        self._checked: dict[int, loading.Live] = {}  # by the count of frames: what `check` found, for the first load
 
     def __enter__(self) -> Self:
         return self
@@ -57,7 +58,9 @@ class Recorder:
         """Report any damage in the live context, and return the tape's dialect. Only a writer loads the messages."""
         if not self._readonly:
             return self.current().dialect
-        self._found_dialect = loading.check(self.tape, self._refresh(), self.on_damage)
+        count = self._refresh()
+        live = loading.find_live(self.tape, count)
+        self._found_dialect, self._checked = loading.check(self.tape, count, self.on_damage, live), {count: live}
         return self._found_dialect
 
     def count(self) -> int:
@@ -81,7 +84,7 @@ class Recorder:
         if count != self._applied or torn != self._torn:
             applied, self._applied = self._applied, None
             if applied is None or self._torn:  # what looked torn may have become whole
-                self.state = loading.load(tape, count, self.on_damage)
+                self.state = loading.load(tape, count, self.on_damage, self._checked.pop(count, None))
             else:
                 self.state = loading.advance(self.state, tape, applied, count, self.on_damage)
             for seq, event in torn:

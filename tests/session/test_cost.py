@@ -2,11 +2,12 @@
 
 import random
 import tracemalloc
+from unittest.mock import Mock
 
 import pytest
 
 from tapehead.cli import main
-from tapehead.session import Session
+from tapehead.session import Session, loading
 from tapehead.transcripts import import_file
 from tests.engine.helpers import count_reads
 from tests.session.speak import assistant, outline, states, user
@@ -107,3 +108,17 @@ def test_memory_follows_what_is_asked_for(large, tmp_path, monkeypatch, command)
     finally:
         tracemalloc.stop()
     assert peak < 19_000_000, peak
+
+
+def test_a_read_only_session_looks_for_its_context_once(path, monkeypatch):
+    with Session(path, dialect="openai") as s:
+        s.add(user("old"))
+        s.compact(user("So far"), s.add(user("kept")))
+    find_live = Mock(wraps=loading.find_live)
+    monkeypatch.setattr(loading, "find_live", find_live)
+    with Session(path, readonly=True) as early, Session(path, readonly=True) as late:
+        assert early.context().messages == [user("So far"), user("kept")]
+        assert find_live.call_count == 2
+        with Session(path) as s:
+            s.compact(user("Later"), s.add(user("new")))
+        assert late.context().messages == [user("Later"), user("new")]
