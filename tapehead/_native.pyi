@@ -67,7 +67,7 @@ class Appender:
         check: Callable[[int, bytes, bool], int],
         size: Callable[[], int],
         start_writeback: Callable[[], object],
-        start_window: Callable[[], object] | None,
+        start_window: tuple[object, int, int, int] | Callable[[], object] | None,
         flush_mode: int,
         durability: int,
         segment_size: int,

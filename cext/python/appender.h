@@ -7,6 +7,7 @@
 #define TH_APPENDER_H
 
 #include "../segment.h"
+#include "compressor.h"
 #include "lock.h"
 #include "uncovered.h"
 
@@ -39,7 +40,9 @@ typedef struct {
     PyObject *cause;
 
     PyObject *write, *sync, *check, *size, *start_writeback, *start_window, *flush_mode;
-    PyObject *compress, *flush; /* of the open window, or NULL */
+    /* `start_window` is a lent compressor, or else makes an object with two methods. Without a window both are NULL. */
+    PyObject *compress, *flush; /* the lent compressor and NULL, or the two methods */
+    zstd_stream stream;         /* of the lent compressor */
     uint64_t window_offset, window_raw;
     PyObject *find_references; /* or NULL */
     size_t large_size;         /* of a payload that is offered to it */

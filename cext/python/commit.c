@@ -142,41 +142,62 @@ void appender_end_window(Appender *self) {
 
 static int start_window(Appender *self) {
     appender_end_window(self);
-    PyObject *stream = call(self, self->start_window, NULL);
-    if (stream && (self->flush = PyObject_GetAttrString(stream, "flush")))
-        self->compress = PyObject_GetAttrString(stream, "compress");
-    Py_XDECREF(stream);
+    if (PyTuple_Check(self->start_window)) {
+        if (zstd_start(&self->stream, self->start_window) == 0) self->compress = Py_NewRef(self->start_window);
+    } else {
+        PyObject *stream = call(self, self->start_window, NULL);
+        if (stream && (self->flush = PyObject_GetAttrString(stream, "flush")))
+            self->compress = PyObject_GetAttrString(stream, "compress");
+        Py_XDECREF(stream);
+    }
     self->window_offset = self->written.offset + self->formed;
     self->window_raw = 0;
     return self->compress ? 0 : -1;
 }
 
 /* Replaces the pending frames with what the compressor gave for them, in two parts. */
-static int take_compressed(Appender *self, PyObject *parts[2], th_header *header) {
+static int take_compressed(Appender *self, th_header *header, const char *first, size_t first_size, const char *rest,
+                           size_t rest_size) {
+    if (appender_grow(self, first_size + rest_size + 2 * TH_CHUNK_OVERHEAD + TH_SEAL_WRITTEN_MAX) < 0) return -1;
+    memcpy(pending_bytes(self), first, first_size);
+    memcpy(pending_bytes(self) + first_size, rest, rest_size);
+    header->stored = (uint32_t)(first_size + rest_size);
+    return 0;
+}
+
+static int compress_directly(Appender *self, th_header *header, size_t size_max) {
+    zstd_buffer out = {PyMem_Malloc(size_max), size_max, 0};
+    if (!out.bytes) return PyErr_NoMemory(), -1;
+    self->busy = true;
+    int result = zstd_flush(&self->stream, (zstd_buffer){pending_bytes(self), self->pending, 0}, &out);
+    self->busy = false;
+    if (result == 0) result = take_compressed(self, header, out.bytes, out.position, "", 0);
+    PyMem_Free(out.bytes);
+    return result;
+}
+
+static int compress_by_methods(Appender *self, th_header *header) {
+    size_t start = self->formed + TH_HEADER_SIZE;
+    PyObject *first = call_on_bytes(self, self->compress, start, start + self->pending);
+    PyObject *rest = first ? call(self, self->flush, self->flush_mode) : NULL;
     char *bytes[2];
     Py_ssize_t sizes[2];
-    for (int i = 0; i < 2; i++)
-        if (PyBytes_AsStringAndSize(parts[i], &bytes[i], &sizes[i]) < 0) return -1;
-    size_t stored = (size_t)(sizes[0] + sizes[1]);
-    if (appender_grow(self, stored + 2 * TH_CHUNK_OVERHEAD + TH_SEAL_WRITTEN_MAX) < 0) return -1;
-    memcpy(pending_bytes(self), bytes[0], (size_t)sizes[0]);
-    memcpy(pending_bytes(self) + sizes[0], bytes[1], (size_t)sizes[1]);
-    header->stored = (uint32_t)stored;
-    return 0;
+    bool good = rest && PyBytes_AsStringAndSize(first, &bytes[0], &sizes[0]) == 0 &&
+                PyBytes_AsStringAndSize(rest, &bytes[1], &sizes[1]) == 0;
+    int result = good ? take_compressed(self, header, bytes[0], (size_t)sizes[0], bytes[1], (size_t)sizes[1]) : -1;
+    Py_XDECREF(first);
+    Py_XDECREF(rest);
+    return result;
 }
 
 static int compress(Appender *self, th_header *header) {
     /* Generous for what zstd adds to bytes that it cannot shrink. */
-    uint64_t size_max = self->pending + self->pending / 64 + 1024;
+    size_t size_max = self->pending + self->pending / 64 + 1024;
     bool starts = !self->compress || self->window_raw + self->pending > TH_WINDOW_SIZE_MAX ||
                   header->offset - self->window_offset + size_max > TH_WINDOW_SIZE_MAX;
-    PyObject *parts[2] = {NULL, NULL};
-    size_t start = self->formed + TH_HEADER_SIZE;
-    if (!starts || start_window(self) == 0) parts[0] = call_on_bytes(self, self->compress, start, start + self->pending);
-    if (parts[0]) parts[1] = call(self, self->flush, self->flush_mode);
-    int result = parts[1] ? take_compressed(self, parts, header) : -1;
-    Py_XDECREF(parts[0]);
-    Py_XDECREF(parts[1]);
+    int result = starts ? start_window(self) : 0;
+    if (result == 0)
+        result = self->flush ? compress_by_methods(self, header) : compress_directly(self, header, size_max);
     /* The compressor has seen bytes that the file never will: going on would decode to wrong bytes. */
     if (result < 0) appender_end_window(self);
     self->window_raw += self->pending;

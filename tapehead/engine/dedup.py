@@ -104,10 +104,11 @@ class Dedup:
             place = self._table.get(key)
             if place and place[0] == near:
                 continue  # the table keeps the place where the piece was paid for
-            if fresh.setdefault(key, at) != at:
-                repeated[0] += size
-            elif place:
+            is_own = fresh.setdefault(key, at) != at
+            if place:
                 repeated[place[1]] += size
+            elif is_own and self._level < 1:  # only zstd's fastest levels miss a repeat this near
+                repeated[0] += size
         # A repeat reaches a little past its whole pieces, and zstd would store it in about as much as last time.
         cost = sum(min(size + 4 * PIECE_SIZE_MIN, self._stored_size(chunk)) for chunk, size in repeated.items())
         if cost >= GAIN_MIN and len(self._compressor.compress(raw)) >= GAIN_MIN:
@@ -286,8 +287,12 @@ def _source(sources: Sources, window: int, chunk: int, before: int) -> Source | 
 
 
 def _pieces(data: Any, at: int) -> Iterator[tuple[int, int, int]]:
-    """The place, size and hash of each piece from `at` on. Few are cut at first, since a match makes the rest moot."""
-    count, sizes, hashes = 4, ffi.new("uint64_t[256]"), ffi.new("uint64_t[256]")
+    """The place, size and hash of each piece from `at` on.
+
+    Of many, few are cut at first, since a match makes the rest moot.
+    """
+    count = 64 if len(data) - at <= _TRIED_SIZE_MAX else 4
+    sizes, hashes = ffi.new("uint64_t[256]"), ffi.new("uint64_t[256]")
     while cut := lib.th_cut(data + at, len(data) - at, PIECE_SIZE_MIN, sizes, hashes, count):
         for size, key in zip(ffi.unpack(sizes, cut), ffi.unpack(hashes, cut), strict=True):
             yield at, size, key

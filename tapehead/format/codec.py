@@ -4,7 +4,7 @@ import importlib
 import threading
 from collections.abc import Callable, Iterator
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import zstandard
 
@@ -27,9 +27,28 @@ class _PerThread(threading.local):
 _own = _PerThread()
 
 
-def window_starter(level: int, segment_size: int) -> Callable[[], object]:
-    """A callable that begins a zstd stream, abandoning the one before. For one writer."""
-    return _compressor(level, segment_size, declares_size=False).compressobj
+class LentCompressor(NamedTuple):
+    """A zstd context for the append path to call from C, and the addresses that it needs for that."""
+
+    owner: object
+    context: int
+    reset: int
+    compress: int
+
+
+def window_starter(level: int, segment_size: int) -> LentCompressor | Callable[[], object]:
+    """What one writer begins each zstd stream with. If zstandard was built without cffi, that is a slower callable."""
+    if (binding := _binding()) is None:
+        return _compressor(level, segment_size, declares_size=False).compressobj
+    zstd = binding.lib
+    if not (made := zstd.ZSTD_createCCtx()):
+        raise MemoryError
+    context = binding.ffi.gc(made, zstd.ZSTD_freeCCtx)
+    zstd.ZSTD_CCtx_setParameter(context, zstd.ZSTD_c_compressionLevel, level)
+    zstd.ZSTD_CCtx_setParameter(context, zstd.ZSTD_c_windowLog, _window_log(segment_size))
+    zstd.ZSTD_CCtx_setParameter(context, zstd.ZSTD_c_contentSizeFlag, 0)
+    pointers = context, *(binding.ffi.addressof(zstd, name) for name in ("ZSTD_CCtx_reset", "ZSTD_compressStream2"))
+    return LentCompressor(context, *(int(ffi.cast("uintptr_t", each)) for each in pointers))
 
 
 def one_shot_compressor(level: int, segment_size: int) -> zstandard.ZstdCompressor:
@@ -39,11 +58,15 @@ def one_shot_compressor(level: int, segment_size: int) -> zstandard.ZstdCompress
 
 def history_size(segment_size: int) -> int:
     """How far back zstd looks. History never reaches past a segment, so more would only cost memory."""
-    return 1 << min(max((segment_size - 1).bit_length(), _WINDOW_LOG_MIN), int(lib.TH_WINDOW_LOG_MAX))
+    return 1 << _window_log(segment_size)
+
+
+def _window_log(segment_size: int) -> int:
+    return min(max((segment_size - 1).bit_length(), _WINDOW_LOG_MIN), int(lib.TH_WINDOW_LOG_MAX))
 
 
 def _compressor(level: int, segment_size: int, declares_size: bool) -> zstandard.ZstdCompressor:
-    window_log = history_size(segment_size).bit_length() - 1
+    window_log = _window_log(segment_size)
     parameters = zstandard.ZstdCompressionParameters(
         compression_level=level, window_log=window_log, write_content_size=declares_size, write_checksum=False
     )
@@ -61,11 +84,18 @@ def decompress_exactly(frame: bytes | bytearray | memoryview, size: int) -> byte
 
 
 @cache
+def _binding() -> Any:
+    """The zstd library as cffi binds it, or None if zstandard was built without cffi."""
+    try:
+        return importlib.import_module("zstandard._cffi")
+    except ImportError:
+        return None
+
+
+@cache
 def zstd_functions() -> Any:
     """A `th_zstd`, through which the C decompresses without the GIL. NULL if zstandard was built without cffi."""
-    try:
-        binding = importlib.import_module("zstandard._cffi")
-    except ImportError:
+    if (binding := _binding()) is None:
         return ffi.NULL
     names = "ZSTD_createDCtx", "ZSTD_freeDCtx", "ZSTD_decompressDCtx"
     return ffi.new("th_zstd *", [ffi.cast("void *", binding.ffi.addressof(binding.lib, name)) for name in names])

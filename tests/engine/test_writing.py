@@ -270,3 +270,19 @@ def test_importing_loads_the_engine_and_nothing_above(run):
         "asyncio",
     }
     assert "tapehead.engine.writer" in loaded and not loaded & above
+
+
+@pytest.mark.parametrize("options", [{}, {"level": -5, "segment_size": 3000}, {"level": 7}], ids=str)
+def test_zstandard_without_cffi_compresses_to_the_same_size(tmp_path, monkeypatch, options):
+    frames = [*numbered(50, 300), b"", os.urandom(300_000), *numbered(50, 300)]
+
+    def size_of(name):
+        with tapehead.open(tmp_path / name, "x", **options) as tape:
+            for frame in frames:
+                tape.append(frame, time=1)
+        assert payloads(tmp_path / name) == frames
+        return (tmp_path / name).stat().st_size
+
+    direct = size_of("direct.tape")
+    monkeypatch.setattr("tapehead.format.codec._binding", lambda: None)
+    assert size_of("methods.tape") == direct

@@ -132,7 +132,7 @@ def referring(find):
     return appender
 
 
-ZSTD = codec.window_starter(1, 200)
+ZSTD, ZSTD_METHODS = codec.window_starter(1, 200), codec.one_shot_compressor(1, 200).compressobj
 WATCHED = [DATA, KIND, TIME, LONG, BUFFER, OTHER, MOMENT, CAUSE, TOO_LARGE, RAW, KINDS, KINDS[0], FRAME, RUNS]
 WATCHED += [SHARED, SHARED[KIND], ENDLESS]
 WATCHED += [ZSTD, nothing, Frame, Frames, Appender, Null, Stream, jsontext._loads_slowly]
@@ -208,6 +208,7 @@ CALLS = {
         lambda: started().append(BUFFER, time=MOMENT),
         lambda: started(write=(sink := Sink()).write_some, check=sink.check).append(LONG),
         lambda: each_of(started(start_window=ZSTD), append, lambda a: a.append(LONG), append),
+        lambda: each_of(started(start_window=ZSTD_METHODS), append, lambda a: a.append(LONG), append),
         lambda: each_of(started(durability=0, sync_interval=0), append, append),
         (TypeError, lambda: started().append(KIND)),
         (TypeError, lambda: started().append(DATA, kind=DATA)),
@@ -228,6 +229,7 @@ CALLS = {
         lambda: each_of(started(write=raising(KeyboardInterrupt)), append, append),
         lambda: each_of(started(sync=raising(KeyboardInterrupt)), append, append),
         (MemoryError, lambda: append(started(start_window=raising(MemoryError)))),
+        (TypeError, lambda: append(started(start_window=(OTHER,)))),
         (AttributeError, lambda: append(started(start_window=lambda: OTHER))),
         (MemoryError, lambda: append(started(start_window=lambda: Stream(compress=raising(MemoryError))))),
         (MemoryError, lambda: append(started(start_window=lambda: Stream(flush=raising(MemoryError))))),
