@@ -23,7 +23,11 @@ PyObject *json_parse(module_state *state, PyObject *data) {
     if (!state->decode_json) return PyErr_Format(PyExc_RuntimeError, "tapehead's JSON module is not loaded");
     /* Caching values as well as keys would cost more than it saves. */
     PyObject *arguments[] = {data, Py_False, state->keys};
+    /* Python 3.11 collects garbage inside jiter, and a finalizer may let go of the GIL there. Were the interpreter to
+     * exit just then, it would end this thread by unwinding through Rust, which aborts the process. */
+    int was_collecting = PyGC_Disable();
     PyObject *value = PyObject_Vectorcall(state->decode_json, arguments, 1, state->option_names);
+    if (was_collecting) PyGC_Enable();
     if (value ? is_finite(value) : !PyErr_ExceptionMatches(PyExc_ValueError)) return value;
     Py_XDECREF(value);
     PyErr_Clear();

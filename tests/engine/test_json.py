@@ -1,4 +1,5 @@
 import enum
+import gc
 import json
 from collections import OrderedDict
 from datetime import date
@@ -8,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tapehead
-from tapehead.format.jsontext import dumps, loads
+from tapehead.format.jsontext import dumps, is_json, loads
 
 values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),
@@ -86,3 +87,14 @@ def test_a_byte_order_mark_is_passed_over():
 def test_a_number_that_is_not_finite_is_refused_wherever_it_lies(number, shape):
     with pytest.raises(ValueError, match=r"too large|not JSON"):
         tapehead.Frame(0, 0, "a", (shape % number).encode()).json()
+
+
+@pytest.mark.parametrize("data", [b"[1]", b"[", b"1e999"])
+def test_parsing_leaves_the_garbage_collector_as_it_was(data):
+    try:
+        for switch, enabled in ((gc.disable, False), (gc.enable, True)):
+            switch()
+            is_json(data)
+            assert gc.isenabled() == enabled
+    finally:
+        gc.enable()
