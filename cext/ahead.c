@@ -69,6 +69,7 @@ static int run(const th_ahead *a, job *j, uint64_t offset) {
     int status = th_scan(&j->cursor, memory + j->stretch.start, j->stretch.stop - j->stretch.start, &batch);
     j->stretch.run_count = batch.run_count;
     if (batch.run_count > 0) j->stretch.first = batch.runs[0].first;
+    j->stretch.after = j->cursor.number;
     return status == TH_DONE && batch.lost_end == 0 && batch.codec == TH_PLAIN ? CLEAN : UNCLEAN;
 }
 
@@ -124,14 +125,17 @@ static th_ahead *start(const th_ahead *settings) {
 }
 
 /* Reads on from the cursor, for `wanted`'s limit, start and stop. */
-th_ahead *th_ahead_start(th_read read, int file, const th_cursor *cursor, const th_batch *wanted, size_t stretch_size) {
+void th_ahead_start(th_read read, int file, const th_cursor *cursor, const th_batch *wanted, size_t stretch_size,
+                    th_ahead **made) {
     uint64_t size = wanted->limit > cursor->offset ? wanted->limit - cursor->offset : 0;
-    return start(&(th_ahead){.read = read, .file = file, .salt = cursor->salt, .origin = cursor->offset,
-                             .wanted = *wanted, .stretch_size = stretch_size,
-                             .count = (size + stretch_size - 1) / stretch_size});
+    *made = start(&(th_ahead){.read = read, .file = file, .salt = cursor->salt, .origin = cursor->offset,
+                              .wanted = *wanted, .stretch_size = stretch_size,
+                              .count = (size + stretch_size - 1) / stretch_size});
 }
 
-th_ahead *th_ahead_start_windows(const th_zstd *zstd) { return zstd ? start(&(th_ahead){.zstd = *zstd}) : NULL; }
+void th_ahead_start_windows(const th_zstd *zstd, th_ahead **made) {
+    *made = zstd ? start(&(th_ahead){.zstd = *zstd}) : NULL;
+}
 
 static job take_oldest(th_ahead *a) {
     pthread_mutex_lock(&a->mutex);

@@ -111,7 +111,7 @@ void th_buffer_give(void *buffer);
 /* Checked frames: some runs and then their bytes, in one buffer that the taker must give back. */
 typedef struct {
     uint8_t *memory;
-    uint64_t first;                /* of the first run */
+    uint64_t first, after;         /* the numbers of the first frame, and of the one after the last */
     size_t run_count, start, stop; /* the runs' only source is memory[start:stop] */
 } th_stretch;
 
@@ -132,7 +132,8 @@ bool th_unpack(const th_zstd *zstd, const th_run *runs, size_t count, const uint
 bool th_unpack_all(const th_zstd *zstd, th_cursor *cursor, const uint8_t *buffer, size_t size, uint64_t raw_max,
                    th_stretch *out);
 
-/* Read-ahead, in ahead.c. One is started either for a file's plain chunks or for the windows that it is given. */
+/* Read-ahead, in ahead.c. One is started either for a file's plain chunks or for the windows that it is given.
+ * Starting sets `*made`, to NULL if no thread is to be had. Ctrl-C could make Python drop a returned pointer. */
 
 #define TH_STRETCH_SIZE 1048576
 #define TH_AHEAD_DEPTH 4
@@ -140,10 +141,11 @@ bool th_unpack_all(const th_zstd *zstd, th_cursor *cursor, const uint8_t *buffer
 typedef ssize_t (*th_read)(int file, void *buffer, size_t size, int64_t offset);
 typedef struct th_ahead th_ahead;
 
-th_ahead *th_ahead_start(th_read read, int file, const th_cursor *cursor, const th_batch *wanted, size_t stretch_size);
+void th_ahead_start(th_read read, int file, const th_cursor *cursor, const th_batch *wanted, size_t stretch_size,
+                    th_ahead **made);
 bool th_ahead_take(th_ahead *ahead, th_cursor *cursor, th_stretch *taken);
 
-th_ahead *th_ahead_start_windows(const th_zstd *zstd);
+void th_ahead_start_windows(const th_zstd *zstd, th_ahead **made);
 bool th_ahead_give_windows(th_ahead *ahead, const th_run *runs, size_t count, const uint8_t *buffer, uint64_t base);
 bool th_ahead_take_windows(th_ahead *ahead, th_stretch *taken);
 

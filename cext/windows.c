@@ -48,7 +48,8 @@ static bool new_stretch(const th_run *runs, size_t count, uint64_t size, th_stre
     uint8_t *memory = size <= UINT32_MAX ? th_buffer_take(start + (size_t)size) : NULL; /* a position has 32 bits */
     if (!memory) return false;
     memcpy(memory, runs, start);
-    *out = (th_stretch){memory, count ? runs->first : 0, count, start, start + (size_t)size};
+    uint64_t after = count ? runs[count - 1].first + runs[count - 1].count : 0;
+    *out = (th_stretch){memory, count ? runs->first : 0, after, count, start, start + (size_t)size};
     return true;
 }
 

@@ -21,7 +21,7 @@ static void check_stretch(const th_stretch *taken, th_cursor alone, const th_cur
     batch.runs_max = size / TH_CHUNK_OVERHEAD + 2;
     batch.runs = malloc(batch.runs_max * sizeof *batch.runs);
     assert(th_scan(&alone, buffer, size, &batch) == TH_DONE && batch.lost_end == 0);
-    assert(memcmp(&alone, cursor, sizeof alone) == 0);
+    assert(memcmp(&alone, cursor, sizeof alone) == 0 && (!taken->memory || taken->after == alone.number));
     assert(batch.run_count == taken->run_count && (batch.run_count == 0 || batch.codec == TH_PLAIN));
     for (size_t i = 0; i < batch.run_count; i++) {
         const th_run *ours = batch.runs + i, *theirs = (const th_run *)taken->memory + i;
@@ -58,7 +58,8 @@ static void check_windows(size_t size, size_t takes) {
     th_cursor cursor = {.salt = SALT, .offset = BASE};
     th_batch batch = {.limit = BASE + size, .stop = UINT64_MAX, .runs_max = size / TH_CHUNK_OVERHEAD + 2};
     batch.runs = malloc(batch.runs_max * sizeof *batch.runs);
-    th_ahead *ahead = th_ahead_start_windows(&zstd);
+    th_ahead *ahead;
+    th_ahead_start_windows(&zstd, &ahead);
     th_stretch alone[TH_AHEAD_DEPTH] = {0};
     size_t given = 0, taken = 0;
     for (int status = TH_FULL; taken < takes && (status == TH_FULL || taken < given);) {
@@ -93,7 +94,7 @@ static void check_whole(size_t size) {
         assert(run->first == number);
         number += run->count;
     }
-    assert(cursor.offset == BASE + size && cursor.number == number);
+    assert(cursor.offset == BASE + size && cursor.number == number && made.after == number);
     th_buffer_give(made.memory);
 }
 
@@ -111,7 +112,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t data_size) {
     check_whole(size);
 
     th_cursor cursor = {.salt = SALT, .offset = BASE};
-    th_ahead *ahead = th_ahead_start(read_tape, -1, &cursor, &wanted, TH_STRETCH_SIZE);
+    th_ahead *ahead;
+    th_ahead_start(read_tape, -1, &cursor, &wanted, TH_STRETCH_SIZE, &ahead);
     assert(ahead);
     for (bool more = true; more && takes > 0; takes--) {
         th_cursor before = cursor;

@@ -187,7 +187,8 @@ class File:
         self._is_closing = True
         for take_back in self._borrowers[:]:
             take_back()
-        with _closing:
+        # At exit no other thread runs, and a daemon thread may have been stopped with the lock in hand.
+        with contextlib.nullcontext() if sys.is_finalizing() else _closing:
             self._raw.close()
 
     def __del__(self) -> None:

@@ -9,7 +9,7 @@ from tapehead._scan import ffi, lib
 from tapehead.engine.disk import File, Readable
 from tapehead.format import Place, decompress_each
 
-STRETCH = ffi.typeof("th_stretch *")
+_STRETCH = ffi.typeof("th_stretch *")
 BYTES, RUNS = ffi.typeof("uint8_t[]"), ffi.typeof("th_run[]")
 RUN_SIZE: int = ffi.sizeof("th_run")
 
@@ -56,10 +56,17 @@ class Decoded(msgspec.Struct, frozen=True):
     sources: tuple[Any, ...]
 
 
-def adopt(stretch: Any, stop: int) -> Decoded:
-    """Take over the memory of a `th_stretch` whose frames end at `stop`."""
-    memory = memoryview(ffi.buffer(ffi.gc(stretch.memory, lib.th_buffer_give), stretch.stop))
-    return Decoded(stretch.first, stop, memory[: stretch.run_count * RUN_SIZE], (memory[stretch.start :],))
+def adopt(fill: Callable[..., bool], *arguments: object) -> Decoded | None:
+    """Call `fill` with a `th_stretch` after the arguments, and take over its memory. None if it returns False."""
+    stretch = ffi.new(_STRETCH)
+    try:
+        filled = fill(*arguments, stretch)
+    finally:  # a Ctrl-C during the call is raised as it returns
+        owner = ffi.gc(stretch.memory, lib.th_buffer_give)
+    if not filled:
+        return None
+    memory = memoryview(ffi.buffer(owner, stretch.stop))
+    return Decoded(stretch.first, stretch.after, memory[: stretch.run_count * RUN_SIZE], (memory[stretch.start :],))
 
 
 def new_buffer(size: int) -> memoryview:

@@ -8,7 +8,7 @@ from tapehead._scan import ffi, lib
 from tapehead.engine.findings import Damage, Voided
 from tapehead.engine.headers import CHUNK_OVERHEAD
 from tapehead.engine.scan.ahead import Unpacker
-from tapehead.engine.scan.buffers import BYTES, RUN_SIZE, STRETCH, Decoded, Scanned, adopt, decompress_windows
+from tapehead.engine.scan.buffers import BYTES, RUN_SIZE, Decoded, Scanned, adopt, decompress_windows
 from tapehead.engine.scan.parser import Event
 from tapehead.format import zstd_functions
 
@@ -24,7 +24,7 @@ def decode(events: Iterable[Event]) -> Iterator[Piece]:
 
     def oldest() -> Iterable[Piece]:
         event, given = waiting.popleft()
-        decoded = unpacker.take(event) if given and isinstance(event, Scanned) else None
+        decoded = unpacker.take() if given else None
         return [decoded] if decoded else decode_one(event)
 
     events, failure = iter(events), None
@@ -58,10 +58,9 @@ def decode_one(event: Event) -> Iterable[Piece]:
         return [_decoded(event, 0, event.run_count, (event.block,))]
     if event.codec == lib.TH_REFERENCES:
         return _expand(event)
-    made = ffi.new(STRETCH)
-    if lib.th_unpack(zstd_functions(), event.runs, event.run_count, ffi.from_buffer(event.block), event.base, made):
-        return [adopt(made, event.stop)]
-    return _check_each(event)
+    block = ffi.from_buffer(event.block)
+    decoded = adopt(lib.th_unpack, zstd_functions(), event.runs, event.run_count, block, event.base)
+    return [decoded] if decoded else _check_each(event)
 
 
 def merge_damage(pieces: Iterable[Piece]) -> Iterator[Piece]:

@@ -1,7 +1,7 @@
 """The scanner over a whole tape in memory, in one call. Anything unusual gives None, and is left to the parser."""
 
 from tapehead._scan import ffi, lib
-from tapehead.engine.scan.buffers import BYTES, STRETCH, Decoded, adopt
+from tapehead.engine.scan.buffers import BYTES, Decoded, adopt
 from tapehead.engine.scan.parser import NUMBER_MAX, Result, result_at
 from tapehead.format import Label, zstd_functions
 
@@ -17,8 +17,6 @@ def skim_whole(data: bytes, label: Label) -> Result | None:
 
 def decode_whole(data: bytes | memoryview, label: Label, raw_max: int) -> Decoded | None:
     """Every frame, checked and decompressed without the GIL, unless they have more than `raw_max` bytes."""
-    cursor, made = ffi.new(_CURSOR, (label.salt, label.size)), ffi.new(STRETCH)
+    cursor = ffi.new(_CURSOR, (label.salt, label.size))
     chunks = ffi.from_buffer(BYTES, memoryview(data)[label.size :])
-    if lib.th_unpack_all(zstd_functions(), cursor, chunks, len(chunks), raw_max, made):
-        return adopt(made, cursor.number)
-    return None
+    return adopt(lib.th_unpack_all, zstd_functions(), cursor, chunks, len(chunks), raw_max)
