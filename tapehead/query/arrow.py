@@ -72,8 +72,14 @@ def write_parquet(
     return Scan([Part(path) for path in tapes_in(paths)], wanted).write_parquet(out)
 
 
+class Found(list[str]):
+    """Tapes that `find_tapes` gave. Searching thousands of them once more would show in a query's time."""
+
+
 def tapes_in(paths: Paths) -> list[str]:
     """Finding none is an error, since an empty answer would hide a wrong folder."""
+    if isinstance(paths, Found):
+        return paths
     given: list[StrPath] = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     found = find_tapes(given)
     if given and not found:

@@ -23,9 +23,9 @@ else:
     duckdb = require("duckdb", "sql")
     pa = require("pyarrow", "sql")
 
-from tapehead.query.arrow import SCHEMA, Part, Paths, Scan, Wanted, tapes_in
+from tapehead.query.arrow import SCHEMA, Found, Part, Paths, Scan, Wanted, tapes_in
 
-__all__ = ["Page", "QueryError", "connect", "run"]
+__all__ = ["Found", "Page", "QueryError", "connect", "run"]
 
 _VALUE = pa.field("value", pa.large_string(), metadata={"ARROW:extension:name": "arrow.json"})
 _SCHEMA = SCHEMA.append(_VALUE)

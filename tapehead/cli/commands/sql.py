@@ -36,10 +36,10 @@ def command(query: str, paths: tuple[str, ...], skip_damage: bool, width: int, a
       tapehead sql "select data->>'type' as type, count(*) from frames group by all" history/
       tapehead sql "select name, count(*) from calls where failed group by all" history/
     """
-    from tapehead.query.sql import run  # here, so that --help works without the extra
+    from tapehead.query.sql import Found, run  # here, so that --help works without the extra
 
     outcome = errors.Outcome()
-    found = options.find_tapes(paths)
+    found = Found(options.find_tapes(paths))
     try:
         with output.progress("Reading", len(found)) as advance:
             pages = run(

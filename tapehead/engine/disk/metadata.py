@@ -1,6 +1,7 @@
 """What the system keeps about a file: its owner and mode, and the stamp that shows a change."""
 
 import os
+import stat
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -42,7 +43,11 @@ def is_fresh(status: Status) -> bool:
 
 def size_of(path: str) -> int:
     """0 for anything but a regular file."""
-    return os.path.getsize(path) if os.path.isfile(path) else 0
+    try:
+        found = os.stat(path)
+    except (OSError, ValueError):
+        return 0
+    return found.st_size if stat.S_ISREG(found.st_mode) else 0
 
 
 def can_write(path: str) -> bool:
