@@ -13,6 +13,11 @@ static PyObject *bind_json(PyObject *module, PyObject *args) {
 
 static PyObject *parse_json(PyObject *module, PyObject *data) { return json_parse(PyModule_GetState(module), data); }
 
+static PyObject *untracked(PyObject *Py_UNUSED(module), PyObject *owner) {
+    if (PyObject_GC_IsTracked(owner)) PyObject_GC_UnTrack(owner);
+    return Py_NewRef(owner);
+}
+
 static PyObject *add_type(PyObject *module, PyType_Spec *spec) {
     PyObject *type = PyType_FromModuleAndSpec(module, spec, NULL);
     if (type && PyModule_AddType(module, (PyTypeObject *)type) < 0) Py_CLEAR(type);
@@ -57,6 +62,7 @@ static PyMethodDef functions[] = {
     {"bind_json", bind_json, METH_VARARGS, "Hand Frame.json jiter's decoder, and the one to try when that fails."},
     {"parse_json", parse_json, METH_O, "Frame.json for any bytes."},
     {"check_json", check_json, METH_O, "Raise unless JSON can hold the value; tell whether its types are exact."},
+    {"untracked", untracked, METH_O, "Hide what ffi.gc made from the cycle collector, and return it."},
     {"join_columns", join_columns, METH_VARARGS, "All that these Frames select as columns, and each one's count."},
     {"unshare_json", unshare_json, METH_O, "Put copies in place of the dicts and lists that a value shares."},
     {0},

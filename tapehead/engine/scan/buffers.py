@@ -1,10 +1,14 @@
-"""The memory that a scan fills."""
+"""The memory that a scan fills.
+
+Its owners are hidden from the cycle collector, which would free it while other finalizers may still read it.
+"""
 
 from collections.abc import Callable
 from typing import Any
 
 import msgspec
 
+from tapehead._native import untracked
 from tapehead._scan import ffi, lib
 from tapehead.engine.disk import File, Readable
 from tapehead.format import Place, decompress_each
@@ -13,7 +17,7 @@ _STRETCH = ffi.typeof("th_stretch *")
 BYTES, RUNS = ffi.typeof("uint8_t[]"), ffi.typeof("th_run[]")
 RUN_SIZE: int = ffi.sizeof("th_run")
 
-allocate = ffi.new_allocator(lib.th_buffer_take, lib.th_buffer_give, should_clear_after_alloc=False)
+_allocate = ffi.new_allocator(lib.th_buffer_take, lib.th_buffer_give, should_clear_after_alloc=False)
 
 
 class Scanned(msgspec.Struct, frozen=True):
@@ -56,13 +60,17 @@ class Decoded(msgspec.Struct, frozen=True):
     sources: tuple[Any, ...]
 
 
+def allocate(array: Any, count: int) -> Any:
+    return untracked(_allocate(array, count))
+
+
 def adopt(fill: Callable[..., bool], *arguments: object) -> Decoded | None:
     """Call `fill` with a `th_stretch` after the arguments, and take over its memory. None if it returns False."""
     stretch = ffi.new(_STRETCH)
     try:
         filled = fill(*arguments, stretch)
     finally:  # a Ctrl-C during the call is raised as it returns
-        owner = ffi.gc(stretch.memory, lib.th_buffer_give)
+        owner = untracked(ffi.gc(stretch.memory, lib.th_buffer_give))
     if not filled:
         return None
     memory = memoryview(ffi.buffer(owner, stretch.stop))
