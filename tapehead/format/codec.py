@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import zstandard
 
+from tapehead._native import untracked
 from tapehead._scan import ffi, lib
 
 FLUSH_MODE = zstandard.COMPRESSOBJ_FLUSH_BLOCK
@@ -43,7 +44,8 @@ def window_starter(level: int, segment_size: int) -> LentCompressor | Callable[[
     zstd = binding.lib
     if not (made := zstd.ZSTD_createCCtx()):
         raise MemoryError
-    context = binding.ffi.gc(made, zstd.ZSTD_freeCCtx)
+    # In a garbage cycle, the collector could otherwise free it before the Writer's last flush.
+    context = untracked(binding.ffi.gc(made, zstd.ZSTD_freeCCtx))
     zstd.ZSTD_CCtx_setParameter(context, zstd.ZSTD_c_compressionLevel, level)
     zstd.ZSTD_CCtx_setParameter(context, zstd.ZSTD_c_windowLog, _window_log(segment_size))
     zstd.ZSTD_CCtx_setParameter(context, zstd.ZSTD_c_contentSizeFlag, 0)

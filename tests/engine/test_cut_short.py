@@ -1,4 +1,4 @@
-"""Reads that Ctrl-C or the interpreter's exit cuts short."""
+"""Work that Ctrl-C, the garbage collector or the end of the interpreter cuts short."""
 
 import os
 import time
@@ -145,3 +145,27 @@ def test_the_process_exits_though_a_daemon_thread_was_parsing_json(run):
         sys.stdout = SlowOutput()
     """
     assert run(code) == "paused"
+
+
+def test_a_writer_in_a_garbage_cycle_flushes_before_its_compressor_is_freed(path, run, monkeypatch):
+    monkeypatch.setenv("MALLOC_PERTURB_", "165")  # has glibc write over freed memory
+    code = """
+        import gc
+        from tapehead.engine import writer
+        real = writer.window_starter
+        def start_younger(*arguments):  # the collector finalizes the youngest objects first
+            gc.collect(0)
+            return real(*arguments)
+        writer.window_starter = start_younger
+        gc.disable()
+        cycle = [tapehead.open(sys.argv[1], "x", durability="buffered")]
+        cycle.append(cycle)
+        cycle[0].append(b"first" * 100)
+        cycle[0].flush()
+        cycle[0].append(b"second" * 100)
+        del cycle
+        gc.collect()
+    """
+    run(code, path)
+    with tapehead.open(path) as tape:
+        assert list(tape.payloads()) == [b"first" * 100, b"second" * 100]
