@@ -1,10 +1,13 @@
-/* Hands a JSON text to jiter, and to the slow decoder if jiter fails or is too lenient. */
+/* Hands a JSON text to jiter, or to the usual decoder where jiter fails, is too lenient, or is a risk. */
 #include "native.h"
 
 #include <math.h>
 
 /* Python 3.11 has it too, though the stable ABI lists it only from 3.12 on. */
 PyAPI_FUNC(PyObject *) PyObject_Vectorcall(PyObject *, PyObject *const *, size_t, PyObject *);
+
+/* Where memory runs out, jiter aborts the process. A text that might itself use it up goes to a decoder that raises. */
+enum { QUICK_SIZE_MAX = 256 * 1024 };
 
 /* jiter makes infinity of a number that is too large. It limits the depth itself. */
 static bool is_finite(PyObject *value) {
@@ -21,6 +24,7 @@ static bool is_finite(PyObject *value) {
 
 PyObject *json_parse(module_state *state, PyObject *data) {
     if (!state->decode_json) return PyErr_Format(PyExc_RuntimeError, "tapehead's JSON module is not loaded");
+    if (Py_SIZE(data) > QUICK_SIZE_MAX) return PyObject_CallFunctionObjArgs(state->decode_json_slowly, data, NULL);
     /* Caching values as well as keys would cost more than it saves. */
     PyObject *arguments[] = {data, Py_False, state->keys};
     /* Python 3.11 collects garbage inside jiter, and a finalizer may let go of the GIL there. Were the interpreter to

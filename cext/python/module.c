@@ -11,8 +11,6 @@ static PyObject *bind_json(PyObject *module, PyObject *args) {
     return NONE();
 }
 
-static PyObject *parse_json(PyObject *module, PyObject *data) { return json_parse(PyModule_GetState(module), data); }
-
 static PyObject *untracked(PyObject *Py_UNUSED(module), PyObject *owner) {
     if (PyObject_GC_IsTracked(owner)) PyObject_GC_UnTrack(owner);
     return Py_NewRef(owner);
@@ -60,7 +58,6 @@ static void module_free(void *module) { module_clear(module); }
 
 static PyMethodDef functions[] = {
     {"bind_json", bind_json, METH_VARARGS, "Hand Frame.json jiter's decoder, and the one to try when that fails."},
-    {"parse_json", parse_json, METH_O, "Frame.json for any bytes."},
     {"check_json", check_json, METH_O, "Raise unless JSON can hold the value; tell whether its types are exact."},
     {"untracked", untracked, METH_O, "Hide what ffi.gc made from the cycle collector, and return it."},
     {"join_columns", join_columns, METH_VARARGS, "All that these Frames select as columns, and each one's count."},

@@ -48,6 +48,6 @@ int frames_step(Frames *frames, frames_walk *walk);
 PyObject *join_columns(PyObject *module, PyObject *batches);
 PyObject *unshare_json(PyObject *module, PyObject *value);
 PyObject *check_json(PyObject *module, PyObject *value);
-PyObject *json_parse(module_state *state, PyObject *data);
+PyObject *json_parse(module_state *state, PyObject *bytes);
 
 #endif

@@ -1,18 +1,22 @@
-"""All of tapehead's JSON. jiter parses and msgspec writes; the standard library takes what they cannot."""
+"""All of tapehead's JSON. msgspec does the work, and the standard library takes what msgspec cannot.
+
+`Frame.json` tries jiter first, which is quicker. See cext/python/json_parse.c.
+"""
 
 import math
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NoReturn, TypeVar
 
+import jiter
 import msgspec.json
-from jiter import from_json
 
-from tapehead._native import bind_json, check_json, parse_json
+from tapehead._native import bind_json, check_json
 
 T = TypeVar("T")
 
 _encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder().decode
 
 
 class NestingError(ValueError):
@@ -63,8 +67,8 @@ def dumps_indented(value: object, indent: str) -> str:
 def loads(data: bytes | str) -> Any:
     """The value of a JSON text, which may start with a byte order mark. Raises ValueError."""
     try:
-        return parse_json(data.encode() if isinstance(data, str) else bytes(data))
-    except UnicodeEncodeError:  # a lone surrogate
+        return _decode(data)
+    except (ValueError, msgspec.DecodeError, RecursionError):
         return _loads_slowly(data)
 
 
@@ -137,4 +141,4 @@ def _finite(digits: str) -> float:
     return number
 
 
-bind_json(from_json, _loads_slowly)
+bind_json(jiter.from_json, loads)

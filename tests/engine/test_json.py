@@ -1,7 +1,9 @@
 import enum
 import gc
 import json
+import sys
 from collections import OrderedDict
+from contextlib import suppress
 from datetime import date
 
 import pytest
@@ -9,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tapehead
-from tapehead.format.jsontext import dumps, is_json, loads
+from tapehead.format.jsontext import dumps, loads
 
 values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),
@@ -94,7 +96,22 @@ def test_parsing_leaves_the_garbage_collector_as_it_was(data):
     try:
         for switch, enabled in ((gc.disable, False), (gc.enable, True)):
             switch()
-            is_json(data)
+            with suppress(ValueError):
+                tapehead.Frame(0, 0, "a", data).json()
             assert gc.isenabled() == enabled
     finally:
         gc.enable()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
+def test_a_payload_that_does_not_fit_in_memory_raises(run):
+    code = """
+        import resource
+        frame = tapehead.Frame(0, 0, "a", b"[" + b'{"a":1},' * 1_500_000 + b"1]")
+        resource.setrlimit(resource.RLIMIT_DATA, (160_000_000,) * 2)
+        try:
+            frame.json()
+        except MemoryError:
+            print("refused", end="")
+    """
+    assert run(code) == "refused"

@@ -9,11 +9,12 @@ import tracemalloc
 import weakref
 from datetime import UTC, datetime
 
+import jiter
 import pytest
 
 import tapehead
 from tapehead import _native
-from tapehead._native import Appender, Frame, Frames, bind_json, check_json, join_columns, parse_json, unshare_json
+from tapehead._native import Appender, Frame, Frames, bind_json, check_json, join_columns, unshare_json
 from tapehead._scan import ffi
 from tapehead.engine.selection import Selection
 from tapehead.format import codec, jsontext
@@ -135,20 +136,14 @@ def referring(find):
 ZSTD, ZSTD_METHODS = codec.window_starter(1, 200), codec.one_shot_compressor(1, 200).compressobj
 WATCHED = [DATA, KIND, TIME, LONG, BUFFER, OTHER, MOMENT, CAUSE, TOO_LARGE, RAW, KINDS, KINDS[0], FRAME, RUNS]
 WATCHED += [SHARED, SHARED[KIND], ENDLESS]
-WATCHED += [ZSTD, nothing, Frame, Frames, Appender, Null, Stream, jsontext._loads_slowly]
+WATCHED += [ZSTD, nothing, Frame, Frames, Appender, Null, Stream, jsontext.loads]
 # Later they are immortal: a module built on 3.11 still adds to their counts, and nothing takes away.
 COUNTED_BEFORE_3_12 = [None, True, False, NotImplemented] if sys.version_info < (3, 12) else []
 FAILED = tapehead.WriterFailedError
 
 # For each entry point: calls that succeed, and (error, call) pairs.
 CALLS = {
-    "bind_json": [lambda: bind_json(jsontext.from_json, jsontext._loads_slowly), (TypeError, lambda: bind_json(OTHER))],
-    "parse_json": [
-        lambda: parse_json(b'{"key":["text",1.5]}'),
-        lambda: parse_json(b'["\\ud800"]'),
-        (ValueError, lambda: parse_json(b'{"key":["text",1e999]}')),
-        (TypeError, lambda: parse_json(OTHER)),
-    ],
+    "bind_json": [lambda: bind_json(jiter.from_json, jsontext.loads), (TypeError, lambda: bind_json(OTHER))],
     "check_json": [
         lambda: check_json({KIND: [TIME, (KIND, None)]}),
         (TypeError, lambda: check_json([OTHER])),
@@ -168,7 +163,12 @@ CALLS = {
         (TypeError, lambda: Frame(1, OTHER, KIND, DATA)),
         (TypeError, lambda: Frame(1, TIME, KIND, BUFFER)),
     ],
-    "json": [FRAME.json, Frame(0, 0, KIND, b"\xef\xbb\xbf[1]").json, (ValueError, Frame(0, 0, KIND, CAUSE).json)],
+    "json": [
+        FRAME.json,
+        Frame(0, 0, KIND, b"\xef\xbb\xbf[1]").json,
+        (ValueError, Frame(0, 0, KIND, CAUSE).json),
+        (ValueError, Frame(0, 0, KIND, b'{"key":["text",1e999]}').json),
+    ],
     "Frames": [
         lambda: list(frames()),
         lambda: next(frames()),
