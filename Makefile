@@ -8,6 +8,7 @@ TRANSCRIPTS ?=
 unexport PYTHONDONTWRITEBYTECODE
 
 EXTRAS := anthropic,arrow,claude-agent,dask,genai-prices,langgraph,mcp,openai,openai-agents,remote,s3,semantic,sql
+UV_REQUIREMENT := uv>=0.14
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
@@ -51,7 +52,7 @@ harness-check: $(VENV)/.group-test
 	PYTHON=$(BIN)/python tests/harnesses/run.sh $(ARGS)
 
 minimums: $(VENV)/.built
-	test -x $(BIN)/uv || $(PIP) uv
+	$(PIP) "$(UV_REQUIREMENT)"
 	UV=$(BIN)/uv PYTHON=$(BIN)/python .ci/minimums $(ARGS)
 
 install-check:
@@ -75,8 +76,8 @@ $(VENV)/.built: $(SOURCES) | $(BIN)/python
 
 # With this many packages, pip takes minutes where uv takes seconds.
 $(VENV)/.extras: $(SOURCES) | $(BIN)/python
-	$(PIP) uv
-	$(BIN)/uv pip install --quiet --native-tls --python $(BIN)/python --editable ".[$(EXTRAS)]" --group test-extras
+	$(PIP) "$(UV_REQUIREMENT)"
+	$(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python --editable ".[$(EXTRAS)]" --group test-extras
 	@touch $@ $(VENV)/.built
 
 $(VENV)/.group-%: $(VENV)/.built $(VENV)/.pip
