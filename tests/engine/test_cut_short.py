@@ -122,13 +122,17 @@ def test_the_process_exits_though_a_daemon_thread_was_parsing_json(run):
     """A finalizer lets go of the GIL. If that happens under jiter, ending the thread aborts the process."""
     code = """
         import gc, threading, time
-        frame, paused = tapehead.Frame(0, 0, "a", b"[" + b"[]," * 50_000 + b"0]"), threading.Event()
+        frame = tapehead.Frame(0, 0, "a", b"[" + b"[]," * 50_000 + b"0]")
+        # Waiting for a plain lock allocates nothing, so the main thread never collects the garbage itself.
+        begun, paused = threading.Lock(), threading.Lock()
+        begun.acquire(), paused.acquire()
         class Garbage:
             def __del__(self):
-                paused.set()
+                paused.release()
                 while True:
                     time.sleep(0.001)
         def parse():
+            begun.acquire()
             gc.collect()
             garbage = Garbage()
             garbage.cycle = garbage
@@ -140,7 +144,8 @@ def test_the_process_exits_though_a_daemon_thread_was_parsing_json(run):
             def flush(self):
                 time.sleep(0.05)
         threading.Thread(target=parse, daemon=True).start()
-        paused.wait()
+        begun.release()
+        paused.acquire()
         os.write(1, b"paused")
         sys.stdout = SlowOutput()
     """

@@ -144,6 +144,7 @@ FAILED = tapehead.WriterFailedError
 # For each entry point: calls that succeed, and (error, call) pairs.
 CALLS = {
     "bind_json": [lambda: bind_json(jiter.from_json, jsontext.loads), (TypeError, lambda: bind_json(OTHER))],
+    "untracked": [lambda: _native.untracked(ffi.gc(ffi.NULL, id))],
     "check_json": [
         lambda: check_json({KIND: [TIME, (KIND, None)]}),
         (TypeError, lambda: check_json([OTHER])),
