@@ -30,7 +30,7 @@ def faults(store: Store, records: list[bytes], path: Path) -> tuple[str, str]:
         flipped[rng.randrange(len(sound))] ^= 1 << rng.randrange(8)
         file.write_bytes(flipped)
         outcomes[_read_apart(store, path, records)] += 1
-    file.write_bytes(sound[:-300])
+    file.write_bytes(sound[: len(sound) * 9 // 10])  # a shorter cut would take only a tape's parity
     torn = _read_apart(store, path, records)
     remove(path)
     return ", ".join(f"{n} {outcome}" for outcome, n in outcomes.most_common()), torn
