@@ -5,6 +5,6 @@ import lazy_loader
 # Every use needs these, so the first tape that is opened does not wait for them.
 from tapehead.engine.opening import open as open
 
-__version__ = "1.0.0"
+__version__ = "1.1.0"
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)  # the names are in __init__.pyi
