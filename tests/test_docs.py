@@ -1,5 +1,10 @@
-"""The docs' examples run, and their links lead somewhere."""
+"""The docs' examples run and print what the page shows, and their links lead somewhere.
 
+A block marked `output` is what the example before it prints, standard error included. In it, `…` stands for any text,
+and dates, times and ids may differ from those that are printed.
+"""
+
+import doctest
 import importlib.util
 import json
 import os
@@ -15,19 +20,27 @@ MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^(<!-- not run[^\n]*-->\n+)?```(\w*)\n(.*?)^```$", re.M | re.S)
 SKIPPED = 77
 
-# A page's Python blocks share one namespace, and its shell blocks the folder.
+VARYING = {
+    "TIME": re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?)?|\b1\d{9}\.\d+"),
+    "ID": re.compile(r"\b[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}\b"),
+}
+
+# A page's Python blocks share one namespace, and its shell blocks the folder. Each prints into a file of its own.
 RUNNER = f"""
-import json, subprocess, sys
+import json, os, subprocess, sys
+from pathlib import Path
 from tapehead.extras import MissingExtraError
 OPTIONAL = {{"agents", "anthropic", "claude_agent_sdk", "dask", "duckdb", "langgraph", "openai", "pyarrow"}}
-for language, code in json.loads(sys.argv[1]):
+names = {{"__name__": "__main__"}}
+for language, code, printed in json.loads(sys.argv[1]):
+    with open(printed, "a") as file:
+        os.dup2(file.fileno(), 1), os.dup2(file.fileno(), 2)
     if language == "sh":
-        done = subprocess.run(["bash", "-ec", code], stderr=subprocess.PIPE, text=True)
-        if done.returncode:
-            sys.exit({SKIPPED} if "is not installed" in done.stderr else code + done.stderr)
+        if subprocess.run(["bash", "-ec", code]).returncode:
+            sys.exit({SKIPPED} if "is not installed" in Path(printed).read_text() else code)
         continue
     try:
-        exec(compile(code, "example", "exec"), globals())
+        exec(compile(code, "example", "exec"), names)
     except ImportError as error:
         if isinstance(error, MissingExtraError) or error.name in OPTIONAL:
             sys.exit({SKIPPED})
@@ -45,27 +58,61 @@ Session.ain_store(Store("a"), "key", lock_timout=1)
 
 
 def examples(page):
-    blocks = BLOCK.findall(page.read_text())
-    return [(language, code) for excuse, language, code in blocks if not excuse and language in ("python", "sh")]
+    """For each example that runs: its language, its code, and the output that the page shows or None."""
+    found, last = [], None
+    for excuse, language, text in BLOCK.findall(page.read_text()):
+        if excuse:
+            last = None
+        elif language in ("python", "sh"):
+            found.append(last := [language, text, None])
+        elif language == "output":
+            assert last, f"{page.name} shows output that no example prints: {text}"
+            last[2], last = text, None
+    return found
+
+
+def matches(shown, printed):
+    for name, pattern in VARYING.items():
+        shown, printed = pattern.sub(name, shown), pattern.sub(name, printed)
+    options = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+    return doctest.OutputChecker().check_output(shown.replace("…", "..."), printed.replace("…", "..."), options)
+
+
+@pytest.mark.parametrize(
+    ("printed", "same"),
+    [
+        ("0  2031-01-02 03:04:05  a.tape  3 frames, 412 B\n", True),
+        ("0  2031-01-02 03:04:05  a.tape  4 frames, 412 B\n", False),
+        ("0  2031-01-02 03:04:05  a.tape  3 frames, 412 B\nwarning\n", False),
+        ("0  a.tape  3 frames, 412 B\n", False),
+    ],
+)
+def test_only_times_ids_and_gaps_may_differ(printed, same):
+    assert matches("0 2026-05-06 07:08:09 a.tape 3 frames, … B\n", printed) == same
 
 
 @pytest.mark.parametrize("page", [page for page in MANUAL if examples(page)], ids=lambda page: page.name)
-def test_a_page_s_examples_run(page, tmp_path):
+def test_a_page_s_examples_print_what_it_shows(page, tmp_path):
     (home := tmp_path / "home").mkdir()
     (folder := tmp_path / "work").mkdir()
     environment = {
         "PATH": os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]]),
         "HOME": str(home),
+        "TZ": "UTC",
         "OPENAI_AGENTS_DISABLE_TRACING": "1",
         "LANGSMITH_TRACING": "false",
     }
-    command = [sys.executable, "-c", RUNNER, json.dumps(examples(page))]
-    done = subprocess.run(
-        command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=300
-    )
+    found = examples(page)
+    jobs = [(language, code, str(tmp_path / f"{index:03}.out")) for index, (language, code, _) in enumerate(found)]
+    command = [sys.executable, "-uc", RUNNER, json.dumps(jobs)]
+    done = subprocess.run(command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, timeout=300)
     if done.returncode == SKIPPED:
         pytest.skip("an extra is not installed")
-    assert done.returncode == 0, done.stderr
+    outputs = [file.read_text() for file in sorted(tmp_path.glob("*.out"))]
+    assert done.returncode == 0, outputs[-1]
+    for (_, code, shown), printed in zip(found, outputs, strict=True):
+        printed = printed.replace(str(folder), "/home/you/project").replace(str(home), "/home/you")
+        assert shown is None or matches(shown, printed), f"{code}\nprints:\n{printed}\nbut the page shows:\n{shown}"
 
 
 def as_module(page):
