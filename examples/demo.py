@@ -1,10 +1,11 @@
-"""Records a run, kills its writer, tears the tail, and gets every acknowledged frame back."""
+"""Records a run, kills its writer, tears the tail, flips a bit, and gets every acknowledged frame back."""
 
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 import tapehead
 
@@ -37,6 +38,25 @@ def tear(path: str) -> None:
     os.truncate(path, whole + 100)
 
 
+def flip_and_heal(path: str) -> None:
+    """Change one bit in the middle of the file, as a failing disk would, and restore it from the tape's parity."""
+    sound = Path(path).read_bytes()
+    changed = bytearray(sound)
+    changed[len(sound) // 2] ^= 0x10
+    Path(path).write_bytes(changed)
+    print(f"flip     one bit of byte {len(sound) // 2:,}")
+
+    report = tapehead.verify(path)
+    print(f"verify   {report.status}: {sum(len(damage.lost) for damage in report.damage):,} frames cannot be read")
+
+    start = time.perf_counter()
+    healed = tapehead.heal(path)
+    took = (time.perf_counter() - start) * 1000
+    if Path(path).read_bytes() != sound:
+        sys.exit(f"The bit was not restored: {healed}")
+    print(f"heal     {tapehead.verify(path).status} again in {took:,.0f} ms: the file is as it was, byte for byte")
+
+
 def rate(frames: int, since: float) -> str:
     seconds = time.perf_counter() - since
     return f"in {seconds * 1000:,.0f} ms ({frames / seconds:,.0f} frames/s)"
@@ -58,6 +78,8 @@ def main(path: str) -> None:
     report = tapehead.recover(path)
     took = (time.perf_counter() - start) * 1000
     print(f"recover  {report.status}, with {report.repairs} repair appended, in {took:,.0f} ms: it reads only the tail")
+
+    flip_and_heal(path)
 
     start = time.perf_counter()
     with tapehead.open(path) as tape:

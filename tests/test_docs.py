@@ -154,3 +154,4 @@ def test_the_demo_loses_nothing():
     done = subprocess.run([sys.executable, ROOT / "examples" / "demo.py"], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "verify   torn" in done.stdout and "recover  intact, with 1 repair" in done.stdout
+    assert "verify   damaged" in done.stdout and "heal     intact" in done.stdout
