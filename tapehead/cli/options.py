@@ -83,6 +83,7 @@ wait = click.option(
     default=0.0,
     help="Queue this long if another writer has the tape.",
 )
+follow = click.option("-f", "--follow", is_flag=True, help="Go on printing frames as they are appended.")
 internal = click.option("--internal", is_flag=True, help="Also the tape's own frames, such as repairs.")
 max_lines = click.option("--max-lines", type=click.IntRange(min=0), metavar="N", help="Shorten each turn to N lines.")
 raw = click.option("--raw", is_flag=True, help="Show a session's frames as they are, not as a conversation.")

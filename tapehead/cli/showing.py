@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -75,6 +76,12 @@ class Printer:
             self.passed_over += 1
             return
         self.shown += 1
+
+    def follow(self, frames: Iterable[Frame]) -> None:
+        """Flush each frame, since the next may be long in coming."""
+        for frame in frames:
+            self.print(frame)
+            output.flush()
 
 
 def turn(heading: str, text: str, max_lines: int | None) -> str:

@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -94,15 +95,74 @@ def test_tail_of_a_conversation_counts_frames_that_say_something(cli, transcript
     assert cli("tail", "-n", "2", transcript).out.startswith("[4] ")
 
 
-def test_tail_follows():
-    command = [*PROGRAM, "tail", "-f", "-n", "1", "--json", record("t.tape")]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as tail:
+@contextmanager
+def following(*arguments):
+    with subprocess.Popen([*PROGRAM, *arguments], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         try:
-            assert json.loads(tail.stdout.readline())["seq"] == 2
-            record("t.tape", 1)
-            assert json.loads(tail.stdout.readline())["seq"] == 3
+            yield process
         finally:
-            tail.kill()
+            process.kill()
+
+
+def numbers(process, count):
+    return [json.loads(process.stdout.readline())["seq"] for _ in range(count)]
+
+
+def test_a_consumer_resumes_where_it_stopped_and_follows():
+    with following("cat", "-f", "--json", record("t.tape")) as cat:
+        assert numbers(cat, 3) == [0, 1, 2]
+        record("t.tape", 1)
+        assert numbers(cat, 1) == [3]
+    record("t.tape", 2)
+    with following("cat", "-f", "--start", "4", "--json", "t.tape") as cat:
+        assert numbers(cat, 2) == [4, 5]
+        record("t.tape", 2)
+        assert numbers(cat, 2) == [6, 7]
+
+
+def test_following_keeps_the_filter():
+    with tapehead.open("t.tape", "x") as tape:
+        tape.append(b"", kind="wanted")
+        with following("cat", "-f", "--kind", "wanted", "--json", "t.tape") as cat:
+            assert numbers(cat, 1) == [0]
+            tape.append(b"", kind="other")
+            tape.append(b"", kind="wanted")
+            assert numbers(cat, 1) == [2]
+
+
+def test_following_from_past_the_end_warns_and_waits_for_that_frame():
+    with following("cat", "-f", "--start", "5", "--json", record("t.tape")) as cat:
+        assert b"has only 3 frames" in cat.stderr.readline()
+        record("t.tape", 3)
+        assert numbers(cat, 1) == [5]
+
+
+def test_following_goes_on_once_a_torn_tail_is_closed():
+    with following("cat", "-f", "--start", "3", "--json", torn("t.tape")) as cat:
+        assert b"torn tail" in cat.stderr.readline()
+        with pytest.warns(tapehead.TapeWarning):
+            record("t.tape", 1)
+        assert numbers(cat, 1) == [4]
+
+
+def test_following_fails_if_the_tape_is_replaced():
+    with following("cat", "-f", "--json", record("t.tape")) as cat:
+        numbers(cat, 3)
+        os.replace(record("other.tape", 9), "t.tape")
+        out, err = cat.communicate(timeout=30)
+        assert (cat.returncode, out) == (1, b"") and b"replaced" in err
+
+
+def test_following_has_no_stop(cli):
+    done = cli("cat", "-f", "--stop", 2, record("t.tape"))
+    assert (done.status, done.out) == (2, "") and "--stop" in done.err
+
+
+def test_tail_follows():
+    with following("tail", "-f", "-n", "1", "--json", record("t.tape")) as tail:
+        assert numbers(tail, 1) == [2]
+        record("t.tape", 1)
+        assert numbers(tail, 1) == [3]
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from tapehead.cli.showing import Printer
 @click.command("tail")
 @options.tape
 @click.option("-n", "count", type=click.IntRange(min=0), default=10, metavar="N", help="How many; 10 by default.")
-@click.option("-f", "--follow", is_flag=True, help="Go on printing frames as they are appended.")
+@options.follow
 @options.filters
 @options.internal
 @options.raw
@@ -41,7 +41,5 @@ def command(
         output.flush()
         outcome.add(errors.report_torn(tape))
         if follow:
-            for frame in tape.follow(stop, on_damage=outcome.report, **filters):
-                printer.print(frame)
-                output.flush()
+            printer.follow(tape.follow(stop, on_damage=outcome.report, **filters))
     return outcome.status
