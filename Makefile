@@ -12,7 +12,7 @@ UV_REQUIREMENT := uv>=0.14
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test extras lint bench bench-layers soak harness-check minimums install-check clean
+.PHONY: demo test extras lint bench bench-layers soak harness-check minimums install-check arm64-check clean
 
 demo: $(VENV)/.built
 	$(BIN)/python examples/demo.py
@@ -57,6 +57,10 @@ minimums: $(VENV)/.built
 
 install-check:
 	PYTHON=$(PYTHON) .ci/install-check $(ARGS)
+
+arm64-check: $(VENV)/.group-test
+	$(PIP) "$(UV_REQUIREMENT)"
+	UV=$(BIN)/uv PYTHON=$(BIN)/python .ci/arm64-check $(ARGS)
 
 clean:
 	rm -rf $(VENV) build dist *.egg-info tapehead/*.so
