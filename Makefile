@@ -33,7 +33,7 @@ bench: $(VENV)/.group-bench
 
 bench-layers: $(VENV)/.extras $(VENV)/.group-bench-extras
 	$(if $(TRANSCRIPTS),,$(error These need real transcripts: make bench-layers TRANSCRIPTS=FOLDER))
-	for name in sessions importing repeats parity memory recall injection many; do \
+	for name in store sessions importing repeats parity memory recall injection many; do \
 		$(BIN)/python -m bench.$$name $(TRANSCRIPTS) || exit; done
 	$(BIN)/python -m bench.checkpoints
 	$(BIN)/python -m bench.keeping

@@ -1,4 +1,4 @@
-"""What the prompt hook injects, and what the store takes on disk: `python -m bench.injection TRANSCRIPTS`.
+"""What the prompt hook injects: `python -m bench.injection TRANSCRIPTS`.
 
 The prompts in unrelated_prompts.tsv are model-labelled as having nothing to do with the transcripts, or as saying
 nothing, and should get nothing. The questions in recall_questions.tsv should get their answer.
@@ -11,8 +11,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from bench import recall
-from bench.common import AGENTS
-from tapehead.memory import Memory, sessions
+from tapehead.memory import Memory
 from tapehead.memory.recalled import short_name
 
 PROMPTS = Path(__file__).with_name("unrelated_prompts.tsv")
@@ -24,10 +23,6 @@ def injected(memory: Memory, prompt: str, session: str) -> str:
     return reply["hookSpecificOutput"]["additionalContext"] if reply else ""
 
 
-def size(folder: Path, pattern: str) -> int:
-    return sum(path.stat().st_size for path in folder.rglob(pattern) if path.is_file())
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("transcripts", type=Path)
@@ -37,8 +32,6 @@ def main() -> None:
         ((root, questions),) = recall.transcripts(folder, Path(scratch))
         memory = Memory(root)
         memory.recall("", semantic=False)
-        sessions(root)  # fills the index's other tables
-        sizes = {"tapes": size(root, "*.tape"), "index": size(root / "index", "*"), "whole store": size(root, "*")}
         for number, row in enumerate(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE)):
             got = injected(memory, row["prompt"], f"unrelated-{number}")
             counts[f"{row['style']} prompts that get anything"][row["part"]].append(bool(got))
@@ -46,14 +39,10 @@ def main() -> None:
             got = injected(memory, text, f"question-{number}")
             hit = any(f"[{short_name(tape)}:{frame}," in got for tape, frame in answers)
             counts[f"{style} questions that get their answer"][part].append(hit)
-    print("| | all | tuning | held-out |\n| --- | ---: | ---: | ---: |")
+    print("| prompts | all | tuning | held-out |\n| --- | ---: | ---: | ---: |")
     for name, parts in counts.items():
         groups = [[hit for part in PARTS for hit in parts[part]], *(parts[part] for part in PARTS)]
         print(f"| {name} |", " | ".join(f"{sum(group)} of {len(group)}" for group in groups), "|")
-    source = sum(size(folder / name, "*.jsonl") for name in AGENTS)
-    print(f"\n| without embeddings | MB | of the {source / 1e6:.1f} MB of JSONL |\n| --- | ---: | ---: |")
-    for name, taken in sizes.items():
-        print(f"| {name} | {taken / 1e6:.1f} | {taken / source:.0%} |")
 
 
 if __name__ == "__main__":

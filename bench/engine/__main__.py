@@ -20,6 +20,7 @@ TABLES = {
     "peers": lambda loads: peers.table(loads.transcripts, loads.scratch),
     "peers-small": lambda loads: peers.table(loads.small, loads.scratch),
     "scale": scale.table,
+    "costs": scale.costs,
 }
 
 

@@ -29,7 +29,7 @@ def tables(contests: Iterable[Contest], seconds_each: float, with_busy: bool) ->
     headline = ([title, peer, faster] for title, peer, _, _, faster in idle if "default tape" in title)
     found["headline"] = table(["tapehead", "against", "times faster"], headline)
     if busy:
-        headers = ["the other cores busy", "against", "times faster", "times faster than without the helper thread"]
+        headers = ["tapehead", "against", "times faster", "times faster than without the helper thread"]
         found["busy"] = table(headers, busy)
     return found
 

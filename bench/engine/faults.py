@@ -16,7 +16,7 @@ def table(loads: Workloads) -> str:
     records, path = sample(loads.transcripts, RECORDS), loads.scratch / "faults"
     stores = {store.name.partition(" @")[0]: store for store in STORES}
     rows = ([name, *faults(store, records, path)] for name, store in stores.items())
-    return report.table(["", "a flipped bit", "a torn tail"], rows)
+    return report.table(["store", "a flipped bit", "a torn tail"], rows)
 
 
 def faults(store: Store, records: list[bytes], path: Path) -> tuple[str, str]:

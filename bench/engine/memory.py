@@ -21,7 +21,7 @@ def table(loads: Workloads) -> str:
             rows[-1].append(f"{peak_megabytes(store.name, path):.0f} MB")
             remove(path)
     size = sum(map(len, loads.transcripts))
-    return report.table(["peak memory of a replay", *(f"{size * n / 1e6:.0f} MB of records" for n in sizes)], rows)
+    return report.table(["tape", *(f"{size * n / 1e6:.0f} MB of records" for n in sizes)], rows)
 
 
 def peak_megabytes(action: str, path: Path) -> float:

@@ -32,7 +32,8 @@ def table(records: list[bytes], scratch: Path) -> str:
             print(f"every store: {name}", file=sys.stderr)
             columns[name] = fastest(figures)
     stores = sorted({store: None for figures in columns.values() for store in figures}, key=_order)
-    return report.table(["", *columns], ([store, *(each.get(store) for each in columns.values())] for store in stores))
+    rows = ([store, *(each.get(store) for each in columns.values())] for store in stores)
+    return report.table(["store", *columns], rows)
 
 
 def _order(store: str) -> tuple[bool, bool, str]:

@@ -1,8 +1,8 @@
-"""What must not grow with a tape, and what must grow with threads."""
+"""What a short and a long tape cost, and some costs that do not depend on the length."""
 
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import repeat
@@ -15,24 +15,29 @@ from bench.engine.stores import PLAIN, ZSTD, Tape, remove
 from bench.engine.timing import race
 from bench.engine.workloads import Workloads
 
-Figure = tuple[str, str]
+RECORD = b'{"a":1}'
 
 
 def table(loads: Workloads) -> str:
-    return report.table(["", "measured"], measure(loads.transcripts, loads.scratch, loads.gigabytes))
-
-
-def measure(records: list[bytes], folder: Path, gigabytes: float) -> Iterator[Figure]:
-    for tape in (PLAIN, ZSTD):
-        short, long = folder / "short", folder / "long"
-        _fill(tape, short, records, gigabytes * 1e7)
-        _fill(tape, long, records, gigabytes * 1e9)
-        for what, figure in _short_and_long(tape, short, long):
-            yield f"{what} ({tape.name}; {gigabytes * 10:g} MB, {gigabytes:g} GB)", figure
+    short, long, rows = loads.scratch / "short", loads.scratch / "long", []
+    for name, tape in (("uncompressed", PLAIN), ("compressed", ZSTD)):
+        _fill(tape, short, loads.transcripts, loads.gigabytes * 1e7)
+        _fill(tape, long, loads.transcripts, loads.gigabytes * 1e9)
+        rows += [[job, name, *figures] for job, figures in _short_and_long(tape, [short, long])]
         remove(short)
         remove(long)
-    yield "Eight threads at durability sync, over one", _shared_syncs(records, folder / "threads")
-    yield "`import tapehead`, over the packages that it imports", _import_time()
+    sizes = (f"{loads.gigabytes * 10:g} MB of records", f"{loads.gigabytes:g} GB of records")
+    return report.table(["job", "tape", *sizes], rows)
+
+
+def costs(loads: Workloads) -> str:
+    path = loads.scratch / "costs"
+    rows = {
+        "open the default tape, append one record, and close": _overhead(loads.transcripts, path),
+        'append at durability `"sync"` from eight threads': _shared_syncs(loads.transcripts, path),
+        "`import tapehead`": _import_time(),
+    }
+    return report.table(["job", "result"], rows.items())
 
 
 def _fill(store: Tape, path: Path, records: list[bytes], size: float) -> None:
@@ -43,19 +48,22 @@ def _fill(store: Tape, path: Path, records: list[bytes], size: float) -> None:
             tape.extend(part)
 
 
-def _short_and_long(store: Tape, short: Path, long: Path) -> Iterator[Figure]:
-    def both(seconds: dict[str, float]) -> str:
-        return f"{seconds['short'] * 1e3:.2f} ms, {seconds['long'] * 1e3:.2f} ms"
+def _short_and_long(store: Tape, paths: list[Path]) -> Iterator[tuple[str, list[str]]]:
+    def times(work: Callable[[Path], object]) -> list[str]:
+        seconds = race({path.name: partial(work, path) for path in paths})
+        return [f"{seconds[path.name] * 1e3:.2f} ms" for path in paths]
 
-    paths = {"short": short, "long": long}
-    yield "Open, read the last ten", both(race({n: partial(store.last_ten, p, 0) for n, p in paths.items()}))
-    for what, action in (("replay", store.name), ("verify", "verify")):
-        yield (f"Peak memory of {what}", ", ".join(f"{peak_megabytes(action, p):.0f} MB" for p in paths.values()))
-    before, record = long.stat().st_size, b'{"a":1}'
-    store.append(long, [record], "flush")
-    overhead = long.stat().st_size - before - len(record)
-    seconds = race({name: partial(store.append, path, [record], "flush") for name, path in paths.items()})
-    yield "Open, append one, close", f"{both(seconds)}; {overhead} bytes over the payload"
+    yield "open, and read the last ten", times(lambda path: store.last_ten(path, 0))
+    for what, action in (("a replay", store.name), ("`verify`", "verify")):
+        yield f"peak memory of {what}", [f"{peak_megabytes(action, path):.0f} MB" for path in paths]
+    yield "open, append one record, and close", times(lambda path: store.append(path, [RECORD], "flush"))
+
+
+def _overhead(records: list[bytes], path: Path) -> str:
+    ZSTD.bulk(path, records)
+    before = path.stat().st_size
+    ZSTD.append(path, [RECORD], "flush")
+    return f"adds {path.stat().st_size - before - len(RECORD)} bytes to the record's own"
 
 
 def _shared_syncs(records: list[bytes], path: Path) -> str:
@@ -71,7 +79,8 @@ def _shared_syncs(records: list[bytes], path: Path) -> str:
             assert tape.synced == len(records)
 
     seconds = race({"one": partial(write, 1), "eight": partial(write, 8)}, partial(remove, path))
-    return f"{seconds['one'] / seconds['eight']:.1f} times the rate ({len(records) / seconds['eight']:,.0f} a second)"
+    rate = len(records) / seconds["eight"]
+    return f"{rate:,.0f} a second, {seconds['one'] / seconds['eight']:.1f} times the rate of one thread"
 
 
 def _import_time() -> str:
@@ -79,4 +88,4 @@ def _import_time() -> str:
     run = partial(subprocess.run, check=True)
     seconds = race({name: partial(run, [sys.executable, "-c", code]) for name, code in codes.items()})
     ours, theirs = (seconds[name] - seconds["nothing"] for name in ("ours", "theirs"))
-    return f"{ours / theirs:.2f} times ({ours * 1e3:.0f} ms, {theirs * 1e3:.0f} ms)"
+    return f"{ours * 1e3:.0f} ms, of which its dependencies take {theirs * 1e3:.0f} ms"
