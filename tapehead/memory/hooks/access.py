@@ -5,11 +5,12 @@ import re
 import shlex
 from collections.abc import Callable
 from importlib.util import find_spec
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tapehead.format import jsontext
 from tapehead.memory.hooks.files import Edits, member, parsing
 from tapehead.memory.hooks.injection import program
+from tapehead.memory.item import RefusedError
 
 SERVER = "tapehead"
 COMMANDS = ("remember", "recall", "handover")
@@ -53,8 +54,10 @@ def _claude_code(edits: Edits, target: Target, commands: bool, server: bool) -> 
                 allow[:] = [rule for rule in allow if rule in rules or not _CLAUDE_RULE.fullmatch(str(rule))]
                 allow += [rule for rule in rules if rule not in allow]
             with member(settings, "enabledMcpjsonServers", list) as enabled:
-                if (SERVER in enabled) != (server and bool(target.project)):
-                    (enabled.remove if SERVER in enabled else enabled.append)(SERVER)
+                if not (server and target.project):  # only a project's own servers need enabling
+                    enabled[:] = [name for name in enabled if name != SERVER]
+                elif SERVER not in enabled:
+                    enabled.append(SERVER)
     users = os.path.join(os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~"), ".claude.json")
     listing = os.path.join(target.project, ".mcp.json") if target.project else os.path.abspath(users)
     with edits.json(listing) as settings, member(settings, "mcpServers", dict) as servers:
@@ -65,49 +68,69 @@ def _claude_code(edits: Edits, target: Target, commands: bool, server: bool) -> 
             with member(servers, SERVER, dict) as entry:
                 entry |= {"command": command, "args": [*args, "mcp"]}
     told = f"{_COMMANDS_TOLD}, and the MCP tools {', '.join(TOOLS)}" if server else _COMMANDS_TOLD
-    return [*(Grant(path, told) for path in target.settings), *[Grant(listing, _SERVER_TOLD)] * server]
+    grants = [Grant(path, told) for path in target.settings]
+    return [*grants, Grant(listing, _SERVER_TOLD)] if server else grants
 
 
-# From the table's header to the next table that is not within it. Codex may add to the file, so no comment marks it.
-_CODEX_TABLE = re.compile(rf"(?:^\r?\n)?^\[mcp_servers\.{SERVER}[.\]].*\n?(?:[^\[\r\n#].*\n?)*", re.MULTILINE)
+# The server's table, from its header to its last setting. Blank lines and comments after that belong to the next table.
+# Codex may add to the file, so no comment marks where the table ends.
+_CODEX_TABLE = re.compile(
+    rf"""(?:^\r?\n)? ^[ \t]* \[mcp_servers\.{SERVER}[.\]].*\n?
+    (?: (?:[ \t]*+(?:\#.*)?\r?\n)*+ [ \t]*+[^\[\s#].*\n? )*""",
+    re.MULTILINE | re.VERBOSE,
+)
+# Codex passes few variables on to a server unless they are named.
+_CODEX_VARIABLES = ("TAPEHEAD_HOME", "TAPEHEAD_SESSION", "XDG_DATA_HOME", "HF_HOME", "CODEX_HOME")
 
 
 def _codex(edits: Edits, target: Target, commands: bool, server: bool) -> list[Grant]:
-    import tomllib  # slow to import
-
     rules, config = os.path.join(target.folder, "rules", "tapehead.rules"), os.path.join(target.folder, "config.toml")
     lines = [f'prefix_rule(pattern = {_literal([*words, COMMANDS])}, decision = "allow")\n' for words in _spellings()]
     edits.put(rules, "".join(lines).encode() if commands else None)
     with parsing(config, "TOML"):
         before = edits.read(config).decode()
-        text = _CODEX_TABLE.sub("", before)
-        if server:
-            command, *args = program()
-            table = {
-                "command": command,
-                "args": [*args, "mcp"],
-                "env_vars": [
-                    "TAPEHEAD_HOME",
-                    "TAPEHEAD_SESSION",
-                    "XDG_DATA_HOME",
-                    "HF_HOME",
-                    "CODEX_HOME",
-                ],  # it passes on few others
-                "startup_timeout_sec": 30,
-                "default_tools_approval_mode": "approve",
-            }
-            known = tomllib.loads(before.removeprefix("\ufeff")).get("mcp_servers", {}).get(SERVER, {})
-            if known.get("command") == command:
-                text = before
-            else:
-                added = f"\n[mcp_servers.{SERVER}]\n" + "".join(f"{key} = {_literal(v)}\n" for key, v in table.items())
-                added = "\n" * bool(text and not text.endswith("\n")) + added
-                text += added.replace("\n", "\r\n") if "\r\n" in text else added
-        if text != before:
-            tomllib.loads(text.removeprefix("\ufeff"))
-            edits.put(config, text.encode() or None)
-    told = Grant(rules, f"{_COMMANDS_TOLD}, outside the sandbox")
-    return [told, *[Grant(config, f"{_SERVER_TOLD}, and {_TOOLS_TOLD}")] * server]
+        after = _with_server(before) if server else _CODEX_TABLE.sub("", before)
+        if after != before:
+            # The file is edited as text, to keep its comments and layout, so check that nothing else has changed.
+            if _server_and_rest(after)[1] != _server_and_rest(before)[1]:
+                raise RefusedError(
+                    f"its [mcp_servers.{SERVER}] cannot be changed without changing other settings.",
+                    config,
+                    hint="Remove that part by hand, and try again.",
+                )
+            edits.put(config, after.encode() or None)
+    grants = [Grant(rules, f"{_COMMANDS_TOLD}, outside the sandbox")]
+    return [*grants, Grant(config, f"{_SERVER_TOLD}, and {_TOOLS_TOLD}")] if server else grants
+
+
+def _with_server(config: str) -> str:
+    """Codex's settings with a table for this installation's server. One that is there already stays as it is."""
+    command, *args = program()
+    if _server_and_rest(config)[0].get("command") == command:
+        return config
+    table = {
+        "command": command,
+        "args": [*args, "mcp"],
+        "env_vars": _CODEX_VARIABLES,
+        "startup_timeout_sec": 30,
+        "default_tools_approval_mode": "approve",
+    }
+    text = _CODEX_TABLE.sub("", config)
+    added = f"\n[mcp_servers.{SERVER}]\n" + "".join(f"{key} = {_literal(value)}\n" for key, value in table.items())
+    if text and not text.endswith("\n"):
+        added = "\n" + added
+    return text + (added.replace("\n", "\r\n") if "\r\n" in text else added)
+
+
+def _server_and_rest(config: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The server's table in Codex's settings, and all the other settings."""
+    import tomllib  # slow to import
+
+    settings = tomllib.loads(config.removeprefix("\ufeff"), parse_float=str)  # nan would not equal itself
+    servers = settings.setdefault("mcp_servers", {})
+    if not isinstance(servers, dict) or not isinstance(own := servers.pop(SERVER, {}), dict):
+        raise ValueError(f'"mcp_servers.{SERVER}" is not a table')
+    return own, settings
 
 
 def _literal(value: object) -> str:

@@ -127,6 +127,40 @@ def test_what_is_allowed_is_printed_and_taken_back(cli, harness):
     assert {name: data for name, data in files().items() if data != b"{}\n"} == before
 
 
+OUR_TABLE = '[mcp_servers.tapehead]\ncommand = "/moved/tapehead"\n'
+
+
+@pytest.mark.parametrize("action", ["install", "uninstall"])
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "# it starts slowly\nenabled = false\n",
+        "\nenabled = false\n",
+        '  [mcp_servers.last]\n  command = "y"\n',
+        '\n  [mcp_servers.tapehead.env]\n  A = "b"\n',
+    ],
+)
+def test_a_table_that_the_user_has_edited_goes_whole_and_alone(cli, action, rest):
+    os.mkdir(".codex")
+    config = Path(".codex/config.toml")
+    config.write_text(f'[mcp_servers.other]\ncommand = "x"\n\n{OUR_TABLE}{rest}\n# mine\n[tui]\ntheme = "t"\n')
+    before = tomllib.loads(config.read_text())
+    assert cli("hook", action, "codex").status == 0
+    after = tomllib.loads(config.read_text())
+    del before["mcp_servers"]["tapehead"]
+    assert after["mcp_servers"].pop("tapehead", {}).get("command") != "/moved/tapehead"
+    assert (after, "\n\n# mine\n[tui]" in config.read_text()) == (before, True)
+
+
+@pytest.mark.parametrize("text", ["mcp_servers = 1\n", f'notes = """\n{OUR_TABLE}[more]\n"""\n'])
+def test_a_config_that_cannot_be_edited_safely_is_left_alone(cli, text):
+    pytest.importorskip("mcp")
+    os.mkdir(".codex")
+    Path(".codex/config.toml").write_text(text)
+    done = cli("hook", "install", "codex")
+    assert (done.status, "config.toml" in done.err, Path(".codex/config.toml").read_text()) == (1, True, text)
+
+
 def test_nothing_is_written_if_one_of_the_files_cannot_be_parsed(cli, settings):
     Path(".mcp.json").write_text("{")
     done = cli("hook", "install", "claude-code")
