@@ -25,7 +25,7 @@ from tapehead.transcripts.importing import Imported, import_file
 from tapehead.transcripts.keeping import is_kept, keep
 from tapehead.transcripts.missing import unkept
 from tapehead.transcripts.notes import read_note, write_note
-from tapehead.transcripts.parents import parent_of, taken_back_from
+from tapehead.transcripts.parents import parent_of, taken_back_by, taken_back_from
 from tapehead.transcripts.parts import (
     COMPACTION_KINDS,
     KINDS,
@@ -89,6 +89,7 @@ __all__ = [
     "restore_tapes",
     "session_of",
     "skip_damage",
+    "taken_back_by",
     "taken_back_from",
     "title_of",
     "unkept",

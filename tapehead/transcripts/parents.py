@@ -23,10 +23,9 @@ class Parent(NamedTuple):
 
 
 def parent_of(tape: Reader) -> Parent | None:
-    """It looks in the tape's own folder."""
-    source = first_origin(tape)
-    format = format_named(source.format if source else "")
-    if type(format).base is Format.base or (base := format.base(first := first_record(tape))) is None:
+    """The transcript whose beginning this one inherits, if any. Its tape is looked for in the same folder."""
+    format = _inheriting_format(tape)
+    if format is None or (base := format.base(first := first_record(tape))) is None:
         return None
     folder, names = os.path.dirname(tape.absolute_path), []
     with suppress(OSError):
@@ -45,34 +44,54 @@ def parent_of(tape: Reader) -> Parent | None:
     return Parent(base.id, None)
 
 
+def taken_back_by(tape: Reader) -> dict[str, int]:
+    """What a transcript takes back of its session's earlier ones: each tape's path, and the first such frame.
+
+    When Codex goes back to an earlier turn, it begins a new transcript that inherits all that came before that turn.
+    """
+    parent = parent_of(tape)
+    if parent is None or parent.path is None or not parent.replaced:
+        return {}
+    # The transcripts that began in between are left altogether, but for the settings in their first frame.
+    left = (path for path in _continuations(tape) if parent.path < path < tape.absolute_path)
+    return dict.fromkeys(left, 1) | {parent.path: parent.stop}
+
+
 def taken_back_from(tape: Reader) -> int | None:
-    """The frame from which a later transcript of the same session, on a tape beside this one, has left it."""
+    """The first frame that a later transcript of the same session, on a tape beside this one, has taken back."""
+    stops = []
+    for path in _continuations(tape):
+        if path > tape.absolute_path:
+            with suppress(TapeError, OSError), tapehead.open(path) as later:
+                stops.append(taken_back_by(later).get(tape.absolute_path))
+    return min((stop for stop in stops if stop is not None), default=None)
+
+
+def _continuations(tape: Reader) -> list[str]:
+    """The tapes beside this one on which its session went back and began again.
+
+    Such a transcript's name is the time at which it began, the session's id, "_" and an id of its own. So their
+    paths sort by time.
+    """
+    format = _inheriting_format(tape)
+    if format is None or not (own := format.session(first_record(tape), "").own):
+        return []
+    folder = os.path.dirname(tape.absolute_path)
+    with suppress(OSError):
+        stamp = object() if disk.is_fresh(status := disk.status_of(folder)) else disk.stamp(status)
+        return [os.path.join(folder, name) for name in _underscored_names(folder, stamp) if f"{own}_" in name]
+    return []
+
+
+def _inheriting_format(tape: Reader) -> Format | None:
+    """The tape's format, if its transcripts can inherit their beginnings."""
     source = first_origin(tape)
     format = format_named(source.format if source else "")
-    if type(format).base is Format.base or not (own := format.session(first_record(tape), "").own):
-        return None
-    folder, name = os.path.split(tape.absolute_path)
-    with suppress(TapeError, OSError):
-        # Such a transcript's name is the time at which it began, the session's id, "_" and an id of its own.
-        stamp = object() if disk.is_fresh(status := disk.status_of(folder)) else disk.stamp(status)
-        later = sorted(each for each in _continuations(folder, stamp) if f"{own}_" in each and each > name)
-        if not later:
-            return None
-        path = os.path.join(folder, later[-1])
-        for _ in later:
-            with tapehead.open(path) as other:
-                parent = parent_of(other)
-            if parent is None or parent.path is None or not parent.replaced:
-                return None
-            if parent.path == tape.absolute_path:
-                return parent.stop
-            if os.path.basename(path := parent.path) < name:
-                return 1  # the session went back to before this transcript, of which only the settings stand
-    return None
+    return None if type(format).base is Format.base else format
 
 
 @lru_cache(maxsize=8)
-def _continuations(folder: str, stamp: object) -> list[str]:
+def _underscored_names(folder: str, stamp: object) -> list[str]:
     """The stamp spares a reading of many tapes from listing their folder for each."""
     return [name for name in disk.list_files(folder) if "_" in name and name.endswith(".tape")]
 

@@ -48,9 +48,7 @@ class Exchange(msgspec.Struct):
 class Activity:
     """What a session asked, answered and did. It keeps only the newest of each, but for the files that changed."""
 
-    def __init__(self, tape: Reader, masker: transcript.Masker, end: int | None = None) -> None:
-        """`end` is the frame from which a later transcript of the session has taken everything back."""
-        self._end = end
+    def __init__(self, tape: Reader, masker: transcript.Masker) -> None:
         self.tape, self.mask = tape, masker.mask
         info = session_of(tape, "")
         self.folder, self.branch = info.folder, info.branch
@@ -120,10 +118,6 @@ class Activity:
 
     def _add(self, event: Event) -> None:
         self._is_cut |= event.cut
-        if self._end is not None and event.seq >= self._end:
-            event.taken_back = True
-            if event.call and event.call.seq >= self._end:
-                event.call.taken_back = True
         if event.taken_back and event.type not in ("call", "result"):
             return
         match event.type:

@@ -143,19 +143,14 @@ def _collect(
     parents = {tape.session for tape in tapes if not tape.is_subagent and tape.last_time is not None}
     tapes.sort(key=lambda tape: (tape.last_time is None, bool(tape.is_subagent), -(tape.last_time or 0)))
     lost, states, histories = list[Item](), list[Item](), list[Item]()
-    ends: dict[str, int] = {}  # where a later transcript of the session left an earlier one
     for tape in tapes[: _QUICK_TAPES if quick else None]:
         # These are slow to import, and many sessions have only memories.
         from tapehead.memory.handover.activity import Activity
         from tapehead.memory.handover.outline import Outline
         from tapehead.memory.transcript import Masker
-        from tapehead.transcripts import parent_of
 
         # The index warns of a tape that cannot be read, now or next time.
         with suppress(tapehead.TapeError, OSError), tapehead.open(tape.path) as reader:
-            end = ends.get(reader.absolute_path)
-            if (parent := parent_of(reader)) and parent.path and parent.replaced:
-                ends.setdefault(parent.path, parent.stop)
             start = 0
             if quick and reader.size > _QUICK_SIZE:
                 start = next((part.first for part in reader.segments() if part.end >= reader.size - _QUICK_SIZE), 0)
@@ -163,7 +158,7 @@ def _collect(
             if tape.unread is not None:  # the index cannot say which of those frames give secrets away
                 masker.read(reader, tape.unread, head)
                 masker.read(reader, max(tape.unread, start), len(reader))
-            activity = Activity(reader, masker, end)
+            activity = Activity(reader, masker)
             if start:
                 activity.read(stop=head)
                 activity.skip(start)

@@ -52,8 +52,8 @@ CREATE TABLE secret_frames (tape INTEGER, frame INTEGER, PRIMARY KEY (tape, fram
 CREATE TABLE shown (
     session TEXT, name BLOB, frame INTEGER, time REAL, PRIMARY KEY (session, name, frame)
 ) WITHOUT ROWID;
--- A later tape of a session has taken back what the tape of this name said, from frame `stop` on.
-CREATE TABLE cuts (tape INTEGER PRIMARY KEY, name BLOB, stop INTEGER);
+-- `tape` has taken back what an earlier tape of its session, which has this name, said from the frame `first` on.
+CREATE TABLE taken_back (tape INTEGER, name BLOB, first INTEGER, PRIMARY KEY (name, tape)) WITHOUT ROWID;
 CREATE TABLE links (tape BLOB PRIMARY KEY, session TEXT);
 CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT);
 CREATE TABLE IF NOT EXISTS vectors (digest INTEGER PRIMARY KEY, model TEXT, data BLOB);

@@ -32,7 +32,7 @@ _RECENT = f"""
 SELECT id FROM items WHERE {SAID} AND (tape = 0) = {{0}} AND time >= coalesce(
     (SELECT time FROM items WHERE {SAID} AND (tape = 0) = {{0}} ORDER BY time DESC LIMIT 1 OFFSET {{1}}), -1e300)
 """
-_NOT_CUT = "(turn IS NULL OR NOT EXISTS (SELECT 1 FROM cuts WHERE cuts.name = tapes.name AND frame >= stop))"
+_STANDS = "(turn IS NULL OR NOT EXISTS (SELECT 1 FROM taken_back WHERE name = tapes.name AND frame >= first))"
 _OF_SESSION = "(items.session = :session OR tape IN (SELECT id FROM transcripts WHERE :session IN (session, key)))"
 
 
@@ -62,7 +62,7 @@ class Within(NamedTuple):
         """An SQL condition, whose parameters are the fields."""
         tests = {
             "archived IS NULL": True,
-            _NOT_CUT: True,
+            _STANDS: True,
             "time >= :since": self.since is not None,
             "time < :until": self.until is not None,
             _OF_SESSION: self.session is not None,

@@ -277,7 +277,7 @@ class _Step:
         if self.db.execute("DELETE FROM items WHERE tape = ?", (self.id,)).rowcount:
             words.note_deletion(self.db)
         self.db.execute("DELETE FROM own_calls WHERE tape = ?", (self.id,))
-        self.db.execute("DELETE FROM cuts WHERE tape = ?", (self.id,))
+        self.db.execute("DELETE FROM taken_back WHERE tape = ?", (self.id,))
         if not keep_secret_frames:
             self.db.execute("DELETE FROM secret_frames WHERE tape = ?", (self.id,))
         if self.is_memory:
@@ -298,14 +298,15 @@ class _Step:
         """The function says False if the tape must be read again, since earlier text is now known to be secret."""
         from tapehead.memory import transcript  # slow to import, and most searches find nothing new
         from tapehead.session import Item, describe
-        from tapehead.transcripts import parent_of
+        from tapehead.transcripts import taken_back_by
 
         if not transcript.is_identity_settled(tape, self.frames):
             identity = transcript.identify(tape)
             self._set(key=identity.key, session=identity.session, child=identity.is_subagent, folder=identity.folder)
-        if not self.frames and (parent := parent_of(tape)) and parent.path and parent.replaced:
-            name = os.path.join(os.path.dirname(self.name), os.fsencode(os.path.basename(parent.path)))
-            self.db.execute("REPLACE INTO cuts VALUES (?, ?, ?)", (self.id, name, parent.stop))
+        if not self.frames:
+            for path, first in taken_back_by(tape).items():
+                name = os.path.join(os.path.dirname(self.name), os.fsencode(os.path.basename(path)))
+                self.db.execute("REPLACE INTO taken_back VALUES (?, ?, ?)", (self.id, name, first))
         masker = transcript.Masker(tape, secret_frames(self.db, self.name))
 
         branches = self._branches(tape)

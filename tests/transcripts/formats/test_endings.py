@@ -170,6 +170,7 @@ def test_a_rollout_inherits_the_beginning_of_an_older_one(tmp_path):
         assert context("c") == ["Keep this.", "Index it.", "Fork."]
     handover(tmp_path, "a", a_d=going_on("a", "a", 1, "Start again."))
     assert (taken_back("a"), taken_back("a_b")) == (["Keep this.", "Rename it all."], ["Index it."])
+    assert memory.recall("keep index") == []
     (tmp_path / "store" / "a.tape").unlink()
     with pytest.warns(tapehead.TapeWarning, match="inherits from a"):
         assert context("c") == ["Index it.", "Fork."]
