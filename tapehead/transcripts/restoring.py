@@ -68,7 +68,7 @@ def _harness(tape: Reader) -> tuple[Format, str]:
 
 def _files(tape: Reader, folder: str) -> Iterator[tuple[str, _File]]:
     format, source = _harness(tape)
-    info, root = session_of(tape, key_of(source)), os.path.join(format.home(), format.transcripts_folder)
+    info, root = session_of(tape, key_of(source)), format.transcripts_root()
     if not _NAME.fullmatch(info.id):
         raise TapeError(f"its session's id, {info.id!r}, cannot name a file.", tape.path, hint='Use "tapehead export".')
     transcript = _inside(root, format.place(info, folder, source, first_record(tape)), tape)

@@ -14,9 +14,6 @@ from tapehead.engine import disk, prepare_store
 from tapehead.format import plural
 
 _BAD_LINES_SHOWN = 20  # of one file, on a terminal
-_FOLDERS = [
-    f"~/{format.folder}/{format.transcripts_folder}" for format in transcripts.REGISTERED.values() if format.folder
-]
 _HELP = """Put JSONL files and agent transcripts on tapes, a frame a line.
 
 SRC is a file, a folder, or - for standard input, and may be gzip or zstd. Importing again appends only
@@ -89,7 +86,8 @@ def command(
 
 def _all_transcripts() -> tuple[str, ...]:
     if not (found := transcripts.find_transcripts()):
-        raise errors.Failure(f"no transcripts found in {', '.join(_FOLDERS)}. Name their folder in place of --all.")
+        folders = [format.transcripts_root() for format in transcripts.REGISTERED.values() if format.folder]
+        raise errors.Failure(f"no transcripts found in {', '.join(folders)}. Name their folder in place of --all.")
     return tuple(found)
 
 

@@ -10,6 +10,7 @@ from itertools import chain
 from tapehead import Store, TapeError, transcripts
 from tapehead.engine import disk, prepare_store
 from tapehead.format import plural
+from tapehead.memory.frames import without_lock_options
 from tapehead.memory.home import Home
 from tapehead.memory.index import Span
 from tapehead.memory.location import project_home
@@ -24,7 +25,8 @@ class _OutOfTime(Exception):
 @contextmanager
 def warning_of_errors(home: Home) -> Iterator[None]:
     try:
-        yield
+        with without_lock_options():
+            yield
     except (TapeError, OSError) as error:
         home.warn(str(error))
 

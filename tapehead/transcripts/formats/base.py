@@ -226,9 +226,13 @@ class Format:
         """The program's folder for this user."""
         return os.path.abspath(os.environ.get(self.folder_variable) or os.path.expanduser(f"~/{self.folder}"))
 
+    def transcripts_root(self) -> str:
+        """The folder under which the program keeps this user's transcripts."""
+        return os.path.join(self.home(), self.transcripts_folder)
+
     def transcripts(self) -> list[str]:
         """Every transcript that the program has for this user."""
-        root = glob.escape(os.path.join(self.home(), self.transcripts_folder))
+        root = glob.escape(self.transcripts_root())
         found = (path for pattern in self.transcript_patterns for path in disk.matching(os.path.join(root, pattern)))
         return [os.path.normpath(path) for path in found]
 

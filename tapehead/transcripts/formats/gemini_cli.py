@@ -108,8 +108,7 @@ class GeminiCli(GeminiFamily):
         """Until a project has a name, the program looks under its path's hash, as older releases always do."""
         import hashlib  # slow to import
 
-        root = os.path.join(self.home(), self.transcripts_folder)
-        for marker in disk.matching(os.path.join(glob.escape(root), "*", ".project_root")):
+        for marker in disk.matching(os.path.join(glob.escape(self.transcripts_root()), "*", ".project_root")):
             if disk.is_file(marker) and disk.read_file(marker).strip() == os.fsencode(folder):
                 return os.path.basename(os.path.dirname(marker))
         return hashlib.sha256(os.fsencode(folder)).hexdigest()

@@ -86,6 +86,19 @@ def test_catching_up_says_what_it_had_no_time_for(memory, warnings, monkeypatch)
     assert "no time to look at 1 older transcript" in warnings[0]
 
 
+def test_a_locked_tape_at_catching_up_suggests_no_option(memory, warnings):
+    with tapehead.open(memory.keep(session(ID, "Feed the walrus.")), "a"):
+        session(ID, "Feed the walrus.", "And the seal.")
+        injected(memory, "SessionStart", source="startup")
+    assert [told.partition("writer. ")[2] for told in warnings] == ["Wait for it to finish, and try again."]
+
+
+def test_import_all_names_the_folders_that_it_looked_in(cli, monkeypatch, tmp_path):
+    monkeypatch.setenv("CODEX_HOME", str(tmp_path / "moved"))
+    done = cli("import", "--all")
+    assert (done.status, str(tmp_path / "moved/sessions") in done.err, ".codex" in done.err) == (1, True, False)
+
+
 def test_a_fork_is_handed_its_parent_s_work(memory):
     rollout("parent", "Feed the walrus.")
     session(ID, "Paint the shed.", start=START + 10**8)
