@@ -1,6 +1,7 @@
 """What a store of coding sessions takes on disk, beside their JSONL: `python -m bench.store TRANSCRIPTS`.
 
-The Stop hook keeps each transcript once. A search and a listing then complete the index. Embeddings are off.
+The Stop hook keeps each transcript, once whole and once as it grows. A search and a listing then complete the index.
+Embeddings are off.
 """
 
 import argparse
@@ -11,32 +12,47 @@ from bench.common import transcript_files
 from bench.engine.report import table
 from tapehead.memory import Memory, sessions
 
+TURN_LINES = 20
 
-def sizes(sources: list[Path], root: Path) -> dict[str, int]:
-    memory = Memory(root)
-    for source in sources:
-        memory.hook({"hook_event_name": "Stop", "session_id": source.stem, "transcript_path": str(source)})
-    memory.recall("", semantic=False)
-    sessions(root)
-    files = {path: path.stat().st_size for path in root.rglob("*") if path.is_file()}
-    return {
-        "the tapes": sum(size for path, size in files.items() if path.suffix == ".tape"),
-        "the search index": sum(size for path, size in files.items() if path.is_relative_to(root / "index")),
-        "the whole store": sum(files.values()),
-    }
+
+def keep(source: Path, growing: Path, memory: Memory, lines_a_step: int | None) -> None:
+    lines = source.read_bytes().splitlines(True)
+    step = lines_a_step or len(lines) or 1
+    with growing.open("xb", buffering=0) as file:
+        for start in range(0, len(lines), step):
+            file.write(b"".join(lines[start : start + step]))
+            memory.hook({"hook_event_name": "Stop", "session_id": source.stem, "transcript_path": str(growing)})
+
+
+def sizes(sources: list[Path], lines_a_step: int | None) -> list[int]:
+    """The bytes of the tapes, of the index, and of every file in the store."""
+    with tempfile.TemporaryDirectory() as scratch:
+        root = Path(scratch, "store")
+        memory = Memory(root)
+        for number, source in enumerate(sources):
+            (folder := Path(scratch, str(number))).mkdir()
+            keep(source, folder / source.name, memory, lines_a_step)
+        memory.recall("", semantic=False)
+        sessions(root)
+        return [
+            sum(path.stat().st_size for path in root.glob(pattern) if path.is_file())
+            for pattern in ("**/*.tape", "index/**/*", "**/*")
+        ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("transcripts", type=Path)
-    sources = transcript_files(parser.parse_args().transcripts.absolute())
-    if not sources:
-        parser.error("that folder has no JSONL files")
+    sources = transcript_files(parser.parse_args().transcripts)
     jsonl = sum(source.stat().st_size for source in sources)
-    with tempfile.TemporaryDirectory() as scratch:
-        found = {f"{len(sources)} JSONL files": jsonl} | sizes(sources, Path(scratch) / "store")
-    rows = ([name, f"{size / 1e6:.1f}", f"{size / jsonl:.0%}"] for name, size in found.items())
-    print(table(["files", "MB", "share of the JSONL"], rows))
+    if not jsonl:
+        parser.error("that folder has no transcripts")
+    rows = []
+    for name, step in (("once, when it is complete", None), (f"after every {TURN_LINES} lines", TURN_LINES)):
+        found = sizes(sources, step)
+        rows.append([name, *(f"{size / 1e6:.1f} MB" for size in found), f"{found[-1] / jsonl:.0%}"])
+    share = f"share of the {jsonl / 1e6:.1f} MB of JSONL"
+    print(table(["each transcript is kept", "tapes", "search index", "whole store", share], rows))
 
 
 if __name__ == "__main__":

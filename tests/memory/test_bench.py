@@ -2,7 +2,7 @@ import json
 import sys
 from pathlib import Path
 
-from bench import recall
+from bench import recall, store
 
 
 def test_the_recall_benchmark_reads_a_locomo_file(capsys, monkeypatch):
@@ -24,3 +24,14 @@ def test_the_recall_benchmark_reads_a_locomo_file(capsys, monkeypatch):
     shown = capsys.readouterr().out
     assert "| all (2) | category 1 (1) | category 2 (1) |" in shown
     assert "| tapehead, words | 0.50 | 1.00 | 0.00 |" in shown
+
+
+def test_the_size_of_a_store_counts_its_index_and_each_turn():
+    def line(number):
+        message = {"role": "user", "content": f"Step {number}"}
+        return json.dumps({"type": "user", "sessionId": "a", "uuid": str(number), "message": message}) + "\n"
+
+    (source := Path("a.jsonl")).write_text("".join(map(line, range(6))))
+    tapes, index, whole = store.sizes([source], None)
+    assert tapes > 0 and index > 0 and whole >= tapes + index
+    assert store.sizes([source], 2)[0] > tapes
