@@ -26,12 +26,17 @@ def tables(contests: Iterable[Contest], seconds_each: float, with_busy: bool) ->
         if with_busy and contest.reads:
             busy.append(_when_busy(contest, seconds_each))
     found = {"speed": table(["tapehead", "against", "tapehead's time", "the peer's time", "times faster"], idle)}
-    headline = ([title, peer, faster] for title, peer, _, _, faster in idle if "default tape" in title)
+    headline = ([title, peer, faster] for title, peer, _, _, faster in idle if _is_in_readme(title))
     found["headline"] = table(["tapehead", "against", "times faster"], headline)
     if busy:
         headers = ["tapehead", "against", "times faster", "times faster than without the helper thread"]
         found["busy"] = table(headers, busy)
     return found
+
+
+def _is_in_readme(title: str) -> bool:
+    """The README's figures are for the calls that it shows, on the default tape and real transcripts."""
+    return title.startswith(("`frame.json()`", "`append`")) and "small records" not in title
 
 
 def _when_busy(contest: Contest, seconds_each: float) -> list[str]:
