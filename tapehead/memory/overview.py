@@ -6,7 +6,7 @@ from tapehead import Reader
 from tapehead.engine import OnDamage
 from tapehead.memory import transcript
 from tapehead.memory.listing import Listing
-from tapehead.session import Item, Response, history
+from tapehead.session import Response, changed_files, history
 from tapehead.transcripts import skip_damage, title_of
 
 
@@ -25,7 +25,8 @@ def listing_of(tape: Reader, used: list[Response], on_damage: OnDamage = skip_da
             request = item.typed
         call, result = (item.call, item) if item.type == "result" else (item, item.result)
         if call and result:
-            files |= dict.fromkeys(os.path.normpath(os.path.join(folder, path)) for path in _changed(call, result))
+            changed = changed_files(call, result)
+            files |= dict.fromkeys(os.path.normpath(os.path.join(folder, path)) for path in changed)
     if start is None:
         return None
     masker = transcript.Masker(tape, ())
@@ -41,12 +42,3 @@ def listing_of(tape: Reader, used: list[Response], on_damage: OnDamage = skip_da
         files=list(files),
         parent=identity.session if identity.is_subagent else None,
     )
-
-
-def _changed(call: Item, result: Item) -> list[str]:
-    if result.effects:
-        return [path for effect in result.effects if not effect.failed for path in effect.files]
-    if not (files := call.action.files):
-        return []
-    outcome = result.outcome
-    return [] if outcome.failed or outcome.interrupted or outcome.refusal is not None else files

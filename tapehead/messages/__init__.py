@@ -1,6 +1,7 @@
 """Messages as values, with no I/O: events, calls and their results, and the providers' dialects."""
 
 from tapehead.messages.all_calls import AllCalls, states_on_return
+from tapehead.messages.blocks import Media, media_of
 from tapehead.messages.calls import (
     RUNNABLE,
     Call,
@@ -54,6 +55,7 @@ __all__ = [
     "Json",
     "Lost",
     "Malformed",
+    "Media",
     "Message",
     "Replace",
     "Restart",
@@ -70,6 +72,7 @@ __all__ = [
     "encode_states",
     "is_blank",
     "json_text",
+    "media_of",
     "parse",
     "plain_output",
     "rough_text",

@@ -9,6 +9,7 @@ from tapehead.session.frames import session_kinds
 from tapehead.session.items import Item, describe_context
 from tapehead.session.live import Listener, LiveEvent, Stream
 from tapehead.session.loop import arun, run
+from tapehead.session.outcomes import changed_files, trouble, without_colour
 from tapehead.session.playback import Playback
 from tapehead.session.reading import History, describe, history
 from tapehead.session.session import DialectName, Session
@@ -33,6 +34,7 @@ __all__ = [
     "Stream",
     "UnknownCallError",
     "arun",
+    "changed_files",
     "current_call",
     "describe",
     "describe_context",
@@ -42,4 +44,6 @@ __all__ = [
     "responses",
     "run",
     "session_kinds",
+    "trouble",
+    "without_colour",
 ]

@@ -36,6 +36,7 @@ ItemType: TypeAlias = Literal[
     "aborted",
     "file",
 ]
+_TOLD_OTHERWISE = (None, "message", "refusal", "thinking", "redacted_thinking", "tool_use", "tool_result")
 
 
 @dataclass(slots=True)
@@ -70,6 +71,8 @@ class Item:
     taken_back: bool = False  # the conversation went back to before it. What a call did has happened all the same
     interrupted: bool = False  # on a result: the harness stopped the call. `outcome` knows of more such cases
     effects: Sequence[Effect] = ()  # on a result: each thing that its call did, if it was a script
+    blocks: Sequence[Json] = ()  # on a message or result: what `text` names only by type, such as "[image]"
+    subagent: bool = False  # a subagent wrote it into its parent's transcript
 
     @property
     def typed(self) -> str:
@@ -119,6 +122,8 @@ def message_items(seq: int, time: float, event: Message, table: CallTable) -> li
     for result in results:
         item = Item(seq, time, "result", "tool", clean(dialect.result_text(result)), result.id)
         item.error, item.interrupted, item.effects = result.error, event.interrupted, event.effects
+        if _may_name_blocks(item.text):
+            item.blocks = _without_text(dialect.output(result))
         if result.call is not None:
             item.name, item.call_seq = result.call.name, result.call.seq
         items.append((item, result.call))
@@ -128,6 +133,9 @@ def message_items(seq: int, time: float, event: Message, table: CallTable) -> li
             kind: ItemType = "compaction" if event.summary else "thinking" if thinking else "message"
             item = Item(seq, time, kind, role, clean(text))
             item.notice, item.shell = event.notice, event.shell
+            if not thinking and _may_name_blocks(text):
+                content = event.message.get("content")
+                item.blocks = _without_text(content if isinstance(content, list) else [event.message])
             items.append((item, None))
     for call in calls:
         items.append((call_item(time, role, call, call.arguments()), call))
@@ -136,6 +144,15 @@ def message_items(seq: int, time: float, event: Message, table: CallTable) -> li
     if calls or results:
         detach(calls, results)
     return items
+
+
+def _may_name_blocks(text: str) -> bool:
+    return text.endswith("]") or "]\n" in text
+
+
+def _without_text(content: Sequence[Any]) -> Sequence[Json]:
+    blocks = (part for part in content if isinstance(part, dict) and "text" not in part)
+    return [block for block in blocks if block.get("type") not in _TOLD_OTHERWISE] or ()
 
 
 def call_item(time: float, role: str | None, call: ToolCall, arguments: Any) -> Item:

@@ -116,6 +116,9 @@ class History:
         if self._is_taken_back(seq):
             for item in found:
                 item.taken_back = item.type != "file"
+        if seq in branches.subagents:
+            for item in found:
+                item.subagent = True
         return found
 
     @cached_property

@@ -13,7 +13,7 @@ from tapehead.memory import transcript
 from tapehead.memory.handover import tools
 from tapehead.memory.text import clip, one_line
 from tapehead.messages import Shell
-from tapehead.session import History
+from tapehead.session import History, trouble
 from tapehead.session import Item as Event
 from tapehead.transcripts import Action, Outcome, session_of
 
@@ -145,7 +145,7 @@ class Activity:
             self._ran = _fact(event, f"the user ran: {self._short(shell.command)}")
             self.steps.append(self._ran)
         if shell.output is not None and self._ran:
-            why = tools.trouble(self.mask(shell.output))
+            why = trouble(self.mask(shell.output))
             self._ran = self._ran._replace(text=f"{self._ran.text}: {why}".removesuffix(": "))
 
     def _request(self, request: Fact) -> None:
@@ -224,7 +224,7 @@ class Activity:
             self._succeeded(call, result, command, action.files, outcome)
 
     def _failed(self, call: Event, result: Event, command: str, files: list[str], outcome: Outcome) -> None:
-        why = tools.trouble(self._relative(self.mask(outcome.output)))
+        why = trouble(self._relative(self.mask(outcome.output)))
         if outcome.status == 1 and why in ("", "(no output)") and re.search(r"\b(grep|rg)\b", command):
             return  # a search that found nothing
         what = self._short(command) if command else self.brief(call)

@@ -18,6 +18,7 @@ from tapehead.transcripts.records import as_dict, as_text
 
 _WRITES = re.compile(r"edit|write|create|patch|insert|replace|delete|remove|append|save", re.IGNORECASE)
 _PATH_KEYS = ("file_path", "path", "notebook_path", "filename", "file_name", "file")
+_PATCH_KEYS = ("input", "patch", "patchText")
 _PATCHED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$", re.MULTILINE)
 _MISTYPED = re.compile(r"/[a-z]*|exit|quit")  # meant for the harness, and sent to the model
 EXIT_STATUS = re.compile(r"^(?:Exit code:?|(?:Process|Command) exited with code) (-?\d{1,9})$", re.MULTILINE)
@@ -65,6 +66,7 @@ class Action(msgspec.Struct):
     task_status: tuple[str, str] | None = None  # one task's id, and its new status
     plan: str = ""
     process: str | None = None  # the id of the running command that it goes on with
+    patch: str = ""  # the text in which it spells out its changes, after "*** Begin Patch"
 
 
 class Outcome(msgspec.Struct):
@@ -203,9 +205,8 @@ class Format:
         given = as_dict(arguments)
         path = next(filter(None, (as_text(given.get(key)) for key in _PATH_KEYS)), "")
         action = Action("" if path else _command(given), plan=clean(as_text(given.get("plan"))))
-        patch = as_text(arguments) or as_text(given.get("input")) or action.command
-        if "*** Begin Patch" in patch:
-            action.files = [clean(path.strip()) for path in _PATCHED.findall(patch)]
+        if patch := _patch(arguments):
+            action.patch, action.files = clean(patch), [clean(path.strip()) for path in _PATCHED.findall(patch)]
         elif path and _WRITES.search(name) and given.get("command") != "view":
             action.files = [clean(path)]
         if isinstance(listed := given.get("todos", given.get("plan")), list):
@@ -265,6 +266,14 @@ def _command(arguments: Json) -> str:
         words = [str(word) for word in given]
         given = words[2] if len(words) == 3 and words[1] in ("-c", "-lc") else shlex.join(words)
     return str(clean(as_text(given))).strip()
+
+
+def _patch(arguments: Any) -> str:
+    """A patch is all that a tool is given, one of its arguments, or a part of a command."""
+    given = as_dict(arguments)
+    command = given.get("command") or given.get("cmd")
+    texts = [arguments, *map(given.get, _PATCH_KEYS), *(command if isinstance(command, list) else [command])]
+    return next((text for text in map(as_text, texts) if "*** Begin Patch" in text), "")
 
 
 def counts(usage: Any, *keys: str) -> list[int]:

@@ -173,7 +173,8 @@ class Codex(Format):
         if name == codex_results.SCRIPT_TOOL and isinstance(arguments, str):
             steps = list(codex_results.script_actions(arguments))
             commands = "; ".join(step.command for step in steps if step.command)
-            return Action(commands, [path for step in steps for path in step.files])
+            patches = "\n".join(step.patch for step in steps if step.patch)
+            return Action(commands, [path for step in steps for path in step.files], patch=patches)
         action = super().action(name, arguments)
         if (process := as_dict(arguments).get("session_id")) is not None:
             action.process = str(process)
