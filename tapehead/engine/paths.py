@@ -76,10 +76,10 @@ def _remote(url: str) -> list[str]:
         else:
             return [url]
     # A file system drops the protocol and the host from the names that it lists.
-    stem = path.split("*")[0].rstrip("/")
-    head, found, _ = url.rpartition(stem.lstrip("/"))
-    if not found:
+    stem, start = path.split("*")[0].strip("/"), url.split("*")[0]
+    if stem not in start:
         return sorted(system.unstrip_protocol(name) for name in names)
+    head = start.rpartition(stem)[0] if stem else start.removesuffix("/") + "/"
     return sorted(head + name.lstrip("/") for name in names)
 
 

@@ -16,6 +16,7 @@ from tapehead.engine.labels import open_source, read_label
 from tapehead.engine.results import as_json
 from tapehead.engine.scan import Decoded, Parser, decode, merge_damage
 from tapehead.engine.selection import Selection
+from tapehead.engine.urls import is_url
 from tapehead.engine.writer import Writer
 from tapehead.errors import DamagedTapeError, NotATapeError
 from tapehead.format import ID_SIZE, Place, encode_label, kinds, lineage
@@ -72,7 +73,9 @@ def salvage(path: StrPath, new: StrPath, *, voids: bool = False) -> Salvaged:
     voids_path = new.removesuffix(".tape") + ".voids.tape" if voids else None
     if voids_path:
         disk.refuse_existing(voids_path)
-    file = _Forgiving(open_source(path))
+    file = open_source(path)
+    if not is_url(file.path):  # a failed request raises EIO too, and says nothing about the tape's bytes
+        file = _Forgiving(file)
     try:
         size = file.size()
         salt, origin, meta = _identify(file, size)

@@ -235,3 +235,40 @@ def test_an_idle_follower_of_a_url_backs_off(bucket, tmp_path, monkeypatch):
         assert list(tape.follow(1)) == []
     assert pauses == [0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 5, 5]
     assert bucket.requests == [("HEAD", 0)] * 8
+
+
+@pytest.fixture
+def in_memory(monkeypatch):
+    system = fsspec.filesystem("memory")
+    monkeypatch.setattr(type(system), "store", {})
+    monkeypatch.setattr(type(system), "pseudo_dirs", [""])
+    return system
+
+
+@pytest.mark.parametrize(
+    ("pattern", "found"),
+    [
+        ("memory://runs/*/runs.tape", ["memory://runs/one/runs.tape"]),
+        ("memory://*.tape", ["memory://top.tape"]),
+        ("memory://", ["memory://runs/one/runs.tape", "memory://top.tape"]),
+    ],
+)
+def test_a_pattern_may_start_at_the_root_or_repeat_its_folder_s_name(in_memory, pattern, found):
+    in_memory.pipe({"runs/one/runs.tape": b"", "top.tape": b""})
+    assert tapehead.engine.find_tapes(pattern) == found
+
+
+def test_salvage_does_not_take_a_failed_request_for_lost_frames(in_memory, tmp_path, monkeypatch):
+    noise(tmp_path / "run.tape", 200, 10_000)
+    in_memory.put_file(str(tmp_path / "run.tape"), "run.tape")
+    cat_file = type(in_memory).cat_file
+
+    def fail_after_the_start(self, path, start, end):
+        if start:
+            raise OSError("the server has gone")
+        return cat_file(self, path, start, end)
+
+    monkeypatch.setattr(type(in_memory), "cat_file", fail_after_the_start)
+    with pytest.raises(OSError, match="the server has gone"):
+        tapehead.salvage("memory://run.tape", tmp_path / "copy.tape")
+    assert not (tmp_path / "copy.tape").exists()
