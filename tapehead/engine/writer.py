@@ -1,8 +1,10 @@
 """Writing a tape. The append path itself is C: `Appender`, in cext/python."""
 
 import atexit
+import contextlib
 import errno
 import os
+import threading
 import warnings
 import weakref
 from typing import TYPE_CHECKING, Literal, Unpack
@@ -59,6 +61,7 @@ class Writer(Appender, Reader):
         """Mode "a" makes the tape if it is absent or empty, "x" only if absent, and "r+" never."""
         settings = checked(options)
         name = claim.local_name(path)
+        self._closers: set[int] = set()  # the threads that are in the last step of close()
         if settings.mirror is None:
             file, is_new = _claim(name, mode, settings)
         else:
@@ -94,10 +97,12 @@ class Writer(Appender, Reader):
 
     def close(self) -> None:
         """Sync, write the closing mark and unlock. A writer that has failed is closed too, and raises."""
-        if self.closed:
+        # A signal handler that interrupts its own thread's close() would wait for the mirror's lock for ever.
+        if self.closed or threading.get_ident() in self._closers:
             return
         try:
             self._finish()
+            self._closers.add(threading.get_ident())
             self._ship(closing=True)
         finally:
             if not self._is_open:  # after Ctrl-C it is still open, and can be closed again
@@ -272,10 +277,14 @@ def _forget_in_child() -> None:
 
 
 def _flush_at_exit() -> None:
-    for writer in list(_open_writers):
-        # A daemon thread inside extend() may never let go of the writer.
-        if writer._is_open and not writer._extending:
-            writer.flush()
+    with contextlib.ExitStack() as flushes:  # it runs them all, even if one of them raises
+        for writer in list(_open_writers):
+            flushes.callback(_flush_unless_extending, writer)
+
+
+def _flush_unless_extending(writer: Writer) -> None:
+    if writer._is_open and not writer._extending:  # a daemon thread inside extend() may never let go of the writer
+        writer.flush()
 
 
 os.register_at_fork(after_in_child=_forget_in_child)

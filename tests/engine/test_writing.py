@@ -246,6 +246,20 @@ def test_a_writer_left_open_at_exit_flushes(path, run):
     assert payloads(path) == [b"a"]
 
 
+def test_writers_that_fail_at_exit_do_not_cost_the_others_their_frames(tmp_path, spawn):
+    code = """
+        import resource, threading
+        tapes = [tapehead.open(f"{sys.argv[1]}/{n}.tape", "x", durability="buffered") for n in range(40)]
+        for n, tape in enumerate(tapes):
+            tape.append(os.urandom(9000) if n % 2 else b"small")
+        # A daemon thread keeps them, so no finalizer flushes them later.
+        threading.Thread(target=lambda kept: threading.Event().wait(), args=[tapes], daemon=True).start()
+        resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+    """
+    assert "File too large" in spawn(code, tmp_path).communicate(timeout=120)[1]
+    assert [payloads(tmp_path / f"{n}.tape") for n in range(0, 40, 2)] == [[b"small"]] * 20
+
+
 def test_a_closed_tape_says_so(path):
     tape = tapehead.open(path, "x")
     tape.close()

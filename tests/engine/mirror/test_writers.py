@@ -169,6 +169,23 @@ def test_a_mirror_that_fails_ends_the_writer_and_leaves_the_tape_whole(folder, m
     assert payloads(f"{folder}/run.tape") == [b"kept"]
 
 
+def test_a_signal_handler_may_close_a_writer_that_is_shipping_its_closing_mark(folder, monkeypatch):
+    tape, create = tapehead.open(A, "a", mirror=folder), objects.Folder.create
+    tape.append(b"kept")
+
+    def interrupted(self, key, data):
+        if not tape.writing:
+            tape.close()  # as a handler would, on the thread that is already inside close()
+        return create(self, key, data)
+
+    monkeypatch.setattr(objects.Folder, "create", interrupted)
+    closer = threading.Thread(target=tape.close, daemon=True)
+    closer.start()
+    closer.join(20)
+    assert not closer.is_alive() and tape.closed
+    assert Path(tapehead.pull(folder, "b")[0].path).read_bytes() == A.read_bytes()
+
+
 def test_a_scrubbed_tape_is_not_set_aside_for_its_old_bytes(folder):
     write(A, b"a long secret", mirror=folder)
     scrub(A, ["a long secret"])
