@@ -3,7 +3,7 @@
  * For plain chunks, a job reads and scans one stretch of the file. It guesses: it starts at the first header in its
  * stretch and believes that header's number and epoch. Its result counts only if the real cursor arrives at just that
  * header, and if it met nothing but whole plain chunks. For zstd, a job unpacks windows that the parser has scanned.
- * Anything else is left to the parser, so a job can cost time and never change an answer. */
+ * Anything else is left to the parser, so a wrong guess costs time but never changes an answer. */
 #include "windows.h"
 
 #include <pthread.h>
@@ -75,7 +75,8 @@ static int run(const th_ahead *a, job *j, uint64_t offset) {
 
 static bool can_claim(const th_ahead *a) { return a->claimed - a->taken < DEPTH && a->claimed < a->count; }
 
-/* The ring is one user of given windows, and each thread at work on them another. The mutex guards the count. */
+/* Frees the windows with their last user. The ring counts as one, and so does each thread at work on them.
+ * The caller holds the mutex, unless the second thread has ended. */
 static void let_go(th_windows *windows) {
     if (windows && --windows->users == 0) th_buffer_give(windows);
 }
@@ -142,7 +143,7 @@ static job take_oldest(th_ahead *a) {
     job *slot = &a->jobs[a->taken % DEPTH];
     while (slot->outcome == WAITING) {
         if (can_claim(a)) work(a, a->claimed++);
-        else if (a->claimed - a->taken == DEPTH) work(a, a->taken); /* the other thread has lost its core */
+        else if (a->claimed - a->taken == DEPTH) work(a, a->taken); /* the other thread is stalled: do its job too */
         else pthread_cond_wait(&a->finished, &a->mutex);
     }
     job oldest = *slot;

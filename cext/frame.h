@@ -14,7 +14,7 @@ typedef struct {
 } th_frame;
 
 /* Whether a frame starts as a chunk's first usually does: 64 to 8,191 bytes, at a time of eight bytes, which is any
- * from 1979 to the year 3111. A flushed tape has little else. At least ten bytes must follow `at`. */
+ * from 1979 to the year 3111. Most frames do on a tape that is flushed after each. Ten bytes must follow `at`. */
 static inline bool th_frame_starts_chunk(const uint8_t *at) {
     return (th_load(at, 2) & 0x8080) == 0x0080 && (th_load(at + 2, 8) & 0x8080808080808080) == 0x0080808080808080;
 }
@@ -22,7 +22,7 @@ static inline bool th_frame_starts_chunk(const uint8_t *at) {
 /* `frame` holds the chunk's previous frame, or zeros. Returns the byte after this one, or NULL if malformed. */
 static inline const uint8_t *th_frame_parse(const uint8_t *at, const uint8_t *end, th_frame *frame) {
     uint64_t prefix, step;
-    /* Each frame's place hangs on the one before, so the processor cannot fetch ahead by itself. */
+    /* Each frame's place depends on the one before, so the processor cannot fetch ahead by itself. */
     __builtin_prefetch((const void *)((uintptr_t)at + 1024));
     __builtin_prefetch((const void *)((uintptr_t)at + 1088));
     if (TH_LIKELY(end - at >= 3 && at[0] >= 0x80 && (at[1] | at[2]) < 0x80)) {
@@ -32,7 +32,7 @@ static inline const uint8_t *th_frame_parse(const uint8_t *at, const uint8_t *en
         at += 3;
     } else if (end - at >= 10 && th_frame_starts_chunk(at)) {
         prefix = (at[0] & 0x7Fu) | (uint64_t)at[1] << 7;
-        step = th_load(at + 2, 8); /* closes the gaps between its groups of seven bits, by twos, fours and eights */
+        step = th_load(at + 2, 8); /* a varint of eight bytes: the next lines pack its groups of seven bits */
         step = (step & 0x007F007F007F007F) | (step & 0x7F007F007F007F00) >> 1;
         step = (step & 0x00003FFF00003FFF) | (step & 0x3FFF00003FFF0000) >> 2;
         step = (step & 0x000000000FFFFFFF) | (step & 0x0FFFFFFF00000000) >> 4;

@@ -7,8 +7,9 @@ typedef struct {
     size_t block_size, blocks, columns;
 } shape;
 
-/* A burst of a 64th of the bytes touches each column at most once, and from 240 KiB on so does one of 4 KiB.
- * More columns of smaller blocks need less parity for that and more hashes, which pays only on more bytes. */
+/* Parity restores one bad block in each column. The shape is chosen so that a burst of a 64th of the bytes touches
+ * each column at most once, and from 240 KiB on so does a burst of 4 KiB. More columns of smaller blocks do that with
+ * less parity but more hashes, which saves space only on larger inputs. */
 static shape shape_for(size_t size) {
     size_t burst_blocks = size < (32 << 10) ? 1 : size < (128 << 10) ? 2 : size < (256 << 10) ? 4 : size >> 16;
     size_t block_size = size >= (240 << 10) ? BLOCK_SIZE_MAX : (size - 1) / (64 * burst_blocks) + 1;

@@ -1,7 +1,8 @@
 /* Cuts bytes into pieces at places that depend on their content, so that a repeat is cut the same way. */
 #include "format.h"
 
-/* Whether a piece may end at a place depends on the CONTEXT bytes before it, and on the SIFTED last of those first. */
+/* A piece may end at a place that passes two tests: a cheap one on the SIFTED bytes before it, made for LANES places
+ * at once, and then a hash of the CONTEXT bytes before it. */
 enum { CONTEXT = 32, SIFTED = 8, LANES = 16 };
 
 typedef uint8_t lanes __attribute__((vector_size(LANES)));

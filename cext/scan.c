@@ -47,7 +47,7 @@ static int ask_for_more(scanner *s, uint64_t size) {
     return TH_MORE;
 }
 
-/* Conditions 1 to 7. GO_ON means that a whole chunk starts at the cursor. */
+/* Conditions 1 to 7 of spec/format.md. GO_ON means that a whole chunk starts at the cursor. */
 static inline int check_chunk(scanner *s, const uint8_t *at, th_header *h) {
     th_cursor *c = s->cursor;
     size_t left = (size_t)(s->end - c->offset);
@@ -83,6 +83,7 @@ static inline void add_run(scanner *s, const th_header *h, size_t source, uint64
     s->raw += h->raw;
 }
 
+/* Notes a whole chunk whose frames cannot be read. A batch has one such stretch at most, before its runs. */
 static int lose(scanner *s, const th_header *h) {
     th_batch *b = s->batch;
     if (b->run_count > 0 || (b->lost_end > 0 && b->lost_stop != h->first)) return TH_FULL;

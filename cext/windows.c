@@ -1,7 +1,7 @@
 /* Decompresses and checks scanned zstd windows, and whole small tapes, with no step that needs the GIL.
  *
  * These functions succeed only if all is well, and never say what is wrong. After a failure the parser goes over the
- * same bytes and judges them, so a failure here can cost time and never change an answer. */
+ * same bytes and judges them, so a failure here costs time but never changes an answer. */
 #include "windows.h"
 
 #include <stdatomic.h>

@@ -2,7 +2,7 @@
 
 import lazy_loader
 
-# Every use needs these, so the first tape that is opened does not wait for them.
+# Nearly every program opens a tape, so that code is loaded now. Each other name is loaded on first use.
 from tapehead.engine.opening import open as open
 
 __version__ = "1.1.0"

@@ -44,8 +44,9 @@ static inline bool sync_is_due(Appender *self, int64_t time) {
     return old || self->written.offset + self->formed + self->pending - self->synced.offset >= UNSYNCED_SIZE_MAX;
 }
 
-/* A check costs more than a small append, so only the first append after a pause makes one. Frames that are still in
- * memory put it off: a failed writer would drop them, whereas written they can be salvaged. */
+/* Checking that no other program has changed the file costs more than a small append, so only the first append after a
+ * pause does it. It waits while frames are in memory: a failed check would drop those, whereas once they are written
+ * they can be salvaged. */
 static inline bool check_is_due(Appender *self, int64_t time) {
     uint64_t pause = (uint64_t)(time - self->appended_at);
     self->appended_at = time;
@@ -175,7 +176,7 @@ static PyObject *extend(Appender *self, PyObject *const *args, Py_ssize_t count,
     self->extending = false;
     uint64_t stop = self->count;
 
-    /* The frames before an error are kept, at the writer's durability. Losing them is the worse news. */
+    /* The frames before an error are kept, at the writer's durability. If that fails too, its error wins. */
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
     int result = leave(self, type && self->state == CLOSED ? -1 : check_open(self));
@@ -273,7 +274,7 @@ static PyObject *sync_and_mark(Appender *self, PyObject *Py_UNUSED(unused)) {
     uint64_t end = self->frames_end;
     th_lock_release(&self->lock);
     if (result < 0 || appender_sync(self, end) < 0 || th_lock_acquire(&self->lock) < 0) return NULL;
-    /* If another thread has closed the tape meanwhile, its mark vouches. */
+    /* If another thread has closed the tape meanwhile, its closing mark vouches for this sync. */
     if (self->state != CLOSED) result = check_open(self) < 0 ? -1 : appender_mark(self, false);
     th_lock_release(&self->lock);
     return result < 0 ? NULL : NONE();

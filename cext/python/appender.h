@@ -24,7 +24,7 @@ enum { CLOSED, OPEN, FAILED, FORKED };
 #define WRITEBACK_SIZE (1u << 20)
 #define UNSYNCED_SIZE_MAX (64u << 20)
 
-/* A chunk's header as it was written, by which the writer knows the file for its own. */
+/* A chunk's header as it was written. The writer reads it back to see whether another program has changed the file. */
 typedef struct {
     uint64_t offset;
     uint8_t bytes[TH_HEADER_SIZE];
@@ -40,8 +40,9 @@ typedef struct {
     PyObject *cause;
 
     PyObject *write, *sync, *check, *size, *start_writeback, *start_window, *flush_mode;
-    /* `start_window` is a lent compressor, or else makes an object with two methods. Without a window both are NULL. */
-    PyObject *compress, *flush; /* the lent compressor and NULL, or the two methods */
+    /* `start_window` is codec.py's `LentCompressor`, or else a callable that makes a Python compressor. While a window
+     * is open, `compress` holds the former, or it and `flush` are the latter's methods. Otherwise both are NULL. */
+    PyObject *compress, *flush;
     zstd_stream stream;         /* of the lent compressor */
     uint64_t window_offset, window_raw;
     PyObject *find_references; /* or NULL */

@@ -19,7 +19,7 @@ int appender_refuse(Appender *self) {
 }
 
 /* An OSError ends the writer, and is kept as the cause. Anything else, such as Ctrl-C, is left raised. So is a
- * signal handler's TimeoutError: it has a traceback, which one that comes straight from a system call lacks. */
+ * TimeoutError from a signal handler. Its traceback tells it from a system call's, which has none yet. */
 static bool ends_writer(Appender *self) {
     if (!PyErr_ExceptionMatches(PyExc_OSError)) return false;
     PyObject *type, *value, *traceback;
@@ -100,6 +100,7 @@ static int keep_uncovered(Appender *self) {
     return 0;
 }
 
+/* Writes the formed chunks to the file. After an interruption, it goes on from wherever the last write got to. */
 static int drain(Appender *self) {
     uint64_t size, start = self->written.offset;
     if (keep_uncovered(self) < 0) return -1;
@@ -256,7 +257,7 @@ static int form_parity(Appender *self) {
     last->size = header.offset - last->offset;
     th_parity_write(pending_bytes(self), u->ranges, u->range_count, u->kept, u->kept_size, self->bytes + u->formed_from,
                     self->formed - u->formed_from);
-    /* The next one covers this one, so that a burst across this one's header and the bytes before it can be undone. */
+    /* The next parity chunk covers this one, since one burst can hit both this header and the bytes before it. */
     u->ranges[0].offset = header.offset;
     u->range_count = 1;
     u->formed_from = self->formed;
@@ -289,7 +290,7 @@ int appender_commit(Appender *self) {
     return self->formed ? drain(self) : 0;
 }
 
-/* The commit before the closing mark. */
+/* The commit before the closing mark. It adds parity if this writer has added chunks, and too much is uncovered. */
 int appender_commit_last(Appender *self) {
     th_uncovered *u = &self->uncovered;
     if (appender_form(self) < 0) return -1;

@@ -1,4 +1,4 @@
-/* The iterator over one batch's frames. The scanner has checked them, yet no bound here depends on that. */
+/* The iterator over one batch's frames. The scanner has checked them, but every bound is checked here again. */
 #include "native.h"
 
 enum { KINDS_CACHED = 8 };

@@ -5,7 +5,7 @@ static int unshare_parts(PyObject *holder);
 
 static bool is_holder(PyObject *value) { return PyDict_CheckExact(value) || PyList_CheckExact(value); }
 
-/* A new reference to `part`, or to a copy unless its holder is the only way to it. A copy shares all its own parts
+/* A new reference to `part` if only its holder refers to it, and otherwise to a copy. A copy shares all its own parts
  * with the original, so they are copied in turn. */
 static PyObject *unshared(PyObject *part) {
     PyObject *own = Py_REFCNT(part) == 1      ? Py_NewRef(part)

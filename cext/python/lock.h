@@ -1,4 +1,4 @@
-/* How threads that share a writer wait for each other. Both sorts lean on the GIL. */
+/* How threads that share a writer wait for each other. The GIL guards the plain fields of both structs. */
 #ifndef TH_LOCK_H
 #define TH_LOCK_H
 
@@ -15,7 +15,7 @@ typedef struct {
 } th_lock;
 
 static inline int th_lock_wait(th_lock *lock) {
-    /* The owner came by the quick way: take the mutex for it, so that there is something to wait on. */
+    /* An owner that met no other thread has not taken the mutex. Take it on its behalf, to wait on it below. */
     if (!lock->mutex_held && lock->waiters == 0) lock->mutex_held = PyThread_acquire_lock(lock->mutex, NOWAIT_LOCK);
     PyLockStatus status;
     lock->waiters++;

@@ -1,7 +1,7 @@
 /* Large frames are offered to `find_references`, which may give a shorter body for their chunk.
  *
- * That callable is Python. It runs before anything of the frames is noted, with nothing pending and the buffer free,
- * so a signal handler may raise, append or close meanwhile. The body is right at any later place on the tape. */
+ * That callable is Python, so a signal handler may raise, append or close while it runs. That is safe: it runs before
+ * the frames are counted, with nothing pending, and the body stays valid wherever on the tape it is then put. */
 #include "appender.h"
 
 PyObject *appender_start_references(Appender *self, PyObject *args) {

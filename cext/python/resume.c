@@ -1,4 +1,4 @@
-/* Sets an appender going at the end of a tape. */
+/* Starts an appender at the end of a tape, from what the Writer found there. */
 #include "appender.h"
 
 enum { ENTRY_GAP_MIN = 16384 };

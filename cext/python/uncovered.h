@@ -14,7 +14,7 @@ typedef struct {
     uint64_t parity_end;      /* of the last parity chunk that this writer formed */
     size_t range_count;
     th_range ranges[TH_RANGES_MAX]; /* the last one grows with the file, and gets its size when it is needed */
-    uint8_t *kept;                  /* the first of the bytes; the others are the appender's, from `formed_from` on */
+    uint8_t *kept;                  /* the earlier bytes; the rest are in the appender's buffer, from `formed_from` */
     size_t kept_size, capacity, formed_from;
 } th_uncovered;
 

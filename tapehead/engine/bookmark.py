@@ -10,7 +10,8 @@ from tapehead.engine.disk import Readable
 from tapehead.engine.headers import HEADER_SIZE, Header
 from tapehead.format import Label, jsontext
 
-# Chunks are not chained, so two diverged copies can end in the same chunk. The bytes before it tell them apart.
+# A chunk's checksum does not depend on earlier chunks, so two copies that have diverged can end in the same chunk.
+# A bookmark therefore hashes this many bytes, up to the end of that chunk.
 _COMPARED_SIZE = 16 * 1024
 
 
@@ -53,20 +54,20 @@ def holds(file: Readable, label: Label, frames: int, size: int, bookmark: Bookma
 
 
 def is_voided(file: Readable, held: Header, frames: int, old_size: int, offset: int, size: int) -> bool:
-    """Whether the headers from `offset` on show that `held` no longer counts.
+    """Whether the headers from `offset` on show that the chunk `held` has been voided or cut off.
 
-    It was the last chunk with frames when the tape had `frames` frames in `old_size` bytes.
+    `held` was the last chunk with frames when the tape had `frames` frames in `old_size` bytes.
     """
     for header in headers.forwards(file, held.salt, offset, size):
         if header == held:
             continue
         follows = header.epoch == held.next_epoch and header.first >= frames
         if not follows and header.offset + HEADER_SIZE > old_size:
-            return True  # a repair has come and been destroyed, and its void may have held anything
+            return True  # a repair was written and later destroyed, so its void may have covered `held`
         if header.is_repair:
             return header.synced <= held.offset and header.first < frames
         if header.offset < held.end:
-            return True  # the file was cut short of it, and has grown again
+            return True  # the file was cut inside `held`, and has grown again
         if header.synced > held.offset:
             break
     return False

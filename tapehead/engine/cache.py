@@ -1,4 +1,7 @@
-"""The process's one cache, for reading by position. A key is made from bytes that were just read and checked."""
+"""The process's one cache, for reading by position.
+
+Its callers make each key from bytes that they have just read and checked, so an entry cannot go stale.
+"""
 
 import os
 import threading
@@ -29,11 +32,11 @@ class Cache:
             return None
 
     def has_room_for(self, size: int) -> bool:
-        """No one value may push out most of the others."""
+        """Whether a value of this size is worth keeping. A larger one would push out too many others."""
         return size <= self._size_max // 4
 
     def put(self, key: Hashable, value: object, size: int) -> None:
-        """Ctrl-C or a fork between two of these steps can only leave the size too high, so the bound still holds."""
+        # In this order, Ctrl-C or a fork between two steps can only leave `_size` too high, so the limit still holds.
         size += _ENTRY_SIZE
         with self._lock:
             if key in self._entries:

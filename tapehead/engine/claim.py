@@ -12,7 +12,7 @@ from tapehead.engine.urls import is_url
 from tapehead.errors import TapeError, TapeLockedError
 from tapehead.format import ID_SIZE, encode_label
 
-# A reader that asks whether the tape is being written holds the lock for an instant.
+# Always wait a little, since a reader holds the lock for an instant when it asks whether the tape has a writer.
 _LOCK_WAIT_MIN = 0.05
 _LOCK_PAUSE_MAX = 0.01
 # Each further attempt means that another process has removed, replaced or made the file meanwhile.
@@ -60,9 +60,10 @@ def existing(path: str, lock_timeout: float) -> disk.File:
 
 
 def new(path: str, meta: dict[str, Any] | None, empty: disk.File | None = None) -> disk.File:
-    """A tape appears under its name whole, locked and on the disk, or not at all.
+    """Make a tape. It appears under its name whole, locked and on the disk, or not at all.
 
-    It takes the place of `empty`, which the caller has locked. A label written into that could be torn by a crash.
+    `empty` is an empty file of that name, which the caller has locked. It is replaced and not written into, since a
+    crash could leave half a label there.
     """
     label = encode_label(disk.random_bytes(ID_SIZE), disk.now(), {} if meta is None else meta)
     return appearing(path, [label], empty)
@@ -95,7 +96,10 @@ def write_all(file: disk.File, data: bytes | memoryview) -> None:
 
 @contextlib.contextmanager
 def temporary_beside(path: str) -> Iterator[tuple[str, str]]:
-    """A temporary name, and the real path that it is to take. An error removes the one and names the other."""
+    """A temporary name in the folder of `path`, and `path` with its links resolved.
+
+    If the block fails, the temporary file is removed, and an OSError about it is made to name `path` instead.
+    """
     if not os.path.basename(path):
         raise disk.os_error(errno.EISDIR if path else errno.ENOENT, path)
     try:
@@ -131,7 +135,7 @@ def _lock(file: disk.File, deadline: float) -> None:
             time.sleep(pause)
             pause = min(pause * 2, _LOCK_PAUSE_MAX)
     except TimeoutError:
-        raise  # a signal handler's
+        raise  # it comes from a signal handler, not from the lock
     except OSError as error:
         raise TapeError(
             f"the file cannot be locked ({error.strerror}), so writing is unsafe",

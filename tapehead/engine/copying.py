@@ -15,8 +15,8 @@ from tapehead.format import Place, kinds
 def frames_for_copy(tape: Reader, stop: int | None = None, on_damage: OnDamage | None = None) -> Iterator[Frame]:
     """The frames up to `stop` for `Writer.copy_frame`, with repairs that say what their voids may have held.
 
-    Without a `stop`, a torn tail that may have held frames adds a repair. With `on_damage`, a `tape.lost` stands
-    in for each damaged frame, so that the numbers stay.
+    Without a `stop`, a repair comes last if the tape has a torn tail that may have held frames. With `on_damage`, a
+    `tape.lost` stands in for each damaged frame, so that later frames keep their numbers.
     """
     errors: list[DamagedTapeError] = []
 

@@ -1,7 +1,8 @@
 """Finds what a writer's large frames repeat, and decides whether to store that as references.
 
-The table of pieces only says where to look. A reference is made from bytes that were read from the tape and compared,
-so a wrong or stale entry costs space and nothing else.
+A frame is cut into pieces at places that depend on its content, so repeated bytes give the same pieces. A table maps
+each piece's hash to where it was seen. The table only says where to look: a reference is made from bytes that were
+read from the tape and compared, so a wrong or stale entry costs space and nothing else.
 """
 
 from bisect import bisect_right
@@ -22,15 +23,16 @@ from tapehead.format import LEVEL_MIN, WINDOW_SIZE_MAX, history_size, one_shot_c
 from tapehead.format.references import Reference
 
 LARGE_SIZE = 32 * 1024
-"""Only a chunk with a payload of this size is searched."""
+"""Only a chunk with a payload of at least this size is searched."""
 GAIN_MIN = 16 * 1024
 """References make a tape unreadable to release 1, so they must save this much that zstd would not."""
 PIECE_SIZE_MIN = 2 * 1024
 
 _PIECES_MAX = 65_536  # in each of the table's two halves
 _SAMPLE_SIZE = 1024 * 1024
-_TRIED_SIZE_MAX = 128 * 1024  # a larger frame seldom compresses to less than GAIN_MIN
-# How much of an existing tape is read to fill the table: of its end, and of the sources that are in use there.
+# Up to this size, a quick test for any gain comes first. A larger frame seldom compresses to less than GAIN_MIN.
+_TRIED_SIZE_MAX = 128 * 1024
+# To fill the table from an existing tape, read this much of its end, and this much of what the end refers to.
 _RECENT_SIZE = 64 * 1024 * 1024
 _IN_USE_SIZE = 256 * 1024 * 1024
 
@@ -74,7 +76,7 @@ class Dedup:
 
         Stored as it is, it would follow `window_raw` bytes in the window that starts at `window`.
         """
-        if self._searching:  # a signal handler appends
+        if self._searching:  # a signal handler is appending in the middle of a search
             return None
         if window_raw + len(raw) > WINDOW_SIZE_MAX:
             window, window_raw = offset, 0
@@ -97,19 +99,20 @@ class Dedup:
             self._searching = False
 
     def _is_left_to_zstd(self, raw: bytearray, offset: int, window: int, window_raw: int) -> bool:
-        """Whether references plainly cannot save enough, as with most text. If so, its pieces are learnt here."""
+        """Whether references plainly cannot save enough, as with most text. If so, the pieces go into the table."""
         near = window if window_raw + len(raw) <= self._reach else None
         fresh, repeated = dict[int, int](), Counter[int]()  # bytes by their source chunk, with 0 for this one
         for at, size, key in _pieces(ffi.from_buffer("uint8_t[]", raw), 1):
             place = self._table.get(key)
             if place and place[0] == near:
-                continue  # the table keeps the place where the piece was paid for
+                continue  # zstd finds this repeat itself, and the table keeps the piece's first place
             is_own = fresh.setdefault(key, at) != at
             if place:
                 repeated[place[1]] += size
             elif is_own and self._level < 1:  # only zstd's fastest levels miss a repeat this near
                 repeated[0] += size
-        # A repeat reaches a little past its whole pieces, and zstd would store it in about as much as last time.
+        # Estimate what storing the repeats again would cost. Each reaches a little past its whole pieces, and needs
+        # no more room than its source chunk took.
         cost = sum(min(size + 4 * PIECE_SIZE_MIN, self._stored_size(chunk)) for chunk, size in repeated.items())
         if cost >= GAIN_MIN and len(self._compressor.compress(raw)) >= GAIN_MIN:
             return False
@@ -118,7 +121,7 @@ class Dedup:
         return True
 
     def _stored_size(self, chunk: int) -> int:
-        """A size that limits nothing, where it is not known."""
+        """The chunk's size in the file. If that is not known, it is a size that no repeat here can exceed."""
         with _unless_unreadable():
             if chunk and (header := headers.at(self._file, self._salt, chunk)):
                 return header.end - header.offset
@@ -176,7 +179,7 @@ class Dedup:
 
 
 class _Matches:
-    """The references that one chunk's raw bytes could have. Each piece that is known is grown both ways."""
+    """The references that one chunk could have. Each starts as a known piece, and grows while the bytes match."""
 
     def __init__(self, raw: bytearray, offset: int, table: _Table, sources: Sources) -> None:
         self.raw, self._bytes = memoryview(raw), ffi.from_buffer("uint8_t[]", raw)
@@ -275,7 +278,7 @@ def _unless_unreadable() -> Iterator[None]:
     try:
         yield
     except TimeoutError:
-        raise  # a signal handler's
+        raise  # it comes from a signal handler, not from the file
     except (OSError, UnsupportedVersionError):
         pass
 
@@ -289,7 +292,7 @@ def _source(sources: Sources, window: int, chunk: int, before: int) -> Source | 
 def _pieces(data: Any, at: int) -> Iterator[tuple[int, int, int]]:
     """The place, size and hash of each piece from `at` on.
 
-    Of many, few are cut at first, since a match makes the rest moot.
+    Large data is cut only a few pieces at a time at first, since the caller skips ahead once it finds a match.
     """
     count = 64 if len(data) - at <= _TRIED_SIZE_MAX else 4
     sizes, hashes = ffi.new("uint64_t[256]"), ffi.new("uint64_t[256]")

@@ -77,7 +77,7 @@ def forwards(file: Readable, salt: int | None, offset: int, end: int) -> Iterato
 
 
 def displacement(file: Readable, salt: int, offset: int, end: int) -> int | None:
-    """How far behind `offset` lies the header that was made for that place, if it lies before `end`."""
+    """How many foreign bytes precede the header that was made for `offset`. None if it is not found before `end`."""
     for base, data in blocks(file, offset, end, HEADER_SIZE):
         if (found := lib.th_find_displaced_header(data, len(data), offset, salt)) < len(data):
             return int(base + found - offset)
@@ -99,7 +99,7 @@ def clear_seals(file: Readable, salt: int, offset: int, end: int) -> Iterator[He
 
 
 def last_parity(file: Readable, salt: int, offset: int, end: int, epoch: int) -> Header | None:
-    """The last parity header from `offset` on that no void covers, given that none covers `end`, in `epoch`."""
+    """The last parity header in [offset, end) that no void covers. `end` must be in `epoch`, and in no void."""
     vouch = ffi.new("th_vouch *", {"synced": end, "epoch": epoch})
     return next(_clear_chunks(file, salt, offset, end, lib.TH_PARITY, vouch, 16 * 1024), None)
 
@@ -133,7 +133,7 @@ def seal_body(file: Readable, salt: int, offset: int) -> tuple[Place, bytes] | N
 
 
 def infer_salt(file: Readable, end: int) -> int | None:
-    """The salt that most neighbouring headers agree on, for a tape whose label is lost.
+    """The salt that most headers agree on, for a tape whose label is lost.
 
     A tape inside a payload gets no votes, since its headers lie at the wrong offsets. A stale block of
     another tape gets some, which is why all of them are counted.

@@ -43,7 +43,7 @@ def heal(path: StrPath, *, copies: Iterable[StrPath] = (), dry_run: bool = False
 
 
 def _heal_locked(file: disk.File, copies: Sequence[Sized], dry_run: bool) -> Healed:
-    """It reads the whole file, and the whole of a copy only if the file has a fault or the copy is longer."""
+    """This reads the whole file. It reads a whole copy only if the file has a fault or the copy is longer."""
     if (salt := _salt(file, copies)) is None:
         step = "Nothing shows that the copy is this tape's. If it is, use it instead." if copies else "Use a copy."
         return Healed(file.path, "damaged", problem=f"The label is damaged, and no chunk is left. {step}")
@@ -57,12 +57,12 @@ def _heal_locked(file: disk.File, copies: Sequence[Sized], dry_run: bool) -> Hea
 
 
 def _salt(file: disk.File, copies: Sequence[Sized]) -> int | None:
-    """From the label, or else from what is left of it and of the chunks, with the copies' help."""
+    """The tape's salt. If the label is damaged, it comes from a copy that matches, or from the chunks' headers."""
     try:
         return read_label(file).salt
     except (DamagedTapeError, NotATapeError) as error:
         labels = [(label, copy.read(0, label.size)) for copy in copies if (label := label_of(copy))]
-        for label, theirs in labels:  # first, since a stale block of another tape can outvote a few chunks
+        for label, theirs in labels:  # before the headers vote, since a stale block of another tape could win
             ours = file.read(0, label.size)
             if any(ours[part] == theirs[part] for part in _UNIQUE):
                 return label.salt

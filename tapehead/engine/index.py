@@ -127,7 +127,7 @@ class Index:
             return seal
 
     def _survey(self, low: Place, high: Place, extent: Extent) -> list[Place]:
-        """Entries for a stretch that no seal describes, from one pass over its chunks."""
+        """Places where reading can start in a stretch that no seal describes, from one pass over its chunks."""
         cuts = self._surveys.get((low, high))
         if cuts is None:
             events = Parser(self._file, self._salt, low, extent.size, high.offset).scan(budget=_SURVEY_BUDGET)

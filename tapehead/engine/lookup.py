@@ -14,14 +14,14 @@ from tapehead.engine.selection import Selection
 from tapehead.format import Label, Place, Seal, decode_seal
 
 _KNOWN_MAX = 4096
-_SEAL_GROWTH = 20  # how many times a seal's bytes Python may need for it
+_SEAL_GROWTH = 20  # a decoded seal takes up to this many times its stored size in memory
 
 
 class Lookup:
-    """What one Reader has found in its file while that had one stamp. Threads may share it.
+    """The batches that one Reader has found in its file since the file last changed. Threads may share it.
 
-    A batch's key comes from the chunks that the parser has just checked, so no other bytes can lead to it. Only this
-    object skips the parser, for the batches that it has met, and the Reader drops it as soon as the file changes.
+    A batch's key in the cache is a hash of the chunks that the parser has just checked, so other bytes cannot lead to
+    it. This object remembers those keys, and so can skip the parser. The Reader drops it as soon as the file changes.
     """
 
     def __init__(self, file: Source, label: Label, stamp: object) -> None:
@@ -41,7 +41,7 @@ class Lookup:
         return None
 
     def read(self, number: int, extent: Extent) -> Iterator[Piece]:
-        """From the batch with this frame on, and any fault on the way to it."""
+        """The batches from the one with this frame on, and any fault that is met on the way."""
         events = Replay(self._file, self._salt, self._index, extent, Selection()).around(number)
         return merge_damage(piece for event in events for piece in self._decode(event))
 
@@ -49,7 +49,8 @@ class Lookup:
         if not isinstance(event, Scanned):
             yield event
             return
-        # With references, the chunks' own bytes do not show that their sources can still be read.
+        # A chunk's own bytes do not show whether the chunks that it refers to are still sound. So with references
+        # the key includes the stamp, and any change to the file retires the entry.
         key = _key(event, self._identity, self.stamp if event.has_references else None)
         if batch := cache.shared.get(key):
             yield self._note(batch, key)

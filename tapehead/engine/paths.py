@@ -33,7 +33,7 @@ def with_names(given: StrPath, found: Iterable[str]) -> Iterator[tuple[str, str]
 
 
 def find_copy(source: str, name: str) -> str | None:
-    """`source` if it is a tape. If it is a folder or a mirror, its tape of that name, which it need not have."""
+    """`source` if it is a tape. If it is a folder or a mirror, its tape of that name, or None if it has none."""
     with suppress(IsADirectoryError):
         open_source(source).close()
         return source
@@ -75,7 +75,7 @@ def _remote(url: str) -> list[str]:
             names = _tapes_among(system.find(path))
         else:
             return [url]
-    # A file system drops the protocol and the host from the names that it lists.
+    # A file system drops the protocol and the host from the names that it lists, so take them from the URL.
     stem, start = path.split("*")[0].strip("/"), url.split("*")[0]
     if stem not in start:
         return sorted(system.unstrip_protocol(name) for name in names)
@@ -85,7 +85,7 @@ def _remote(url: str) -> list[str]:
 
 @contextmanager
 def replacing(target: str, *, owner: disk.Status | None = None) -> Iterator[str]:
-    """A name to write to, so that a write that fails leaves the old file alone.
+    """A temporary name to write to. It replaces `target` only if the block succeeds.
 
     A file that is replaced keeps its owner and mode. A new one is private, and belongs to `owner`'s user and
     group if that is given.

@@ -75,7 +75,7 @@ class Reader:
         return self._tail.extent.end.number
 
     def __bool__(self) -> bool:
-        return True  # like a file, and so that `if tape:` does not turn on its being empty
+        return True  # like a file: `if tape:` is true for an empty tape too
 
     def __iter__(self) -> Iterator[Frame]:
         return self.replay()
@@ -310,7 +310,7 @@ class Reader:
     def _sift(self, pieces: Iterator[Piece], wanted: Selection, on_damage: OnDamage | None) -> Iterator[Decoded]:
         checked_at, hints = -1, None
         for piece in pieces:
-            if self.closed:  # or a varying number of frames that were read ahead would still come out
+            if self.closed:  # otherwise, frames that were read ahead would still come out after close()
                 raise disk.closed_error(self.path)
             if isinstance(piece, Decoded):
                 yield piece

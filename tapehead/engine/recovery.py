@@ -8,7 +8,7 @@ from tapehead.format import Label
 
 
 def settle(file: disk.File, label: Label) -> Tail:
-    """Put the file and its name on the disk, and find where it ends there."""
+    """Sync the file and its name, and find where the tape ends on the disk, which may differ from the cache."""
     file.sync()
     # Whoever made or moved the file may not have synced its name. That needs permission to read the folder.
     with contextlib.suppress(PermissionError):

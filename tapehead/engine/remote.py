@@ -18,9 +18,9 @@ T = TypeVar("T")
 
 PAGE_SIZE = 64 * 1024
 CACHED_PAGES_MAX = 512
-# Holds the last segment and its seal, which is all that opening a tape and reading its end usually need.
+# This many pages hold the last segment and its seal, which is usually all that opening a tape and reading its end need.
 _TAIL_PAGES = 9
-# A request reaches this many times further than what is cached beside it, up to a limit.
+# A request reads ahead this many pages for each nearby page that is cached already, up to a limit.
 _GROWTH = 8
 _REACH_PAGES_MAX = 128
 # A tape's first bytes hold its random id, and never change.
@@ -65,7 +65,7 @@ def requesting(url: str, failure: str = _UNREADABLE) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if type(error) is TimeoutError:  # a signal handler's: fsspec has a class of its own
+        if type(error) is TimeoutError:  # it comes from a signal handler, since fsspec raises a subclass
             raise
         raise _as_os_error(error, url, failure) from error
 
@@ -122,7 +122,7 @@ class RemoteFile:
         self._size = 0
         self._identity = b""
         self._closed = False
-        # The size from the last look serves one call of size(), which saves a request.
+        # Just after `_look`, one call of size() may use its answer, which saves a request.
         self._just_looked = False
         self._look()
 
@@ -155,7 +155,7 @@ class RemoteFile:
             return self._size
 
     def stamp(self) -> object:
-        """As of the last look, which `is_named` takes."""
+        """What the server last said of the file. `is_named` asks it again."""
         return self._info
 
     def is_named(self) -> bool:

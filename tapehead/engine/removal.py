@@ -27,7 +27,7 @@ def remove_each(
     only: Container[str] | None = None,
     on_error: OnFailure = None,
 ) -> Iterator[TapeResult]:
-    """`only` has the paths that a user has agreed to."""
+    """Remove each tape. With `only`, such as the paths that a user has confirmed, all others are passed over."""
     if older_than is not None and not older_than >= 0:
         raise ValueError(f"older_than must be 0 or more seconds, not {older_than}")
     before = None if older_than is None else disk.now() - older_than
@@ -55,7 +55,7 @@ def _remove(path: str, name: str, objects: Objects | None, before: float | None,
     if before is not None and _is_memories(path):
         return kept
     if before is not None and is_local and disk.exists(path) and _last_time(path) >= before:
-        return kept  # without the lock, which would turn away a writer that opens just now
+        return kept  # decided without the lock, since taking it could turn away a writer
     with contextlib.closing(Local(path, 0)) as local:
         if is_local:
             local.lock()
@@ -70,14 +70,16 @@ def _remove(path: str, name: str, objects: Objects | None, before: float | None,
         if copy and not _remove_copy(copy, local.file, before, dry_run):
             return kept
         if local.file and not dry_run:
-            search_index.purge(path)  # first too, so that a crash never leaves words in an index without their tape
+            # Purge before, so that a crash cannot leave the tape's words in an index. Purge after, in case the index
+            # was built again meanwhile.
+            search_index.purge(path)
             local.remove()
             search_index.purge(path)
         return TapeResult(path, "done", size) if size or local.file else kept
 
 
 def _remove_copy(copy: Copy, file: disk.File | None, before: float | None, dry_run: bool) -> bool:
-    """False if the mirror has newer frames, as it may come to have at any moment."""
+    """False if the mirror has frames newer than `before`. Each attempt checks, since a writer may add some."""
     for _ in copy.attempts():
         if copy.head.id and file and file.size() and (standing := compare(file, copy)).state == "diverged":
             raise standing.error(file.path)

@@ -30,14 +30,14 @@ class Replay:
     def __init__(self, file: Source, salt: int, index: Index, extent: Extent, selection: Selection) -> None:
         self._file, self._salt, self._index = file, salt, index
         self._extent, self._selection = extent, selection
-        self._search = Search(file, salt, extent.size)  # one for all spans, or each would look as far again
+        self._search = Search(file, salt, extent.size)  # shared, so that the spans do not repeat one search
         self._sources = Sources(file, salt)
 
     def forwards(self) -> Iterator[Piece]:
         return merge_damage(decode(event for span in self._spans_forwards() for event in self._scan(span)))
 
     def backwards(self) -> Iterator[Piece]:
-        """The pieces last first. Each holds its frames in file order still."""
+        """The pieces from last to first. Within each piece, the frames are still in file order."""
         return merge_damage(
             piece
             for span in self._matching(reverse=True)
@@ -47,7 +47,7 @@ class Replay:
         )
 
     def around(self, number: int) -> Iterator[Event]:
-        """From the window or the few chunks that hold frame `number` on."""
+        """The parser's events, starting with the window or the few chunks that hold frame `number`."""
         span = self._index.find(self._extent, number)
         # Batches that are cut from the span's start are the same whichever frame is wanted, and so are cached once.
         start = span.start.number if span.stop.offset - span.start.offset <= _SHORT_SPAN_SIZE else number
@@ -91,5 +91,5 @@ class Replay:
             if isinstance(event, Damage) and event.lost.stop > span.stop.number:
                 event = Damage(event.offset, span.stop.offset, range(event.lost.start, span.stop.number))
             yield event
-        if (reached := parser.result().end).number < stop:  # the rest were there when the tape was opened
+        if (reached := parser.result().end).number < stop:  # these frames were there at opening, so they are lost
             yield Damage(reached.offset, end, range(reached.number, span.stop.number))

@@ -39,14 +39,14 @@ def remove_index(store: str, wait: float = INDEX_WAIT) -> bool:
 
 
 def purge(tape: disk.StrPath) -> list[Path]:
-    """Delete the index of each store that holds this tape, and return its folder."""
+    """Delete the index of each store that holds this tape, and return the folders of those indexes."""
     paths = os.path.abspath(tape), disk.real_path(tape)
     folders = dict.fromkeys(disk.real_path(folder) for path in paths for folder in Path(path).parents)
     return [Path(store, INDEX_FOLDER) for store in folders if _has_index(store) and remove_index(store)]
 
 
 def _has_index(folder: str) -> bool:
-    """Another program's database may have this name. One that cannot be read is taken for a corrupt index."""
+    """Whether the file there is tapehead's index, and not another program's. An unreadable one is taken to be."""
     if not disk.is_file(path := index_path(folder)):
         return False
     import sqlite3

@@ -16,7 +16,7 @@ _TIME_MAX = 2**62
 
 
 class Selection(NamedTuple):
-    """In the order that the C iterator takes. Times are in microseconds, and both ranges are half-open."""
+    """The C iterator takes the fields in this order. Times are in microseconds, and both ranges are half-open."""
 
     start: int = 0
     stop: int = NUMBER_MAX
@@ -30,7 +30,7 @@ class Selection(NamedTuple):
         return self.kinds is not None or self.since > -_TIME_MAX or self.until < _TIME_MAX
 
     def within(self, start: int | None, stop: int | None, count: int) -> "Selection":
-        """With the bounds of a slice of `count` frames."""
+        """This selection, limited to the slice from `start` to `stop` of a tape that has `count` frames."""
         start, stop, _ = slice(start, stop).indices(count)
         return Selection(start, stop, *self[2:])
 

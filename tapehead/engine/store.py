@@ -26,7 +26,7 @@ class Store:
     """A key is any non-empty string. The folder is made by the first write. Threads may share a Store."""
 
     def __init__(self, root: disk.StrPath, *, mirror: disk.StrPath | None = None) -> None:
-        """With a `mirror`, the store has that mirror's tapes too. Opening one catches up, and its writer ships."""
+        """With a `mirror`, opening a tape first fetches what the mirror has, and each sync sends it the new frames."""
         self.root = Path(disk.absolute(claim.local_name(root)))
         self.mirror: str | None = None
         if mirror is not None:
@@ -65,7 +65,7 @@ class Store:
 
     def _prepare(self, key: str, options: WriterOptions) -> None:
         """Make the folder, and add to a writer's options what makes its tape one of this store's."""
-        if "~" in self.path(key).name:  # the name cannot give the key back, so the label does
+        if "~" in self.path(key).name:  # a long key is hashed in the name, so the label must hold it
             options["meta"] = {**(options.get("meta") or {}), KEY_FIELD: key}
         if self.mirror is not None:
             options.setdefault("mirror", self.mirror)

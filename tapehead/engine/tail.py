@@ -23,12 +23,13 @@ class Tail(msgspec.Struct, frozen=True):
     held: Header | None = None
     """The last chunk with frames, or else the last seal. If it is still there, so is all before it."""
     held_seal: int = 0
+    """The offset of the last seal before `held`, or 0."""
     stamp: object = None
     """The file's stamp from before it was parsed."""
 
 
 def locate(file: Source, label: Label) -> Tail:
-    """Parse on from the last seal that is clear of every void."""
+    """Find the tape's end, by parsing from the last seal that is clear of every void."""
     stamp, size, salt = file.stamp(), file.size(), label.salt
     seals = headers.clear_seals(file, salt, label.size, size)
     anchor = next((h for h in seals if read_seal(file, salt, h.offset)), None)
@@ -95,7 +96,11 @@ def _parse_on(file: Source, label: Label, size: int, stamp: object, anchor: Head
 
 
 def _epoch_after(file: Source, label: Label, torn: int, epoch: int) -> int:
-    """A torn repair still starts an epoch. If not, and its header rots, the next repair would vouch for its void."""
+    """The epoch for the repair that will close the torn tail at `torn`.
+
+    If the tail starts with an earlier repair, that one counts although it is torn. Otherwise the two would share an
+    epoch, and if the earlier header later rotted, the new one would vouch for the chunks in the old void.
+    """
     header = headers.at(file, label.salt, torn)
     return header.next_epoch if header and header.is_repair else epoch
 

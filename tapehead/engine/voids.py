@@ -1,7 +1,7 @@
 """What a void or a torn tail holds: whole chunks in their places, displaced chunks, and other tapes.
 
 A chunk is displaced when another program appends to the file under a live writer. The writer's later chunks then lie
-behind the offsets that their headers were made for.
+further on than the offsets that their headers were made for.
 """
 
 from bisect import bisect_right
@@ -41,7 +41,7 @@ class _Without:
         return self._shifts[-1]
 
     def leave_out(self, offset: int, size: int) -> None:
-        """`offset` is in this view, and at or after the last one given."""
+        """Hide `size` bytes at `offset`, which counts in this view. Calls must come in the order of their offsets."""
         self._starts.append(offset)
         self._shifts.append(self.left_out + size)
 
@@ -102,7 +102,10 @@ def repair_may_have_lost(file: Readable, salt: int, repair: Frame) -> bool:
 
 
 def for_copy(file: Readable, salt: int, frame: Frame) -> Frame:
-    """The frame as a copy of the tape needs it. An older repair does not say all that its void may have held."""
+    """The frame to put into a copy of the tape.
+
+    A repair from an older release may lack `may_have_lost`. It is added here, since the copy will not have the void.
+    """
     if frame.kind == kinds.REPAIR and (void := _void_of(file, salt, frame)) and may_have_lost(file, salt, *void):
         return Frame(frame.seq, frame.time, frame.kind, repair_payload(file, salt, examine(file, salt, *void)))
     return frame

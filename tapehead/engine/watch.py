@@ -18,7 +18,8 @@ class Watch:
         file = self._file
         if for_sync and not file.is_named():
             raise OSError(errno.ESTALE, "the file was removed or replaced", file.path)
-        # If a copy of the same size replaced the bytes, later chunks went on top of it. The earlier header shows that.
+        # Check the header from the previous call too. If a copy of the same size was written over the file since,
+        # the newest chunk was appended to that copy and looks right.
         for at, written in {self._earlier, (offset, header)}:
             if file.read(at, len(written)) != written:
                 raise OSError(errno.ESTALE, "another program has changed the file", file.path)

@@ -37,8 +37,9 @@ if TYPE_CHECKING:
 _NUMBER_SANE_MAX = 2**47
 
 PARITY_INTERVAL = 256 * 1024
-# How many bytes a closed tape may leave without parity, if one opening wrote it and if several did. Small tapes stay
-# small, and a writer that opens the tape for each frame adds parity only now and then.
+# How many bytes a writer may leave without parity when it closes. The first limit is for a tape that had no frames at
+# opening, and keeps small tapes small. The second is for any other, so that a program which opens the tape for each
+# frame adds parity only now and then.
 UNCOVERED_MAX = 4 * 1024 - 1, 8 * 1024
 
 
@@ -146,7 +147,7 @@ class Writer(Appender, Reader):
             if self._link:
                 self._link.sync(closing=closing)
         except TimeoutError:
-            raise  # a signal handler's
+            raise  # it comes from a signal handler, not from the mirror
         except OSError as error:
             raise self._refusal(error) from error
 
@@ -154,7 +155,7 @@ class Writer(Appender, Reader):
         try:
             return recovery.settle(self._file, self.label)
         except TimeoutError:
-            raise  # a signal handler's
+            raise  # it comes from a signal handler, not from the disk
         except OSError as error:
             raise self._refusal(error) from error
 

@@ -38,7 +38,10 @@ class LentCompressor(NamedTuple):
 
 
 def window_starter(level: int, segment_size: int) -> LentCompressor | Callable[[], object]:
-    """What one writer begins each zstd stream with. If zstandard was built without cffi, that is a slower callable."""
+    """The compressor with which one writer begins each window.
+
+    The C cannot call it directly if zstandard was built without cffi. It then gets a slower Python callable.
+    """
     if (binding := _binding()) is None:
         return _compressor(level, segment_size, declares_size=False).compressobj
     zstd = binding.lib
@@ -54,7 +57,7 @@ def window_starter(level: int, segment_size: int) -> LentCompressor | Callable[[
 
 
 def one_shot_compressor(level: int, segment_size: int) -> zstandard.ZstdCompressor:
-    """Makes whole zstd frames, and looks as far back as a window does."""
+    """A compressor that makes whole zstd frames, and looks as far back for repeats as a window's does."""
     return _compressor(level, segment_size, declares_size=True)
 
 

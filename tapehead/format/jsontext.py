@@ -81,7 +81,7 @@ def is_json(data: bytes | str) -> bool:
 
 
 def loads_whole(text: str) -> Any:
-    """For a file that will be written back: it raises ValueError for whatever that would lose or change."""
+    """`loads` for a file that will be written back. Raises ValueError if writing it back would lose or change data."""
     import json
 
     def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -98,7 +98,7 @@ def loader(shape: type[T]) -> Callable[[bytes | memoryview], T]:
     """A quick `loads` straight into a Struct, which skips the keys that the Struct lacks.
 
     It raises msgspec.DecodeError, ValueError or RecursionError for a text of another shape, and also for a lone
-    surrogate or a byte order mark. So its failure calls for `loads`, and proves nothing.
+    surrogate or a byte order mark. So a failure does not prove the text bad: try `loads` next.
     """
     return msgspec.json.Decoder(shape).decode
 

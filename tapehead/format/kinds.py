@@ -15,7 +15,7 @@ IMPORT_REST = "tape.import.rest"  # the line end that an open line has gained
 IMPORT_SOURCE = "tape.import.source"  # the source's format or encoding has changed
 
 KEY_FIELD = "tape.key"
-"""No kind, but a reserved field of a label's meta: a Store's key, where the file's name is too short for it."""
+"""A reserved field of a label's meta, not a kind. It holds a Store's key that is too long for a file's name."""
 
 
 class Repair(msgspec.Struct, frozen=True, omit_defaults=True):

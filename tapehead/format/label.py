@@ -30,7 +30,7 @@ class NewerLabelError(ValueError):
 
 
 class Label(msgspec.Struct, frozen=True):
-    """What a tape says of itself. `size` is the label's own, and so the offset of the first chunk."""
+    """A tape's id and metadata. `size` is the label's length, and so the offset of the first chunk."""
 
     id: str
     created: float

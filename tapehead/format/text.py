@@ -15,7 +15,7 @@ def encodable(text: str) -> str:
     """The text with U+FFFD for each lone surrogate, which UTF-8 cannot carry."""
     try:
         if not text.isascii():
-            text.encode("utf-16-le")  # nearly all text passes, and this costs less than mending
+            text.encode("utf-16-le")  # nearly all text passes, and this costs less than replacing
     except UnicodeEncodeError:
         return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
     return text

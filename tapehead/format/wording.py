@@ -10,7 +10,7 @@ def plural(count: int, noun: str) -> str:
 
 
 def merge_ranges(ranges: Iterable[range]) -> list[range]:
-    """In order, with those that touch or overlap joined."""
+    """The ranges in order, with those that touch or overlap joined."""
     joined: list[range] = []
     for part in sorted(ranges, key=lambda part: part.start):
         if joined and part.start <= joined[-1].stop:

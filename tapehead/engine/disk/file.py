@@ -22,7 +22,8 @@ T = TypeVar("T")
 # The page cache drops only whole folios. Each starts at a multiple of its size, which divides the last of these.
 _FOLIO_SIZES = 4 * 1024, 64 * 1024, 512 * 1024, 2 * 1024 * 1024
 
-# Keeps files from closing while `is_locked` runs. A writer could reuse the descriptor's number, and lose its lock.
+# Keeps files from closing while `is_locked` runs. Otherwise a writer's new file could get the same descriptor, and
+# `is_locked` would then release that writer's lock.
 _closing = threading.RLock()
 os.register_at_fork(after_in_child=lambda: globals().update(_closing=threading.RLock()))
 
@@ -58,9 +59,9 @@ class Source(Readable, Protocol):
 
 
 class File:
-    """An open regular file, which only healing may do more to than read and add to."""
+    """An open regular file. It is only read and appended to, except by healing."""
 
-    # These run no bytecode, so a signal handler cannot come between one and the append path's record of it.
+    # These two run no Python bytecode, so no signal handler can run before the append path has noted their result.
     write: Callable[[bytes | memoryview], int | None]
     start_writeback: Callable[[], object]
     _is_closing = False
@@ -159,7 +160,8 @@ class File:
     def drop_cache(self, offset: int) -> None:
         """Have the next reads from `offset` on come from the disk, where the system allows.
 
-        It reaches back only until the folio that holds `offset` has gone, since the rest would be read again in vain.
+        The cache drops a group of pages, a folio, only as a whole. So this starts further back each time, until the
+        page at `offset` has gone. Dropping more than that would only cause needless reads.
         """
         if sys.platform != "darwin":
             for size in _FOLIO_SIZES:

@@ -24,7 +24,7 @@ def ignoring_errors() -> Iterator[None]:
 
 
 def stamp(status: Status) -> str:
-    """Differs once a file has been written to or replaced. A copy can keep its mtime, but not its ctime."""
+    """A value that changes when a file is written to or replaced. A copy can keep its mtime, but not its ctime."""
     return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 

@@ -59,7 +59,7 @@ def refuse_existing(path: str) -> None:
 
 @contextlib.contextmanager
 def locked_folder(folder: str, *, wait: float, shared: bool = False, unless: str = "") -> Iterator[None]:
-    """Hold a folder's lock, or raise TimeoutError after `wait` seconds. Once the file `unless` exists, do without."""
+    """Hold a folder's lock, or raise TimeoutError after `wait` seconds. If the file `unless` exists, go on unlocked."""
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
         deadline = time.monotonic() + wait

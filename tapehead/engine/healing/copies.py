@@ -16,13 +16,15 @@ from tapehead.engine.healing.overlay import Overlay, steps, xor
 from tapehead.engine.healing.survey import END_BYTE, Range, Survey, apart, body_holds, has, label_of, within
 
 _BODY_CHECKSUM, _HEADER_CHECKSUM = slice(26, 34), slice(34, 39)
-# Where both have damage in one chunk, every choice between them is tried, for this many places in this many bytes.
+# If the tape and the copy both have damage in one chunk, every mix of the two is tried against the checksum. That is
+# done only if they differ in at most this many places, in a chunk of at most this size.
 _MIXED_PLACES_MAX = 6
 _MIXED_SIZE_MAX = 16 * 1024 * 1024
 _DIFFERENCES = re.compile(rb"[^\0]++"), re.compile(rb"[^\0]++(?:\0{1,32}+[^\0]++)*+")
 
 
 def take_proven(tape: Survey, copy: Survey) -> None:
+    """Put into the tape's overlay a lost label, and each chunk that a header, checksum or body there confirms."""
     view = tape.view
     if has(tape.faults, 0) and (label := label_of(copy.view)):
         view.put_bytes(0, copy.view.read(0, label.size))
@@ -31,7 +33,7 @@ def take_proven(tape: Survey, copy: Survey) -> None:
             _take_body(view, copy.view, header)
     for header in _missing(tape, copy):
         ours, theirs = view.read(header.offset, HEADER_SIZE), copy.view.read(header.offset, HEADER_SIZE)
-        has_body = header.end - header.offset > CHUNK_OVERHEAD  # all marks have the same one
+        has_body = header.end - header.offset > CHUNK_OVERHEAD  # an empty body's checksum proves nothing
         by_body = has_body and (ours[_BODY_CHECKSUM] == theirs[_BODY_CHECKSUM] or body_holds(view, header))
         if by_body or ours[_HEADER_CHECKSUM] == theirs[_HEADER_CHECKSUM]:
             view.put_bytes(header.offset, theirs)
@@ -53,7 +55,7 @@ def with_unproven(tape: Survey, copy: Survey) -> Overlay:
 
 
 def agree(one: Survey, other: Survey) -> bool:
-    """Whether the two have the same bytes wherever both can vouch for theirs."""
+    """Whether the two have the same bytes wherever both are sound, and no header in a fault contradicts that."""
     shared = _sound_in_both(one, other, 0)
     if any(one.view.read(*step) != other.view.read(*step) for part in shared for step in steps(*part)):
         return False
@@ -61,7 +63,7 @@ def agree(one: Survey, other: Survey) -> bool:
 
 
 def voids_end(tape: Survey, copy: Survey) -> bool:
-    """Whether the tape ends inside one of the copy's voids, from a fault on, and so has lost that void's repair."""
+    """Whether the tape has lost a repair that the copy has: a void starts at a fault, and the tape ends inside it."""
     return any(tape.view.size() < end + HEADER_SIZE and has(tape.faults, offset) for offset, end in copy.voids)
 
 
@@ -84,7 +86,10 @@ def _fits(tape: Survey, copy: Survey, header: Header) -> bool:
 
 
 def _is_outside_by_copy(tape: Survey, copy: Survey, header: Header) -> bool:
-    """If the two share a later chunk, they had the same repairs before it, and the copy may still have those."""
+    """Whether the copy shows that this chunk is in no void.
+
+    If the two share a later chunk, they had the same repairs before it. So a chunk that counts in the copy counts here.
+    """
     if not has(copy.sound, header.offset):
         return False
     for offset, end in _sound_in_both(tape, copy, header.end):

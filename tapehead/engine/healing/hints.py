@@ -1,4 +1,4 @@
-"""Whether to advise `heal`. It is advised only once it has been tried on an overlay."""
+"""Whether an error should advise `heal`. It does so only if a trial in memory has restored something."""
 
 from tapehead.engine import headers
 from tapehead.engine.disk import Readable
@@ -24,7 +24,7 @@ def would_help(file: Readable, salt: int, size: int, start: Start, before: int) 
 
 
 class Hints:
-    """Answers for one read. Once it has used up its looks, it repeats its last answer."""
+    """Tells one read whether its damage can be healed. After `_LOOKS_MAX` trials it repeats its last answer."""
 
     def __init__(self, file: Sized, salt: int) -> None:
         self._file, self._salt = file, salt
@@ -34,7 +34,7 @@ class Hints:
     def is_healable(self, damage: Damage) -> bool:
         if self._looks < _LOOKS_MAX:
             if source := Sources(self._file, self._salt).first_unreadable(damage.offset):
-                damage = self._from_seal(*source)  # the chunk itself is whole
+                damage = self._from_seal(*source)  # this chunk is whole, but one that it refers to is not
             size = min(self._file.size(), damage.end + _LOOK_SIZE)
             start = Start(damage.place)
             has_parity = self._has_parity(damage.offset, size)
@@ -43,7 +43,7 @@ class Hints:
         return self._answer
 
     def _from_seal(self, offset: int, end: int) -> Damage:
-        """Parsing must start where the frame number is known."""
+        """The damage, widened back to a seal, since parsing must start where the frame number is known."""
         seals = headers.clear_seals(self._file, self._salt, 0, min(self._file.size(), end + _LOOK_SIZE))
         seal = next((seal for seal in seals if seal.offset < offset), None)
         return Damage(seal.offset, end, range(seal.first, seal.first)) if seal else Damage(0, end, range(0))

@@ -34,7 +34,7 @@ _OFFSET, _END = attrgetter("offset"), attrgetter("end")
 
 
 class Overlay:
-    """The first `size` bytes of a file, under patches. It is a Source that no writer has."""
+    """The first `size` bytes of a file, with patches laid over them. It can be read as a Source."""
 
     def __init__(self, file: Readable, size: int) -> None:
         self.path, self._file, self._size = file.path, file, size
@@ -94,7 +94,7 @@ class Overlay:
         return False
 
     def close(self) -> None:
-        """The file stays its owner's."""
+        """The file belongs to the caller, who closes it."""
 
 
 def steps(offset: int, end: int) -> Iterator[tuple[int, int]]:

@@ -25,7 +25,7 @@ _RANGE_SIZE, _HASH_SIZE = 10, 4
 _BODY_SIZE_MAX = 16 * 1024 * 1024
 _BLOCK_SIZE_MIN = 32
 _ROWS_MAX = 128
-_REMADE_MAX = 3  # faults, and chunks in each
+_REMADE_MAX = 3  # `remake_ends` tries this many of the last faults, and this many chunks in each
 # The type and flags of a parity chunk and of a closing mark, as a u16.
 _LEADS = (0x2000 | lib.TH_PARITY, 0x1000 | lib.TH_MARK)
 
@@ -87,7 +87,8 @@ def uncovered(
 ) -> tuple[bytes, list[Range]]:
     """The bytes that a parity chunk at `end` should cover, and their ranges: all that is sound since the last one.
 
-    They are read once, and checked in memory. Faults are judged by the file's first `size` bytes.
+    They are read once and checked in memory, so that parity is made from the very bytes that were checked.
+    Faults are judged by the file's first `size` bytes.
     """
     lowest = max(0, end - reach)
     first = headers.last_parity(file, salt, lowest, end, epoch)
@@ -127,7 +128,8 @@ def covering(survey: Survey) -> Iterator[Parity]:
 def restore_blocks(survey: Survey, parity: Parity, copies: Sequence[Readable]) -> None:
     """Put in each bad block that a copy has, or that is the only bad one in its column."""
     view, row_size = survey.view, len(parity.rows_xor)
-    bad: dict[int, tuple[int, bytes]] = {}  # by column. Where there are several, the hash will refuse the result
+    # One bad block for each column. If a column has several, the block that is worked out fails its hash below.
+    bad: dict[int, tuple[int, bytes]] = {}
     for start, block in parity.blocks(view):
         if parity.confirms(start, block):
             continue
@@ -152,7 +154,7 @@ def _put(survey: Survey, parity: Parity, start: int, block: bytes) -> None:
 
 
 def remake_ends(survey: Survey) -> None:
-    """Nothing covers the last parity chunk and the closing mark, but they follow from the bytes before them."""
+    """Restore the last parity chunk and the closing mark. No parity covers them, but they can be worked out again."""
     view = survey.view
     for offset, end in survey.faults[-_REMADE_MAX:]:
         for _ in range(_REMADE_MAX):
@@ -162,7 +164,8 @@ def remake_ends(survey: Survey) -> None:
             if header.end > end or not survey.is_outside_voids(header):
                 break
             view.put_bytes(offset, data)
-            # Where a chunk was cut, a repair has the place of its last bytes, and no chunk of its epoch follows.
+            # A chunk that a crash cut short must not be completed, since a repair may lie where its end would be.
+            # If a chunk of the same epoch follows it, it was not cut.
             last, after = view.read(header.end - 1, 1), headers.at(view, survey.salt, header.end)
             is_followed = after is not None and after.epoch == header.epoch
             if header.is_parity and (is_followed or header.end == view.size()) and not body_holds(view, header):

@@ -24,7 +24,7 @@ class Plan:
         self, file: Readable, salt: int, size: int, sources: Sequence[Sized] = (), start: Start | None = None
     ) -> None:
         self.unproven: list[range] = []
-        """The frames that rest on a copy's word alone."""
+        """The frames that came from a copy, and that nothing in the tape confirms."""
         self.refused: dict[str, str] = {}
         """For each copy that could not be used in full, the reason."""
         self._file, self._salt, self._size, self._start = file, salt, size, start
@@ -32,7 +32,8 @@ class Plan:
         useful = [source for source in sources if self._survey.faults or source.size() > size]
         self._copies = [copy for source in useful if (copy := self._survey_copy(source))]
         proven = self._survey
-        # Parity would bring back what a lost repair voided, so a copy that still has that repair goes first.
+        # If the tape has lost a repair, parity would bring back the frames that it voided. So take that repair from
+        # a copy first.
         was_voided = any(copies.voids_end(proven, copy) and self._take_unproven(copy) for copy in self._copies)
         self._restore_proven()
         proven = proven if was_voided else self._survey
@@ -82,7 +83,7 @@ class Plan:
             try:
                 file.sync()
             except OSError:
-                file.drop_cache(0)  # or the cache would hide from the next try what the disk still lacks
+                file.drop_cache(0)  # otherwise the next try would read good bytes that the disk still lacks
                 raise
         finally:
             file.close()
@@ -138,7 +139,7 @@ class Plan:
 
 
 def _against_parity(old: Survey, new: Survey) -> bool:
-    """Whether a block that is now sound is not the one that the tape's own parity knows."""
+    """Whether a block that is sound in `new` fails its hash in the tape's own parity, so the copy has diverged."""
     for each in parity.covering(old):
         for start, block in each.blocks(new.view):
             places = each.places(start, len(block))

@@ -29,7 +29,7 @@ class Start(NamedTuple):
 
 
 class _Run(NamedTuple):
-    """Headers of one epoch, the last of them at `last`. No void starts among them before `reach`."""
+    """Consecutive headers of one epoch, the last of them at `last`. No void covers those that lie before `reach`."""
 
     last: int
     epoch: int
@@ -107,7 +107,7 @@ def body_holds(file: Readable, header: Header) -> bool:
 
 
 def apart(found: Iterable[Header]) -> Iterator[Header]:
-    """The headers whose chunks have no other header inside. The rest cannot be whole, and may overlap many times."""
+    """The headers whose chunks have no other header inside. The rest cannot be whole, and would be slow to hash."""
     last = None
     for header in found:
         if last and last.end <= header.offset:

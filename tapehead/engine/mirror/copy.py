@@ -1,4 +1,8 @@
-"""One tape's copy in a mirror, and the one step by which it changes."""
+"""One tape's copy in a mirror, and the one step by which it changes.
+
+A copy is a series of numbered parts. The highest is the head, and lists the stretches of bytes that make up the tape.
+Every change creates the next part, which only one client can do. spec/mirror.md has the protocol.
+"""
 
 from collections.abc import Iterable, Iterator
 
@@ -24,7 +28,7 @@ class OvertakenError(TapeError):
 
 
 class Copy:
-    """`head` and `names`, which are the objects in the tape's folder, are as last seen. For one thread at a time."""
+    """A tape in a mirror, for one thread at a time. `head` and `names`, its folder's objects, are as last seen."""
 
     def __init__(self, objects: Objects, name: str, names: set[str] | None = None) -> None:
         self.objects, self.name, self.path = objects, name, f"{objects.root}/{name}"
@@ -51,7 +55,8 @@ class Copy:
                 part = self._header(number) if number else Part()
             except FileNotFoundError:
                 continue
-            # Since the listing, the name may have been freed and then taken by a client that slept.
+            # List again. A merge may have deleted that part since, and a slow client may have created another under
+            # its name, which is no head.
             if number:
                 self.names = self._list()
             if layout.head_number(self.names) == number:
@@ -94,7 +99,7 @@ class Copy:
     def is_whole(self) -> bool:
         return not self.head.number or self.head.needs() <= self.names
 
-    # Changing. Each of these says whether its step counted, and leaves `head` up to date either way.
+    # Changing. `append`, `start` and `remove` say whether their part became the head, and update `head` either way.
 
     def append(self, file: Readable, end: int, frames: int, *, as_writer: bool = False) -> bool:
         """Add the file's bytes up to `end`. It must hold all that the head does."""
@@ -105,7 +110,8 @@ class Copy:
             if lost < len(placed):
                 raise DamagedTapeError(f"{placed[lost].object} is missing, and the local tape is damaged", self.path)
             kept = len(placed)  # a merge would put damage in place of good bytes
-        # A part's last stretch is found by being the last with its number, so its pieces go with it.
+        # Keep all of a part's stretches or none. Readers look for the last one with a number in the part itself, so
+        # a piece must not become the last.
         while 0 < kept < len(placed) and placed[kept - 1].stretch.number == placed[kept].stretch.number:
             kept -= 1
         part = replace(self.head, frames=frames, stretches=self.head.stretches[:kept])
@@ -137,7 +143,7 @@ class Copy:
             self.names -= unneeded
 
     def leave_receipt(self, file: Readable) -> None:
-        """The file must hold all that the head does."""
+        """Let a later push or pull see from a listing that it has no work. The file must hold all the head's bytes."""
         if (name := layout.receipt_name(_blocks(file, self.head.size), self.head.needs())) not in self.names:
             self.objects.create(f"{self.name}/{name}", b"")
 
@@ -199,7 +205,7 @@ def list_copies(objects: Objects) -> dict[str, Copy]:
 
 
 def _merge_from(stretches: tuple[Stretch, ...], new_size: int) -> int:
-    """How many stretches to keep.
+    """How many stretches to keep. The rest are merged into the new part.
 
     A stretch is merged only into one at least twice its size, so a byte is put again only a few times.
     """

@@ -101,7 +101,7 @@ def removed_name(number: int) -> str:
 
 
 def receipt_name(blocks: Iterable[bytes], names: set[str]) -> str:
-    """For a tape with these bytes, whose folder has these objects and no other."""
+    """The name of the receipt for a tape with these bytes, whose folder has these objects and no other."""
     digest = xxhash.xxh3_64()
     for block in blocks:
         digest.update(block)

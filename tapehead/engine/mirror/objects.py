@@ -30,7 +30,7 @@ class Objects(Protocol):
         """Store the object for good, or return False if the name is taken."""
 
     def create_each(self, objects: Iterable[tuple[str, bytes]]) -> None:
-        """The same for many in one folder, by key and bytes, where a name that is taken has those bytes already."""
+        """`create` for many objects in one folder. Each name includes a checksum, so one that is taken is no error."""
 
     def read(self, key: str, size: int | None = None) -> bytes:
         """The object, or its first `size` bytes."""
@@ -97,7 +97,7 @@ class Folder:
             file.sync()
             try:
                 disk.publish(temporary, path)
-            except (FileExistsError, FileNotFoundError):  # the second: swept, since a later part exists
+            except (FileExistsError, FileNotFoundError):  # the second means that a later part's sweep took the file
                 return False
             return True
 
@@ -107,7 +107,7 @@ class Folder:
         return disk.read_file(os.path.join(self.root, key), -1 if size is None else size)
 
     def names(self, folder: str) -> list[str]:
-        """One reading of a folder can miss both a file that is made meanwhile and one that is deleted."""
+        """List until two listings agree. One alone can miss both a new head and the old one that is deleted for it."""
         path, earlier = os.path.join(self.root, folder), None
         for _ in range(_READINGS_MAX):
             if (names := sorted(disk.list_files(path))) == earlier:
@@ -126,7 +126,7 @@ class Folder:
         disk.sync_name(os.path.join(self.root, keys[0]))
 
     def require_atomic(self) -> None:
-        """`link` is."""
+        """A folder always is, since `link` refuses a name that is taken."""
 
 
 class Remote:

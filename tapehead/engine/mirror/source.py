@@ -38,7 +38,7 @@ class MirroredFile:
             return b"".join(parts)
 
     def size(self) -> int:
-        """As of the last look, which `is_named` takes."""
+        """The size that the head last gave. `is_named` reads the head again."""
         self._check_same_tape()
         return self._copy.head.size
 

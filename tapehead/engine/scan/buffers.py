@@ -1,6 +1,7 @@
 """The memory that a scan fills.
 
-Its owners are hidden from the cycle collector, which would free it while other finalizers may still read it.
+The objects that own it are hidden from the cycle collector. Otherwise it could free the memory while a finalizer in
+the same garbage cycle is still reading frames.
 """
 
 from collections.abc import Callable

@@ -18,8 +18,8 @@ Piece = Decoded | Damage | Voided
 
 
 def decode(events: Iterable[Event]) -> Iterator[Piece]:
-    """Zstd batches wait here while later events are scanned, so that the second thread has work in hand."""
-    waiting: deque[tuple[Event, bool]] = deque()  # with whether the unpacker has it
+    """The events in order, decoded. Scanning runs a few zstd batches ahead, so that the second thread has work."""
+    waiting: deque[tuple[Event, bool]] = deque()  # each event, and whether the unpacker was given it
     unpacker, depth = Unpacker(), 2  # a caller may want only the first frames, so start with little
 
     def oldest() -> Iterable[Piece]:
@@ -113,7 +113,7 @@ def _expand(scanned: Scanned) -> Iterator[Piece]:
 
 
 def _check_each(scanned: Scanned) -> Iterator[Piece]:
-    """Window by window. It sorts out a batch that passed its checksums and yet does not decode."""
+    """Decode one window at a time, to find what is bad in a batch that passed its checksums and yet failed."""
     runs, count = scanned.runs, scanned.run_count
     windows = decompress_windows(runs, count, scanned.block, scanned.base)
     sources = tuple(b"" if raw is None else raw for raw in windows)

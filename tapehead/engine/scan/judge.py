@@ -69,7 +69,7 @@ class Search:
         self._start = 0  # the headers from here up to `_last` share an epoch
         self._last: Header | None = None
         self._vouched = 0  # the highest synced offset among them
-        self._long: dict[int, _Found] = {}  # by the offset of the header at which each began
+        self._long: dict[int, _Found] = {}  # the results of long searches, by the offset of their first header
 
     def first_header(self, offset: int) -> Header | None:
         return next(headers.forwards(self._file, self._salt, offset, self._size), None)

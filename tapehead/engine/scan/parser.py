@@ -58,7 +58,8 @@ def result_at(at: Any, torn: bool) -> Result:
 class Parser:
     """Walks from `place`, which no void covers, to `end`. Faults are judged by the first `size` bytes.
 
-    `epoch` and `seal` are those in force at `place`. Without an `epoch`, a place before frame 0 is the label's end.
+    `epoch` and `seal` are those in force at `place`. Without an `epoch`, it is 0 if no frame comes before `place`,
+    and otherwise that of the first header.
     """
 
     def __init__(
@@ -97,7 +98,7 @@ class Parser:
         return self._walk(start, stop, budget)
 
     def _walk(self, start: int, stop: int, fixed_budget: int | None) -> Iterator[Event]:
-        """With a budget of 0, no frame is wanted."""
+        """Scan block by block. With a budget of 0, chunks are only checked, and only faults are given."""
         cursor = self._cursor
         budget, need, stalled_at = fixed_budget or BUDGET_FIRST, HEADER_SIZE, -1
         while cursor.offset < self._end and cursor.number < stop and not self._torn:
@@ -110,7 +111,7 @@ class Parser:
                 yield Damage(batch.lost_offset, batch.lost_end, range(batch.lost_first, batch.lost_stop))
             if batch.run_count:
                 if status != lib.TH_MORE and batch.run_count < runs_max // 8:
-                    runs = _copy_of(runs, batch.run_count)  # reverse replay holds many batches of one block
+                    runs = _copy_of(runs, batch.run_count)  # a smaller array, since reverse replay holds many of them
                 yield Scanned(batch.codec, runs, batch.run_count, block, base, self._sources.expand)
             del block
             need = HEADER_SIZE

@@ -74,7 +74,7 @@ class Sources:
         return source if source and source.end <= before else None
 
     def first_unreadable(self, offset: int) -> tuple[int, int] | None:
-        """If a whole chunk with references is at `offset`: where a source that cannot be read starts and may end."""
+        """The start and end of a source that cannot be read, if a whole chunk at `offset` refers to one."""
         header = self._header(offset)
         if header.type != lib.TH_DATA or header.flags & lib.TH_CODEC_BITS != lib.TH_REFERENCES:
             return None
@@ -90,7 +90,7 @@ class Sources:
         return None
 
     def _header(self, offset: int) -> Any:
-        """Its type is 0 if there is no valid one."""
+        """The `th_header` at `offset`. Its type is 0 if there is no valid one."""
         header, data = ffi.new("th_header *"), self._file.read(offset, HEADER_SIZE)
         lib.th_read_chunk(data, len(data), offset, self._salt, header)
         return header

@@ -15,7 +15,7 @@ _SET_ASIDE_MAX = 1000
 
 
 class Local:
-    """A tape's path, and its file, locked, if it has one. That may give way to another file, also locked."""
+    """A local tape, whose file is locked if it exists. Catching up may replace that file with another locked one."""
 
     def __init__(self, path: str, lock_timeout: float) -> None:
         self.path, self._lock_timeout = path, lock_timeout
@@ -44,7 +44,7 @@ class Local:
         for _ in copy.attempts():
             try:
                 return self._catch_up(copy, set_aside)
-            except (OvertakenError, FileExistsError):  # the second: another process has just made the file
+            except (OvertakenError, FileExistsError):  # the second means that another process has just made the file
                 self.lock()
                 copy.load()
         return None
@@ -115,15 +115,15 @@ def remove_both(path: str, mirror: str | None, lock_timeout: float) -> bool:
 
 
 def was_set_aside(path: str, tape_id: str, frames: int) -> bool:
-    """Whether a file in conflict gave way to this tape, and nothing has been added since.
+    """Whether a diverged file was set aside for this tape, and nothing has been added to the tape since.
 
-    The file's name says so, which a crash just after setting it aside cannot lose.
+    The name of the file that was set aside records this, so a crash just after the rename cannot lose it.
     """
     return disk.exists(_aside_name(path, tape_id, frames, 1))
 
 
 def needs_catching_up(path: str, copy: Copy) -> bool:
-    """It takes no lock, and so disturbs no writer."""
+    """Whether the local tape may lack what the mirror has. This takes no lock, and so disturbs no writer."""
     try:
         with contextlib.closing(disk.open_to_read(path)) as file:
             if copy.has_receipt(file):
@@ -135,7 +135,7 @@ def needs_catching_up(path: str, copy: Copy) -> bool:
 
 
 def catch_up_to_read(path: str, mirror: disk.StrPath) -> None:
-    """As a writer does on opening. A tape that has a writer is left to it."""
+    """Catch up as a writer does on opening, unless the tape has a writer, which has done so already."""
     copy = Copy(open_objects(mirror), os.path.basename(path))
     if needs_catching_up(path, copy) and (copy.head.id or disk.exists(path)):
         disk.make_folder(os.path.dirname(disk.absolute(path)))

@@ -20,12 +20,12 @@ _BOTH_HINT = "Both were left alone. To keep both, give the local tape another na
 
 
 class Standing(msgspec.Struct, frozen=True):
-    """What the local file is, beside the head.
+    """How the local file compares with the mirror's head.
 
-    holds:    it has all of the head's bytes, and perhaps more. So has any tape, if the head has none.
-    behind:   it is a prefix of them.
-    stray:    it goes another way, but with no frame: a mark, say, or half a chunk.
-    damaged:  some of them have changed in it.
+    holds:    it has all of the head's bytes, and perhaps more. Any tape does if the head has none.
+    behind:   it is a prefix of the head's bytes.
+    stray:    it differs from the head only in bytes that hold no frame, such as a mark or half a chunk.
+    damaged:  some of the head's bytes have changed in it.
     replaces: it took the place of the head's tape, by a scrub or a pack.
     diverged: it has frames that conflict with the head.
     """
@@ -33,7 +33,7 @@ class Standing(msgspec.Struct, frozen=True):
     state: Literal["holds", "behind", "stray", "damaged", "replaces", "diverged"]
     problem: str = ""
     keeps_end: bool = False
-    """For a damaged file: whether frames that follow the head's come after."""
+    """For a damaged file: whether it has more frames after the head's, which healing must keep."""
 
     def error(self, path: str) -> TapeDivergedError:
         return TapeDivergedError(self.problem, path, hint=_REPLACE_HINT if self.state == "replaces" else _BOTH_HINT)

@@ -34,7 +34,7 @@ class Link:
     def claim(self, claim: Callable[[], Claimed], mode: str, lock_timeout: float) -> Claimed:
         """The local file, locked and with all that the mirror holds, and whether it is new.
 
-        `claim` gives those two where neither the disk nor the mirror has a tape.
+        If neither the disk nor the mirror has the tape, `claim` is called to make it.
         """
         if mode == "x":
             disk.refuse_existing(self._path)
@@ -62,7 +62,7 @@ class Link:
         return False
 
     def sync(self, *, closing: bool = False) -> None:
-        """Sync the file, and ship its new frames. Bytes with no frame wait for the next, unless the tape is closing.
+        """Sync the file, and ship its new frames. Chunks with no frame wait for the next frame, or for closing.
 
         It fails with an OSError, which is what ends a writer. Its cause may be a TapeDivergedError.
         """
@@ -76,7 +76,7 @@ class Link:
             except TapeError as error:
                 raise OSError(errno.EIO, error.problem, self._path) from error
             except OSError as error:
-                if type(error) is TimeoutError and error.errno is None:  # a signal handler's
+                if type(error) is TimeoutError and error.errno is None:  # it comes from a signal handler
                     raise
                 problem = f"the mirror {self._copy.objects.root} failed: {error.strerror or error}"
                 raise OSError(error.errno if error.errno != errno.ETIMEDOUT else errno.EIO, problem) from error
@@ -104,12 +104,13 @@ class Link:
                 counted = copy.start(self._file, *end, label.id, lineage.replaced(label), as_writer=True)
             if counted:
                 self._head = copy.head
-                if not copy.is_whole():  # as when a volume is unmounted: another writer may have the real mirror
+                # Parts vanish if a volume is unmounted, for example. Another writer may then have the real mirror.
+                if not copy.is_whole():
                     raise TapeError(f"the mirror {copy.objects.root} has lost this tape's earlier parts")
                 return
 
     def _check(self, head: Part) -> None:
-        """Go on from a head only if it comes of this writer's own puts, and of pushes of its own file."""
+        """Raise unless the head has changed only by this writer's own parts, or by pushes of its own file."""
         if head.id != self._label.id:
             problem = "the mirror now holds another tape" if head.id else "the tape has been removed from the mirror"
         elif self._is_overtaken(head) or self._copy.differing(self._file):

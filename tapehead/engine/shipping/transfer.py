@@ -82,7 +82,8 @@ def result_of(path: str, work: Callable[[], TapeResult | None], on_error: OnFail
     except (DamagedTapeError, NotATapeError) as error:
         return TapeResult(path, "damaged", problem=_problem(error, path))
     except (TapeError, OSError) as error:
-        if on_error is None or (isinstance(error, OSError) and error.filename != path):  # the mirror's ends the work
+        # An OSError about another path is the mirror's. It would fail every other tape too, so it ends the work.
+        if on_error is None or (isinstance(error, OSError) and error.filename != path):
             raise
         on_error(error)
         return None
@@ -117,7 +118,7 @@ def _push(copy: Copy, path: str, replace: bool) -> TapeResult:
 
 
 def _push_once(copy: Copy, file: disk.File, replace: bool) -> TapeResult | None:
-    """None if another client came between."""
+    """Try once to push the file. None means that another client changed the mirror first."""
     copy.sweep()  # finishes what a crash cut short
     head, label, standing = copy.head, read_label(file), compare(file, copy)
     if standing.state == "diverged" or (standing.state == "replaces" and not replace):
