@@ -70,7 +70,7 @@ class Link:
             if self._is_closed:  # by another thread
                 return
             self._is_closed, size = closing, self._file.size()
-            self._file.sync()
+            self._sync_file()
             try:
                 self._ship(size, closing)
             except TapeError as error:
@@ -80,6 +80,15 @@ class Link:
                     raise
                 problem = f"the mirror {self._copy.objects.root} failed: {error.strerror or error}"
                 raise OSError(error.errno if error.errno != errno.ETIMEDOUT else errno.EIO, problem) from error
+
+    def _sync_file(self) -> None:
+        try:
+            self._file.sync()
+        except TimeoutError as error:
+            if error.errno is None:  # it comes from a signal handler
+                raise
+            # The append path would take a TimeoutError from here for a signal handler's, and let the writer go on.
+            raise OSError(errno.EIO, error.strerror, self._path) from error
 
     def _ship(self, size: int, closing: bool) -> None:
         head = self._head

@@ -1,6 +1,7 @@
 """`mirror=` on a writer, a Store and a Session."""
 
 import errno
+import fcntl
 import os
 import shutil
 import threading
@@ -167,6 +168,20 @@ def test_a_mirror_that_fails_ends_the_writer_and_leaves_the_tape_whole(folder, m
     assert type(failure.value) is WriterFailedError and tapehead.verify(A).status == "intact"
     write(A, mirror=folder)
     assert payloads(f"{folder}/run.tape") == [b"kept"]
+
+
+def test_a_local_sync_that_times_out_ends_a_writer_with_a_mirror(folder, monkeypatch):
+    def fail(*_):
+        raise OSError(errno.ETIMEDOUT, os.strerror(errno.ETIMEDOUT))
+
+    tape = tapehead.open(A, "a", mirror=folder)
+    tape.append(b"unsure")
+    with monkeypatch.context() as patch, pytest.raises(WriterFailedError, match="timed out"):
+        patch.setattr(*((os, "fdatasync") if hasattr(os, "fdatasync") else (fcntl, "fcntl")), fail)
+        tape.sync()
+    with pytest.raises(WriterFailedError):
+        tape.close()
+    assert tape.synced == 0
 
 
 def test_a_signal_handler_may_close_a_writer_that_is_shipping_its_closing_mark(folder, monkeypatch):
