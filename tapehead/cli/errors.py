@@ -17,6 +17,7 @@ from tapehead.format import plural
 
 FINE, ERROR, USAGE, TORN, DAMAGED = range(5)
 INTERRUPTED = 130
+HAS_WAIT = "tapehead.has_wait"  # set in the `meta` of click's context while a command that takes --wait runs
 
 # What one file can cause, so that a command can go on with the next.
 OF_ONE_FILE = (tapehead.TapeError, OSError, MemoryError, RecursionError)
@@ -56,8 +57,10 @@ def describe(error: BaseException, path: str | None = None) -> str:
         return error.format_message()
     if isinstance(error, MemoryError | RecursionError):
         return (f"{path}: " if path else "") + (_NO_MEMORY if isinstance(error, MemoryError) else _TOO_DEEP)
-    if isinstance(error, tapehead.TapeLockedError) and "lock_timeout" in error.hint:
-        return f"{error.path}: {error.problem}. Wait for it to finish, or pass --wait SECONDS to queue."
+    if isinstance(error, tapehead.TapeLockedError):  # its own hint names an argument in Python
+        context = click.get_current_context(silent=True)
+        otherwise = "or pass --wait SECONDS to queue" if context and context.meta.get(HAS_WAIT) else "and try again"
+        return f"{error.path}: {error.problem}. Wait for it to finish, {otherwise}."
     if isinstance(error, tapehead.TapeError) or not isinstance(error, OSError):
         return str(error)
     code = error.errno or _CODE_OF_CLASS.get(type(error), 0)  # remote file systems set no number
@@ -111,13 +114,8 @@ def report_repair(tape: tapehead.Writer) -> None:
 
 def warn_repair(path: str, repair: tapehead.Frame) -> None:
     """Tell of a torn tail that this command closed. If it held whole frames, the engine's warning has told already."""
-    if not repair.json()["frames"]:
-        output.warn(f"{path}: {describe_repair(repair)}.")
-
-
-def describe_repair(frame: tapehead.Frame) -> str:
-    void = frame.json()
-    return f"closed a {describe_torn(tapehead.Torn(void['offset'], void['end'], void['frames']))}"
+    if not (void := repair.json())["frames"]:
+        output.warn(f"{path}: closed a {describe_torn(tapehead.Torn(void['offset'], void['end'], 0))}.")
 
 
 class Outcome:
@@ -133,13 +131,18 @@ class Outcome:
         """Print an error and keep its status. It serves as `on_damage`."""
         self.add(report(error, path))
 
+    def report_unreadable(self, error: BaseException, path: str, *, named: bool) -> None:
+        """As `report`. A file that is no tape is only a warning if the user did not name it, but its folder."""
+        status = report(error, path)
+        if named or not isinstance(error, tapehead.NotATapeError):
+            self.add(status)
+
     @contextmanager
     def reading(self, path: str, *, named: bool) -> Iterator[None]:
-        """Go on after a tape that cannot be read. Junk that was only found in a folder is just a warning."""
+        """Report a tape that cannot be read, and go on."""
         try:
             yield
         except (BrokenPipeError, output.StdoutError):
             raise
         except OF_ONE_FILE as error:
-            status = report(error, path)
-            self.add(status if named or not isinstance(error, tapehead.NotATapeError) else FINE)
+            self.report_unreadable(error, path, named=named)

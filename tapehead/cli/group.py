@@ -122,7 +122,10 @@ def _invoke(args: list[str], command: click.Command, name: str) -> int:
     if "_TAPEHEAD_COMPLETE" in os.environ:
         command.main(args, prog_name=name)
     with command.make_context(name, args) as context:
-        status = command.invoke(context)
+        try:
+            status = command.invoke(context)
+        except tapehead.TapeLockedError as error:  # its hint depends on the context, which ends here
+            raise errors.Failure(errors.describe(error)) from None
     return status if isinstance(status, int) else errors.FINE
 
 

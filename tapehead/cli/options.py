@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import click
 
-from tapehead.cli.errors import Failure, Outcome
+from tapehead.cli.errors import HAS_WAIT, Failure, Outcome
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -59,6 +59,11 @@ class _Time(click.ParamType):  # type: ignore[type-arg]  # generic only in newer
             )
 
 
+def _take_wait(ctx: click.Context, param: click.Parameter, seconds: float) -> float:
+    ctx.meta[HAS_WAIT] = True
+    return 0.0 if math.isnan(seconds) else seconds
+
+
 SPAN = _Span()  # 12h, as seconds
 TIME = _Time()  # an age, an ISO date (local unless it names a zone) or Unix seconds, as Unix seconds
 
@@ -79,7 +84,7 @@ wait = click.option(
     "--wait",
     metavar="SECONDS",
     type=click.FloatRange(min=0),
-    callback=lambda ctx, param, value: 0.0 if math.isnan(value) else value,
+    callback=_take_wait,
     default=0.0,
     help="Queue this long if another writer has the tape.",
 )

@@ -1,6 +1,5 @@
 import click
 
-from tapehead import NotATapeError
 from tapehead.cli import errors, options, output
 from tapehead.engine import find_tapes
 from tapehead.query import list_tapes
@@ -27,8 +26,7 @@ def command(paths: tuple[str, ...], as_json: bool) -> int:
     with output.progress("Listing", len(found), prints=as_json) as advance:
         for path, tape, error in list_tapes(found, processes=True):
             if error:
-                status = errors.report(error, path)
-                outcome.add(errors.FINE if isinstance(error, NotATapeError) and path not in named else status)
+                outcome.report_unreadable(error, path, named=path in named)
             elif tape and tape.torn:
                 outcome.add(errors.warn_torn(path, tape.torn))
             if tape and as_json:
