@@ -119,7 +119,7 @@ class Memory:
 
     def hook(self, event: dict[str, Any], *, keep_only: bool = False) -> dict[str, Any] | None:
         """Serve one event of a harness, and return what the hook prints, if anything. `keep_only` injects nothing."""
-        return hooks.serve(self._home, event, keep_only=keep_only)
+        return hooks.serve(self._home, hooks.Event.of(event), keep_only=keep_only)
 
     def set_model(self, model: StrPath | None) -> None:
         """Choose the embedding model: a folder, or a name on the Hugging Face hub. None turns embeddings off."""
@@ -140,10 +140,9 @@ class Memory:
 
 def serve_hook(data: bytes, on_warning: Callable[[str], object], *, keep_only: bool = False) -> bytes:
     """From a hook's standard input to its standard output. The store is that of the folder which the event names."""
-    event = hooks.read_event(data)
-    starting = event.get("hook_event_name") == "SessionStart" and event.get("source", "startup") == "startup"
-    root = find_home(cwd if isinstance(cwd := event.get("cwd"), str) else None, starting=starting)
-    reply = Memory(root, on_warning=on_warning).hook(event, keep_only=keep_only)
+    event = hooks.Event.of(fields := hooks.read_fields(data))
+    root = find_home(event.cwd, starting=event.name == "SessionStart" and event.source in ("", "startup"))
+    reply = Memory(root, on_warning=on_warning).hook(fields, keep_only=keep_only)
     enlist(root)
     hooks.note_run(root, event)
     return jsontext.dumps(reply) + b"\n" if reply else b""

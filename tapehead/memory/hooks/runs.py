@@ -2,9 +2,10 @@
 
 import os
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tapehead.engine import INDEX_FOLDER, disk
+from tapehead.memory.hooks.event import Event
 
 _NAME_SIZE_MAX = 64
 
@@ -15,10 +16,9 @@ class Run(NamedTuple):
     transcript: str
 
 
-def note_run(root: str, event: dict[str, Any]) -> None:
-    """It costs one write without a sync. It never fails, and never makes a store."""
-    keys = "hook_event_name", "transcript_path"
-    name, transcript = (value if isinstance(value := event.get(key), str) else "" for key in keys)
+def note_run(root: str, event: Event) -> None:
+    """Record that the hook has served an event. It costs one write without a sync, never fails, and makes no store."""
+    name, transcript = event.name, event.transcript
     if not name.isalpha() or not disk.is_folder(root):
         return
     # An event does not name its harness. The hidden folder that holds the transcript keeps two harnesses apart.
@@ -37,7 +37,7 @@ def last_runs(root: str) -> list[Run]:
         with suppress(OSError):
             path = os.path.join(_folder(root), name)
             transcript = os.fsdecode(disk.read_file(path)).rstrip("\n")
-            runs.append(Run(name.partition(".")[0], disk.status_of(path).st_mtime, os.path.expanduser(transcript)))
+            runs.append(Run(name.partition(".")[0], disk.status_of(path).st_mtime, transcript))
     return sorted(runs, key=lambda run: run.time)
 
 

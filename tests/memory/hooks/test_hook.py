@@ -11,7 +11,7 @@ import pytest
 
 import tapehead
 from tapehead.memory import frames
-from tapehead.memory.hooks import events
+from tapehead.memory.hooks import serving
 from tapehead.memory.index import database
 from tapehead.session import Session
 from tests.memory.conftest import injected, spawn_hook
@@ -226,8 +226,8 @@ def test_the_prompt_hook_loads_only_what_it_needs(memory):
 @pytest.mark.parametrize("held", ["memories", "index"])
 def test_stop_gives_up_on_whatever_another_writer_holds(memory, store, monkeypatch, held):
     memory.remember("walrus")
-    monkeypatch.setattr(events, "_LOCK_SECONDS", 0.01)
-    monkeypatch.setattr(events, "_INDEX_WAIT_SECONDS", 0.01)
+    monkeypatch.setattr(serving, "_LOCK_SECONDS", 0.01)
+    monkeypatch.setattr(serving, "_INDEX_WAIT_SECONDS", 0.01)
     event = {"transcript_path": claude("s1", user("Feed the heron.")), "session_id": "renamed"}
     with ThreadPoolExecutor() as pool, ExitStack() as holding:
         if held == "memories":
