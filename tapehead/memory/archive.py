@@ -84,14 +84,14 @@ def usage(
             warn(f"the cost leaves out what has no known price: {', '.join(m or 'no model' for m in unpriced)}.")
         return totals
 
-    def priced_entries(catalog: index.Catalog) -> list[tuple[str, index.Entry]]:
+    def priced_summaries(catalog: index.Catalog) -> list[tuple[str, index.TapeSummary]]:
         catalog.price(progress)
-        return list(catalog.entries())
+        return list(catalog.summaries())
 
     def merged(catalog: index.Catalog) -> list[Total]:
-        for entries in _ask(sources, priced_entries, warn, progress):
-            for path, entry in entries:
-                catalog.put(path, entry)
+        for summaries in _ask(sources, priced_summaries, warn, progress):
+            for path, summary in summaries:
+                catalog.put(path, summary)
         return total(catalog)
 
     if len(sources := _sources(paths)) == 1:

@@ -1,6 +1,6 @@
 from .catalog import GROUPS as GROUPS
 from .catalog import Catalog as Catalog
-from .catalog import Entry as Entry
+from .catalog import TapeSummary as TapeSummary
 from .catalog import use_catalog as use_catalog
 from .database import UnusableError as UnusableError
 from .queries import Index as Index

@@ -10,7 +10,6 @@ import msgspec
 
 import tapehead
 from tapehead.engine import INDEX_WAIT, disk
-from tapehead.format import encodable
 from tapehead.memory.home import Progress
 from tapehead.memory.index import database
 from tapehead.memory.index.database import transaction
@@ -55,15 +54,15 @@ UPDATE catalog SET stale = 1 WHERE id IN (
 GROUPS = {"day": f"date(quarter * {_QUARTER_HOUR}, 'unixepoch', 'localtime')", "model": "model", "session": "session"}
 
 
-class Entry(NamedTuple):
-    """What was read from one tape."""
+class TapeSummary(NamedTuple):
+    """What the catalog keeps of one tape."""
 
     problem: str | None = None
-    listing: bytes | None = None
+    listing: bytes | None = None  # a Listing, as MessagePack
     session: str | None = None
-    precedence: str = ""
+    precedence: str = ""  # of several tapes that hold a response, it counts for the one that sorts first by this
     prices: str = ""
-    responses: Iterable[tuple[object, ...]] = ()
+    responses: Iterable[tuple[object, ...]] = ()  # rows of catalog_responses, without their first column
 
 
 class Catalog:
@@ -92,18 +91,18 @@ class Catalog:
                 # A file that changes twice within one tick of the clock keeps its stamp.
                 stamp = disk.stamp(status) + edition if status and not disk.is_fresh(status) else None
                 try:
-                    entry = _read(os.path.join(self._root, name))
+                    summary = _read(os.path.join(self._root, name))
                 except (tapehead.TapeError, OSError) as error:
-                    entry, stamp = Entry(_told(error)), None
-                self.put(name, entry, stamp)
+                    summary, stamp = TapeSummary(database.problem_text(error)), None
+                self.put(name, summary, stamp)
                 advance(1)
 
-    def put(self, name: str, entry: Entry, stamp: str | None = None) -> None:
+    def put(self, name: str, summary: TapeSummary, stamp: str | None = None) -> None:
         with transaction(self._db, write=True):
             self._remove(name)
-            row = (os.fsencode(name), stamp, *entry[:-1])
+            row = (os.fsencode(name), stamp, *summary[:-1])
             tape = self._db.execute("INSERT INTO catalog VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, 1)", row).lastrowid
-            rows = ((tape, *response) for response in entry.responses)
+            rows = ((tape, *response) for response in summary.responses)
             self._db.executemany("INSERT INTO catalog_responses VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
             self._db.execute(_MARK_STALE, (tape,))
 
@@ -114,12 +113,12 @@ class Catalog:
             self._db.execute("DELETE FROM catalog_totals WHERE tape = ?", (tape,))
             self._db.execute("DELETE FROM catalog WHERE id = ?", (tape,))
 
-    def entries(self) -> Iterator[tuple[str, Entry]]:
-        """Each tape's path and entry, to put into a catalog of several stores."""
+    def summaries(self) -> Iterator[tuple[str, TapeSummary]]:
+        """Each tape's path and summary, to put into a catalog of several stores."""
         rows = self._db.execute("SELECT id, name, listing, session, precedence, prices FROM catalog").fetchall()
         for tape, name, listing, session, precedence, prices in rows:
             used = self._db.execute("SELECT * FROM catalog_responses WHERE tape = ?", (tape,))
-            yield self._path(name), Entry(None, listing, session, precedence, prices, [row[1:] for row in used])
+            yield self._path(name), TapeSummary(None, listing, session, precedence, prices, [row[1:] for row in used])
 
     def listings(self) -> list[Listing]:
         found, decode = [], msgspec.msgpack.Decoder(Listing).decode
@@ -176,7 +175,7 @@ def use_catalog(store: str | None, work: Callable[[Catalog], T]) -> T:
     return database.use_temporary(lambda db: work(Catalog(db, store or "")))
 
 
-def _read(path: str) -> Entry:
+def _read(path: str) -> TapeSummary:
     from tapehead.memory import overview, transcript  # these are slow to import, and most calls find nothing new
     from tapehead.session import precedence, responses
 
@@ -185,20 +184,13 @@ def _read(path: str) -> Entry:
         used = responses(tape, damage.append)
         listing = overview.listing_of(tape, used)
         rows = [(each.key, *each[2:], None) for each in used]
-        return Entry(
-            _told(damage[0]) if damage else None,
+        return TapeSummary(
+            database.problem_text(damage[0]) if damage else None,
             msgspec.msgpack.encode(listing) if listing else None,
             transcript.identify(tape).session,
             precedence(tape),
             responses=rows,
         )
-
-
-def _told(error: tapehead.TapeError | OSError) -> str:
-    """Without the tape's path, since the store may move."""
-    if isinstance(error, tapehead.TapeError):
-        return encodable(str(tapehead.TapeError(error.problem, hint=error.hint)))
-    return encodable(error.strerror or str(error))
 
 
 def _cost(time: float, model: str, sent: int, made: int, read: int, written: int) -> float | None:

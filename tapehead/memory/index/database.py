@@ -16,6 +16,7 @@ import xxhash
 
 import tapehead
 from tapehead.engine import clear_index, disk, index_path, prepare_store, remove_index
+from tapehead.format import encodable
 
 T = TypeVar("T")
 
@@ -165,6 +166,13 @@ def shrink(db: sqlite3.Connection) -> None:
     db.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE);")
 
 
+def problem_text(error: tapehead.TapeError | OSError) -> str:
+    """An error as the index stores it: without the tape's path, since the store may move."""
+    if isinstance(error, tapehead.TapeError):
+        return encodable(str(tapehead.TapeError(error.problem, hint=error.hint)))
+    return encodable(error.strerror or str(error))
+
+
 def digest(data: bytes) -> int:
     return xxhash.xxh3_64_intdigest(data) >> 1  # SQLite's integers are signed
 
@@ -179,7 +187,7 @@ def _connect(path: str, wait: float) -> sqlite3.Connection:
         if _number(db, "user_version") != _LAYOUT:
             _lay_out(db)
         if _number(db, "application_id") != _READER:
-            _take_over(db)
+            _mark_for_rereading(db)
     except BaseException:
         db.close()
         raise
@@ -211,7 +219,7 @@ def _lay_out(db: sqlite3.Connection) -> None:
     db.executescript("PRAGMA auto_vacuum = INCREMENTAL; VACUUM;")
 
 
-def _take_over(db: sqlite3.Connection) -> None:
+def _mark_for_rereading(db: sqlite3.Connection) -> None:
     """Have each tape that another version read be read again. Its items serve until then."""
     with transaction(db, write=True):
         if _number(db, "application_id") != _READER:  # or another process was first

@@ -10,6 +10,7 @@ from tapehead.memory.embedder import Embedder
 from tapehead.memory.home import Home
 from tapehead.memory.index import backlog, database, passages, ranking, relevance, shown, update, vectors, words
 from tapehead.memory.index.database import MEMORY_TAPE, SAID, transaction
+from tapehead.memory.index.rows import secret_frames
 from tapehead.memory.index.search import Within
 from tapehead.memory.index.sessions import SPAN_SIZE_MAX, Backlog, Span, Transcript
 from tapehead.memory.item import Item, Source, memory_id, transcript_id
@@ -120,9 +121,9 @@ class Index:
         tests = {test: value for test, value in given.items() if value is not None}
         where = " AND ".join([*tests, "archived IS NULL AND superseded_by IS NULL"])
         found = self._memories(where, *tests.values(), limit=limit)
-        return found, self._count(f"items WHERE tape = 0 AND {where}", *tests.values()) - limit if len(
-            found
-        ) == limit else 0
+        if len(found) != limit:
+            return found, 0
+        return found, self._count(f"items WHERE tape = 0 AND {where}", *tests.values()) - limit
 
     def restored_frames(self) -> set[int]:
         return {frame for (frame,) in self._db.execute("SELECT frame FROM items WHERE tape = 0 AND restored")}
@@ -158,7 +159,7 @@ class Index:
 
     def secret_frames(self, path: str) -> list[int]:
         """The frames that a `Masker` needs."""
-        return update.secret_frames(self._db, self._name(path))
+        return secret_frames(self._db, self._name(path))
 
     def problems(self) -> dict[str, str]:
         """A warning for each tape that could not be read in full, by its path."""
@@ -217,7 +218,7 @@ class Index:
             if row[3] is not None:
                 wanted[row[1]].append(passages.Place(*row[2:6]))
         read = {
-            name: passages.read(self._path(name), places, update.secret_frames(self._db, name))
+            name: passages.read(self._path(name), places, secret_frames(self._db, name))
             for name, places in wanted.items()
         }
         items = {}

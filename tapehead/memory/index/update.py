@@ -7,48 +7,29 @@ import math
 import os
 import sqlite3
 import time
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import tapehead
 from tapehead import Bookmark, Frame, Reader
 from tapehead.engine import disk
-from tapehead.format import encodable, jsontext, merge_ranges
+from tapehead.format import jsontext, merge_ranges
 from tapehead.memory import frames
 from tapehead.memory.home import MEMORIES, Progress, no_progress, tapes
 from tapehead.memory.index import database, words
 from tapehead.memory.index.database import MEMORY_TAPE, transaction
-from tapehead.memory.text import split
+from tapehead.memory.index.rows import Rows
 
 if TYPE_CHECKING:
     from tapehead.session import Branches
 
 _STEP_SECONDS = 0.25  # the longest that other writers of the index wait, and the most that a kill undoes
 _STEP_SIZE_MIN = 128 << 10  # bytes of frames, so that even the shortest deadline sees progress
-# What people said and chose to keep counts for more than what tools read and printed.
-WEIGHTS = {
-    "decision": 15,
-    "fix": 14,
-    "note": 13,
-    "user": 10,
-    "assistant": 10,
-    "summary": 10,
-    "thinking": 7,
-    "call": 6,
-    "result": 6,
-}
-_SUPERSEDED_WEIGHT = 5
-_TURNS = ("user", "assistant", "summary")
 _TITLED_SIZE_MAX = 2 << 20  # stored bytes. Finding a session's name reads all of its tape
 _SWEEP_SECONDS = 1.0  # an update that has less time left does not start a sweep
 _MERGED_SIZE_MIN = 1 << 20  # bytes of tapes that an update must have met, to be worth a merge
 # A file that changes twice within one tick of the clock keeps its stamp. So this is added to the stamp of a file that
 # has only just changed, and the next update looks at the file again.
 _FRESH = "?"
-_UNTITLED = "SELECT 1 FROM tapes WHERE id = ? AND title IS NULL"
-_SEEN = """
-UPDATE tapes SET last_time = max(coalesce(last_time, ?1), ?1), compacted = coalesce(?2, compacted) WHERE id = ?3
-"""
 
 
 def memories(db: sqlite3.Connection, home: str, deadline: float = math.inf) -> bool:
@@ -114,7 +95,10 @@ def has_new_tapes(db: sqlite3.Connection, home: str) -> bool:
 
 
 def _starts(known: str | None, stamp: str | None) -> bool:
-    """Whether a file's stamp has all the fields of a known one. A take-over adds a colon."""
+    """Whether a file's stamp begins with all the fields of a known one.
+
+    A stamp that another version of tapehead stored may have fewer fields, and `database` has added a colon to it.
+    """
     return known is not None and f"{stamp}:".startswith(known.removesuffix(":") + ":")
 
 
@@ -138,12 +122,8 @@ def damaged_frames(db: sqlite3.Connection, name: bytes) -> list[range]:
     return [range(*ends) for ends in jsontext.loads(row[0])] if row else []
 
 
-def secret_frames(db: sqlite3.Connection, name: bytes) -> list[int]:
-    sql = "SELECT frame FROM secret_frames WHERE tape = (SELECT id FROM tapes WHERE name = ?) ORDER BY frame"
-    return [frame for (frame,) in db.execute(sql, (name,))]
-
-
 def _catch_up(db: sqlite3.Connection, home: str, name: str, deadline: float) -> bool:
+    """Read one tape in short transactions, and say whether there was time to reach its end."""
     branches: dict[bytes, Branches] = {}  # they reach to the tape's end, so its steps share them
     while True:
         with transaction(db, write=True):
@@ -170,6 +150,7 @@ class _Step:
             "SELECT id, stamp, bookmark, size, frames, problem FROM tapes WHERE name = ?", (self.name,)
         ).fetchone()
         self.damaged = damaged_frames(db, self.name)
+        self.rows = Rows(db, self.id, self.name)
 
     def run(self, deadline: float) -> bool:
         try:
@@ -192,7 +173,7 @@ class _Step:
             # What the system refused may work next time, with the file unchanged.
             kept = kept if isinstance(error, tapehead.TapeError) else None
         ranges = jsontext.dumps([[lost.start, lost.stop] for lost in self.damaged]).decode() if self.damaged else None
-        self._set(stamp=kept if done else None, problem=self.problem, damaged=ranges)
+        self.rows.set(stamp=kept if done else None, problem=self.problem, damaged=ranges)
         return done
 
     def _read(self, tape: Reader, has_changed: bool, deadline: float) -> bool:
@@ -203,9 +184,9 @@ class _Step:
         is_current = 0 < self.frames == len(tape)
         stop = len(tape) if is_current else self._add_frames(tape, deadline)
         torn = tape.torn if stop == len(tape) else None
-        self._set(bookmark=bytes(tape.bookmark()), size=tape.size, frames=stop, torn=torn and torn.frames)
+        self.rows.set(bookmark=bytes(tape.bookmark()), size=tape.size, frames=stop, torn=torn and torn.frames)
         if stop == len(tape) and not (is_current or self.is_memory) and tape.size <= _TITLED_SIZE_MAX:
-            self._name_it(tape)
+            self.rows.set_title(tape)
         return stop == len(tape)
 
     def _branches(self, tape: Reader) -> "Branches":
@@ -226,13 +207,6 @@ class _Step:
             branches.is_replaced(seq) or (turn and branches.is_taken_back(seq)) for seq, turn in rows
         )
 
-    def _name_it(self, tape: Reader) -> None:
-        from tapehead.memory import transcript
-        from tapehead.transcripts import title_of
-
-        if name := title_of(tape):
-            self._set(title=transcript.title(name, transcript.Masker(tape, secret_frames(self.db, self.name))))
-
     def _same_damage(self, tape: Reader, has_changed: bool) -> bool:
         """Whether the frames that cannot be read are still the same ones, which a bookmark does not tell.
 
@@ -246,8 +220,10 @@ class _Step:
         return merge_ranges(found) == merge_ranges(self.damaged)
 
     def _add_frames(self, tape: Reader, deadline: float) -> int:
-        """Returns the frame at which the next step starts."""
-        add = self._add_record if self.is_memory else self._transcript_adder(tape)
+        """Add frames until the deadline, and return the one at which the next step starts."""
+        add = (
+            self._add_record if self.is_memory else self.rows.transcript_adder(tape, self.frames, self._branches(tape))
+        )
         size = 0
         for frame in tape.replay(self.frames, on_damage=self._note_damage):
             if not add(frame):
@@ -257,23 +233,25 @@ class _Step:
                 return frame.seq + 1
         return len(tape)
 
+    def _add_record(self, frame: Frame) -> bool:
+        try:
+            record = frames.decode(frame)
+        except ValueError as error:
+            self._complain(tapehead.TapeError(f"frame {frame.seq} is no valid {frame.kind} and is left out: {error}"))
+        else:
+            self.rows.add_record(frame, record)
+        return True
+
     def _note_damage(self, error: tapehead.DamagedTapeError) -> None:
         self.damaged.append(error.lost)
         self._complain(error)
 
     def _complain(self, error: tapehead.TapeError | OSError) -> None:
-        """Keep the first problem, without the tape's path, since the store may move."""
-        if isinstance(error, tapehead.TapeError):
-            told = str(tapehead.TapeError(error.problem, hint=error.hint))
-        else:
-            told = error.strerror or str(error)
-        self.problem = self.problem or encodable(told)
-
-    def _set(self, **columns: object) -> None:
-        names = ", ".join(f"{name} = ?" for name in columns)
-        self.db.execute(f"UPDATE tapes SET {names} WHERE id = ?", (*columns.values(), self.id))
+        """Only a tape's first problem is kept."""
+        self.problem = self.problem or database.problem_text(error)
 
     def _forget(self, *, keep_secret_frames: bool = False) -> None:
+        """Delete what was read from the tape, so that reading starts again at its first frame."""
         if self.db.execute("DELETE FROM items WHERE tape = ?", (self.id,)).rowcount:
             words.note_deletion(self.db)
         self.db.execute("DELETE FROM own_calls WHERE tape = ?", (self.id,))
@@ -284,93 +262,9 @@ class _Step:
             self.db.execute("DELETE FROM links")
             self.db.execute("DELETE FROM settings WHERE key = 'model'")
         self.frames, self.problem, self.damaged = 0, None, []
-        self._set(
+        self.rows.set(
             bookmark=None, frames=0, torn=None, key=None, session=None, last_time=None, compacted=None, title=None
         )
-
-    def _add(self, frame: Frame, kind: str, text: str, columns: dict[str, object]) -> None:
-        values = (self.id, frame.seq, kind, frame.time, database.digest(text.encode()), WEIGHTS[kind])
-        names, marks = ", ".join(columns), ", ?" * len(columns)
-        sql = f"INSERT INTO items (tape, frame, kind, time, digest, weight, {names}) VALUES (?, ?, ?, ?, ?, ?{marks})"
-        words.add(self.db, self.db.execute(sql, (*values, *columns.values())).lastrowid, text)
-
-    def _transcript_adder(self, tape: Reader) -> Callable[[Frame], bool]:
-        """The function says False if the tape must be read again, since earlier text is now known to be secret."""
-        from tapehead.memory import transcript  # slow to import, and most searches find nothing new
-        from tapehead.session import Item, describe
-        from tapehead.transcripts import taken_back_by
-
-        if not transcript.is_identity_settled(tape, self.frames):
-            identity = transcript.identify(tape)
-            self._set(key=identity.key, session=identity.session, child=identity.is_subagent, folder=identity.folder)
-        if not self.frames:
-            for path, first in taken_back_by(tape).items():
-                name = os.path.join(os.path.dirname(self.name), os.fsencode(os.path.basename(path)))
-                self.db.execute("REPLACE INTO taken_back VALUES (?, ?, ?)", (self.id, name, first))
-        masker = transcript.Masker(tape, secret_frames(self.db, self.name))
-
-        branches = self._branches(tape)
-        sql = "SELECT coalesce(max(turn), 0) FROM items WHERE tape = ? AND turn IS NOT NULL"
-        (turn,) = self.db.execute(sql, (self.id,)).fetchone()
-
-        def is_own(item: Item) -> bool:
-            key = (self.id, encodable(item.call_id or "").encode())
-            if item.type == "call" and transcript.is_own(item):
-                self.db.execute("REPLACE INTO own_calls VALUES (?, ?)", key)
-                return True
-            if item.type == "call":  # ids are used again
-                self.db.execute("DELETE FROM own_calls WHERE tape = ? AND id = ?", key)
-            sql = "SELECT 1 FROM own_calls WHERE tape = ? AND id = ?"
-            return item.type == "result" and self.db.execute(sql, key).fetchone() is not None
-
-        def add(frame: Frame) -> bool:
-            nonlocal turn
-            items = describe(tape, frame)
-            if values := [value for _, text in transcript.texts_of(items) for value in masker.learn(text)]:
-                self.db.execute("INSERT OR IGNORE INTO secret_frames VALUES (?, ?)", (self.id, frame.seq))
-                if transcript.is_said_before(tape, frame.seq, values):
-                    return False
-            if branches.is_replaced(frame.seq):
-                return True
-            if branches.is_taken_back(frame.seq):  # what a call did has happened all the same
-                items = [item for item in items if item.type in ("call", "result")]
-            found = list(transcript.texts_of(item for item in items if not is_own(item)))
-            turn += any(kind in _TURNS for kind, _ in found)
-            for kind, text in found:
-                if kind == "user" and self.db.execute(_UNTITLED, (self.id,)).fetchone():
-                    self._set(title=transcript.title(text, masker))
-                for start, passage in split(masker.mask(text)):
-                    place = {"start": start, "size": len(passage), "turn": turn if kind in _TURNS else None}
-                    self._add(frame, kind, passage, place)
-                self.db.execute(_SEEN, (frame.time, frame.seq if kind == "summary" else None, self.id))
-            return True
-
-        return add
-
-    def _add_record(self, frame: Frame) -> bool:
-        try:
-            record = frames.decode(frame)
-        except ValueError as error:
-            self._complain(tapehead.TapeError(f"frame {frame.seq} is no valid {frame.kind} and is left out: {error}"))
-            return True
-        match record:
-            case frames.Remember():
-                if record.supersedes is not None:
-                    change = f"superseded_by = ?, weight = {_SUPERSEDED_WEIGHT}, restored = NULL"
-                    self._change(record.supersedes, change, frame.seq)
-                self._add(frame, record.kind, record.text, {"text": record.text, "session": record.session})
-            case frames.Archive():
-                self._change(record.memory, "archived = ?", record.reason)
-            case frames.Restore():
-                self._change(record.memory, "archived = NULL, restored = ?", frame.seq)
-            case frames.Link():
-                self.db.execute("REPLACE INTO links VALUES (?, ?)", (record.tape.encode(), record.session))
-            case frames.Model():
-                database.set_setting(self.db, "model", record.model or "")
-        return True
-
-    def _change(self, memory: int, change: str, value: object) -> None:
-        self.db.execute(f"UPDATE items SET {change} WHERE tape = ? AND frame = ?", (value, MEMORY_TAPE, memory))
 
 
 def _bookmark(data: bytes) -> Bookmark:

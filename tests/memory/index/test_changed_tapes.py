@@ -11,7 +11,7 @@ import pytest
 import tapehead
 from tapehead.memory import Memory, frames
 from tapehead.memory.home import MEMORIES
-from tapehead.memory.index import database, update
+from tapehead.memory.index import database, rows
 from tests.memory.conftest import injected, texts
 from tests.memory.samples import assistant, claude, user
 
@@ -34,8 +34,8 @@ def overwrite(path, data):
 @pytest.fixture
 def indexed(monkeypatch):
     """The text of each item that is added to the index."""
-    added, real = [], update._Step._add
-    monkeypatch.setattr(update._Step, "_add", lambda *args: (added.append(args[3]), real(*args))[1])
+    added, real = [], rows.Rows._add
+    monkeypatch.setattr(rows.Rows, "_add", lambda *args: (added.append(args[3]), real(*args))[1])
     return added
 
 
