@@ -68,6 +68,7 @@ clean:
 SOURCES := pyproject.toml setup.py $(wildcard cext/*.* cext/python/*.*)
 
 $(BIN)/python:
+	@$(PYTHON) cext/check_python.py
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.pip: | $(BIN)/python

@@ -1,8 +1,12 @@
 """Builds the two C modules. Everything else is in pyproject.toml."""
 
+import runpy
 from glob import glob
 
-from setuptools import Extension, setup
+# First, so that no other error hides its message.
+runpy.run_path("cext/check_python.py")
+
+from setuptools import Extension, setup  # noqa: E402
 
 native = Extension(
     "tapehead._native",
