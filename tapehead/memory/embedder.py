@@ -65,8 +65,9 @@ class Embedder:
         """On every core. The model runs without the GIL."""
         from concurrent.futures import ThreadPoolExecutor  # slow to import
 
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        with ThreadPoolExecutor(cores) as pool:
+        from tapehead.query import cores
+
+        with ThreadPoolExecutor(cores()) as pool:
             return list(pool.map(self.embed, texts))
 
     def similarities(self, query: bytes, vectors: bytes) -> Any:

@@ -12,7 +12,7 @@ from tapehead.messages.calls import (
     encode_states,
 )
 from tapehead.messages.context import Context, Conversation, parse, substitute
-from tapehead.messages.dialects import DIALECTS, Dialect, Found, Malformed, check_content, text_of, tool_name
+from tapehead.messages.dialects import DIALECTS, Dialect, Found, Malformed, check_content, text_of, tool_name, without
 from tapehead.messages.events import (
     Aborted,
     CallKey,
@@ -80,4 +80,5 @@ __all__ = [
     "substitute",
     "text_of",
     "tool_name",
+    "without",
 ]

@@ -24,7 +24,7 @@ from tapehead.engine import (
     select,
 )
 from tapehead.extras import require
-from tapehead.query.batches import SCHEMA, joined_batches, record_batches
+from tapehead.query.batches import SCHEMA, joined_batches, record_batches, tape_name
 from tapehead.query.parallel import REMOTE_THREADS, ahead
 
 if TYPE_CHECKING:
@@ -184,7 +184,7 @@ class Scan:
         )
 
         def rows_of(tape: Reader, part: Part) -> Iterator[tuple[Any, ...]]:
-            name = part.path.encode(errors="backslashreplace")
+            name = tape_name(part.path)
             for seq, time, *rest in read(tape, self._length(tape, part), self._damaged):
                 if (since is None or time >= since) and (until is None or time < until):
                     yield name, seq, round(time * 1e6), *rest

@@ -29,7 +29,7 @@ _ROWS_MAX = 32 * 1024
 
 def record_batches(path: str, columns: Columns) -> Iterator[pa.RecordBatch]:
     """They share the columns' memory."""
-    tape, count = _names([(_name(path), 1)])[0], len(columns.seqs) // 8
+    tape, count = _names([(tape_name(path), 1)])[0], len(columns.seqs) // 8
     for start in range(0, count, _ROWS_MAX):
         rows = min(count - start, _ROWS_MAX)
         yield pa.RecordBatch.from_arrays([pa.repeat(tape, rows), *_frame_arrays(columns, start, rows)], schema=SCHEMA)
@@ -40,12 +40,13 @@ def joined_batches(tapes: Sequence[tuple[str, SmallTape]]) -> list[pa.RecordBatc
     if sum(tape.length for _, tape in tapes) > _ROWS_MAX:
         return [batch for path, tape in tapes for batch in record_batches(path, columns_of(tape.frames)[0])]
     columns, counts = columns_of(*(tape.frames for _, tape in tapes))
-    names = _names([(_name(path), count) for (path, _), count in zip(tapes, counts, strict=True)])
+    names = _names([(tape_name(path), count) for (path, _), count in zip(tapes, counts, strict=True)])
     rows = len(names)
     return [pa.RecordBatch.from_arrays([names, *_frame_arrays(columns, 0, rows)], schema=SCHEMA)] if rows else []
 
 
-def _name(path: str) -> bytes:
+def tape_name(path: str) -> bytes:
+    """The value of the column `tape`. It must be UTF-8, though a path need not be."""
     return path.encode(errors="backslashreplace")
 
 

@@ -148,7 +148,7 @@ def _last_lines(tape: Reader) -> Iterator[bytes]:
     for frame in tape.replay(reverse=True, internal=True):
         if frame.kind == parts.FILE:
             continue
-        line = parts.line_of(tape, frame) if frame.kind == parts.AGAIN else frame
+        line = parts.line_of(tape, frame)
         if line is None or line.kind not in parts.PARTS or parts.PARTS[line.kind].end != b"\n":
             return
         yield line.data + b"\n"

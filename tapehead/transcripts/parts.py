@@ -91,7 +91,12 @@ def dropped(tape: Reader, stop: int | None = None, on_damage: OnDamage | None = 
 
 
 def line_of(tape: Reader | FrameCache, frame: Frame, on_damage: OnDamage | None = None) -> Frame | None:
-    """The frame that holds the line for which an AGAIN frame stands, with the line end that it has there."""
+    """The frame itself, or for an AGAIN frame the one that it points at, with the line end that it has here.
+
+    None if that one cannot be read, or holds no line.
+    """
+    if frame.kind != AGAIN:
+        return frame
     seq = number_in(frame, "frame")
     if seq is None:
         return None
@@ -143,7 +148,7 @@ def find_back(tape: Reader, stop: int, key: str, value: object) -> int | None:
         return None
     needle = value.encode() if value.isascii() else b""
     for frame in tape.replay(stop=stop, reverse=True, internal=True, on_damage=skip_damage):
-        line = line_of(tape, frame, skip_damage) if frame.kind == AGAIN else frame
+        line = line_of(tape, frame, skip_damage)
         if line is None or not part_of(line.kind) or needle not in line.data:
             continue
         if any(record.get(key) == value for record in records(line.data)):

@@ -47,7 +47,7 @@ def read(tape: Reader, frame: Frame, lines: FrameCache | None = None) -> Sequenc
 
 def links(lines: FrameCache, frame: Frame) -> tuple[int, list[Link]]:
     """For a frame whose kind is in LINK_KINDS: the frame that holds its line, and the links of the records there."""
-    line = parts.line_of(lines, frame, parts.skip_damage) if frame.kind == AGAIN else frame
+    line = parts.line_of(lines, frame, parts.skip_damage)
     if line is None or line.kind not in parts.LINK_KINDS:
         return frame.seq, []
     format, load = _link_reader(line.kind)
@@ -116,8 +116,7 @@ def session_in(first_records: Iterable[tuple[Format, Json]], key: str, source: s
 
 def format_at(tape: Reader | FrameCache, frame: Frame) -> Format:
     """As `format_of`, but it also knows a frame that only points at a line."""
-    line = parts.line_of(tape, frame, parts.skip_damage) if frame.kind == AGAIN else None
-    return format_of((line or frame).kind)
+    return format_of((parts.line_of(tape, frame, parts.skip_damage) or frame).kind)
 
 
 def _line(tape: Reader, line: Frame, seq: int) -> list[Event]:

@@ -64,7 +64,3 @@ def as_dict(value: Any) -> Json:
 
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else ""
-
-
-def without(record: Json, keys: tuple[str, ...]) -> Json:
-    return {key: value for key, value in record.items() if key not in keys}

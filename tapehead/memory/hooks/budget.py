@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from tapehead.format import jsontext
 from tapehead.memory import index
 from tapehead.memory.home import Home, session_id
 from tapehead.memory.hooks import injection
@@ -62,23 +61,22 @@ def _injected(pieces: list[Piece], *names: str) -> list[Component]:
 
 def _context(path: str) -> list[Component]:
     """The text of a session's next request. Images and ciphertext are not counted."""
-    from tapehead.messages import text_of
+    from tapehead.messages import json_text, text_of
     from tapehead.session import Session, describe_context
 
     with Session(path, readonly=True) as session:
         if session.dialect is None:
             raise RefusedError("holds no session.", path, hint="Name an imported transcript or a Session's tape.")
         request = session.context()
-    messages = ("".join(item.text or _json(item.arguments) for item in items) for _, items in describe_context(request))
+    messages = (
+        "".join(item.text if item.arguments is None else json_text(item.arguments) for item in items)
+        for _, items in describe_context(request)
+    )
     return [
         _component("system", [text_of(request.system)] if request.system else []),
-        _component("tools", map(_json, request.tools)),
+        _component("tools", map(json_text, request.tools)),
         _component("messages", messages),
     ]
-
-
-def _json(value: object) -> str:
-    return "" if value is None else jsontext.dumps_parsed(value).decode()
 
 
 def _component(name: str, texts: Iterable[str]) -> Component:

@@ -31,7 +31,7 @@ def note_run(root: str, event: Event) -> None:
 
 
 def last_runs(root: str) -> list[Run]:
-    """Oldest first."""
+    """The last run of each event of each harness, oldest first."""
     runs = []
     for name in disk.list_files(_folder(root)):
         with suppress(OSError):

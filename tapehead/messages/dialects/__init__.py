@@ -14,6 +14,7 @@ from tapehead.messages.dialects.base import (
     check_content,
     text_of,
     tool_name,
+    without,
 )
 from tapehead.messages.dialects.chat import Chat
 from tapehead.messages.dialects.responses import Responses
@@ -32,6 +33,7 @@ __all__ = [
     "is_signed_summary",
     "text_of",
     "tool_name",
+    "without",
 ]
 
 DIALECTS: dict[str, Dialect] = {dialect.name: dialect for dialect in (Chat(), Anthropic(), Responses())}

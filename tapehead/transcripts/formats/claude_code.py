@@ -14,11 +14,11 @@ from typing import Any, TypedDict
 
 from tapehead import Reader
 from tapehead.engine import disk
-from tapehead.messages import Aborted, Compaction, Event, Json, Message, Shell, clean
+from tapehead.messages import Aborted, Compaction, Event, Json, Message, Shell, clean, without
 from tapehead.transcripts import parts
 from tapehead.transcripts.formats import shapes
 from tapehead.transcripts.formats.base import Action, Format, Hooks, Link, Outcome, SessionInfo, Usage, counts
-from tapehead.transcripts.records import as_dict, as_text, records, without
+from tapehead.transcripts.records import as_dict, as_text, records
 
 DIALECT = "anthropic"
 _SIDE_RECORD_KEYS = {"summary": "leafUuid", "file-history-snapshot": "messageId"}
@@ -119,7 +119,7 @@ class ClaudeCode(Format):
         message = {"role": speaker, "content": content}
         if record.get("isCompactSummary") is True:
             return [_summary(message, tape, seq)]
-        event = Message(DIALECT, message, meta=without(body, ("role", "content", "type")) or None)
+        event = Message(DIALECT, message, meta=without(body, "role", "content", "type") or None)
         if speaker == "assistant":
             event.response = as_text(body.get("id")) or None
             event.notice = body.get("model") == "<synthetic>"
@@ -309,7 +309,7 @@ def _summary(message: Json, tape: Reader, seq: int) -> Event:
     """Messages that a boundary preserves go after the summary, so the compaction waits until here."""
     earlier = tape.replay(stop=seq, reverse=True, internal=True, on_damage=parts.skip_damage)
     for frame in islice(earlier, _BOUNDARY_DISTANCE_MAX):
-        line = parts.line_of(tape, frame, parts.skip_damage) if frame.kind == parts.AGAIN else frame
+        line = parts.line_of(tape, frame, parts.skip_damage)
         for boundary in filter(_is_boundary, records(line.data) if line else ()):
             if not (kept := _preserved(boundary)):
                 return Message(DIALECT, message, summary=True)

@@ -78,7 +78,7 @@ def _before(tape: Reader, seq: int) -> Iterator[Json]:
     for frame in tape.replay(
         max(0, seq - _DISTANCE_MAX), seq, reverse=True, internal=True, on_damage=parts.skip_damage
     ):
-        line = parts.line_of(tape, frame, parts.skip_damage) if frame.kind == parts.AGAIN else frame
+        line = parts.line_of(tape, frame, parts.skip_damage)
         for record in reversed(records(line.data)) if line else ():
             yield as_dict(record.get("payload")) or record
 

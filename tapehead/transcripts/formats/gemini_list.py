@@ -36,7 +36,7 @@ def before(tape: Reader, seq: int, known: tuple[int, list[Json]] | None = None) 
             return
         if frame.kind in (parts.CUT, parts.TRIM) and (start := parts.number_in(frame, "from")) is not None:
             stop = start
-        line = parts.line_of(tape, frame, parts.skip_damage) if frame.kind == parts.AGAIN else frame
+        line = parts.line_of(tape, frame, parts.skip_damage)
         for record in reversed(records(line.data)) if line and line.kind in parts.PARTS else ():
             yield record
             if new_list(record):

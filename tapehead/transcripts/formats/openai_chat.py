@@ -3,10 +3,10 @@
 from typing import Any
 
 from tapehead import Reader
-from tapehead.messages import Configure, Event, Json, Message, Restart
+from tapehead.messages import Configure, Event, Json, Message, Restart, without
 from tapehead.transcripts.formats import shapes
 from tapehead.transcripts.formats.base import Format, Usage, counts
-from tapehead.transcripts.records import as_dict, as_text, without
+from tapehead.transcripts.records import as_dict, as_text
 
 DIALECT = "openai"
 _SPEAKERS = ("system", "developer", "user", "assistant", "tool", "function")
@@ -80,7 +80,7 @@ def _message(record: Json, *, leading: bool) -> list[Event]:
         message["content"] = shapes.blocks(message["content"], DIALECT)
     if isinstance(message.get("tool_calls"), list):
         message["tool_calls"] = [_call(call) for call in message["tool_calls"] if _is_call(call)]
-    meta = without(record, _REQUEST_KEYS) or None
+    meta = without(record, *_REQUEST_KEYS) or None
     ids = record.get("tool_call_ids")
     if record["role"] == "tool" and "tool_call_id" not in message and isinstance(ids, list):
         return [Message(DIALECT, message | {"tool_call_id": call_id}, meta=meta) for call_id in ids]

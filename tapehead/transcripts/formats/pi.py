@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from typing import Any, TypedDict
 
 from tapehead import Reader
-from tapehead.messages import Aborted, Compaction, Event, Json, Message, Shell, clean, text_of
+from tapehead.messages import Aborted, Compaction, Event, Json, Message, Shell, clean, text_of, without
 from tapehead.transcripts import parts
 from tapehead.transcripts.formats import shapes
 from tapehead.transcripts.formats.base import Format, Link, SessionInfo, Usage, counts
-from tapehead.transcripts.records import as_dict, as_text, without
+from tapehead.transcripts.records import as_dict, as_text
 
 DIALECT = "anthropic"
 _SPEAKERS = ("user", "assistant", "toolResult", "bashExecution", "custom", "hookMessage")
@@ -88,7 +88,7 @@ def _message(body: Json) -> list[Event]:
     speaker, content = body.get("role"), body.get("content")
     if speaker == "assistant":
         message = {"role": "assistant", "content": _blocks(content, signed=_is_anthropic(body))}
-        event = Message(DIALECT, message, meta=without(body, ("role", "content")) or None)
+        event = Message(DIALECT, message, meta=without(body, "role", "content") or None)
         event.unsent = body.get("stopReason") in ("aborted", "error")
         return [event, Aborted(as_text(body.get("errorMessage")) or body["stopReason"])] if event.unsent else [event]
     if speaker == "toolResult":
