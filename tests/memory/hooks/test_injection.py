@@ -118,7 +118,7 @@ def test_a_turn_that_a_later_transcript_took_back_is_not_recalled(memory, store,
     earlier = memory.keep(claude("s1", user("Start here"), assistant(ANSWER)))
     assert len(memory.recall("invoices")) == 1
     parent = SimpleNamespace(path=earlier, stop=1, replaced=True)
-    monkeypatch.setattr("tapehead.transcripts.parent_of", lambda tape: parent)
+    monkeypatch.setattr("tapehead.transcripts.parents.parent_of", lambda tape: parent)
     later = memory.keep(claude("s2", user("Go on from the start")))
     assert (memory.recall("invoices"), ask(memory, QUESTION), len(memory.recall("start"))) == ([], "", 2)
     os.remove(later)
