@@ -116,6 +116,10 @@ def writer_options(source: Source, lock_timeout: float) -> dict[str, Any]:
 
 
 def record(source: Source, writer: Writer, on_bad_line: OnBadLine, *, may_rewrite: bool = True) -> Imported:
+    """Append to the tape what it lacks of the source.
+
+    Without `may_rewrite`, this raises Rewritten if the source does not begin with all that the tape holds.
+    """
     # A Reader of its own, because reading through a buffered Writer would flush it at every line.
     with tapehead.open(writer.path) as tape:
         before = origin(tape)

@@ -99,12 +99,11 @@ def import_all(
                     path, store, format=format, lock_timeout=lock_timeout, on_bad_line=tell, on_read=on_read
                 )
                 results.append(result)
-                for other in (
-                    related(path, format_named(result.format)) if named and with_related and disk.is_file(path) else ()
-                ):
-                    if other not in found:
-                        found[other] = False
-                        todo.append(other)
+                if named and with_related and disk.is_file(path):
+                    for other in related(path, format_named(result.format)):
+                        if other not in found:
+                            found[other] = False
+                            todo.append(other)
         except (TapeError, OSError, MemoryError, RecursionError) as error:
             if on_error is None:
                 raise
@@ -155,34 +154,40 @@ def import_lines(
     digest = xxhash.xxh3_64_hexdigest(os.fsencode(path))[:12]
     if f"{name}-{digest}" not in store:
         name = _session_key(path, name, store) or name
-    own_key = f"{name}-{digest}"
-    is_rewritten = False
-    if own_key not in store:
+    key, is_rewritten = f"{name}-{digest}", False
+    if key not in store:
+        # Try the tape with the plain name, or the one that this session had under another name.
         with open_source(source, format, on_read) as opened:
             own_format = format_named(opened.origin.format)
-            own = session_in(((own_format, each) for each in opened.first_records), name, path)
-            key = name if name in store else _key_before_renaming(own, name, store)
-            with store.open(key, "a", **writer_options(opened, lock_timeout)) as writer:
+            session = session_in(((own_format, each) for each in opened.first_records), name, path)
+            tried = name if name in store else _key_before_renaming(session, name, store)
+            with store.open(tried, "a", **writer_options(opened, lock_timeout)) as writer:
                 owner = origin(writer)
-                if owner and owner.source == path:
+                if owner and owner.source == path:  # the tape is new, or is this file's
                     return record(opened, writer, on_bad_line)
+                # The tape is another file's. This file takes it over if it is that one, moved or copied.
                 is_gone = owner is not None and not disk.exists(disk.real_path(owner.source))
-                other = session_of(writer, key)
-                is_same = len(own.id) >= _ID_SIZE_MIN and (own.id, own.own) == (other.id, other.own)
+                other = session_of(writer, tried)
+                is_same = len(session.id) >= _ID_SIZE_MIN and (session.id, session.own) == (other.id, other.own)
                 if owner and owner.format == opened.origin.format and (is_gone or is_same):
                     try:
                         return _record_moved(opened, writer, on_bad_line)
                     except Shorter:
-                        if is_same:  # an older copy
+                        if is_same:  # an older copy, which has nothing to add
                             return Imported(opened.stream.name, os.fspath(writer.path), owner.format)
                     except Rewritten:
-                        is_rewritten = is_same and is_gone and key == name
-        own_key, on_read = name if is_rewritten or key != name else own_key, None
+                        is_rewritten = is_same and is_gone and tried == name
+        # The file must be read again from its start: as a new version on that tape, or for a tape of its own.
+        if is_rewritten or tried != name:
+            key = name
+        on_read = None  # the first reading has been counted
     with (
         open_source(source, format, on_read) as opened,
-        store.open(own_key, "a", **writer_options(opened, lock_timeout)) as writer,
+        store.open(key, "a", **writer_options(opened, lock_timeout)) as writer,
     ):
-        return (_record_moved if is_rewritten else record)(opened, writer, on_bad_line, may_rewrite=True)
+        if is_rewritten:
+            return _record_moved(opened, writer, on_bad_line, may_rewrite=True)
+        return record(opened, writer, on_bad_line)
 
 
 def _record_moved(source: Source, writer: Writer, on_bad_line: OnBadLine, *, may_rewrite: bool = False) -> Imported:
@@ -198,12 +203,14 @@ def _key_before_renaming(session: SessionInfo, name: str, store: Store) -> str:
     """The key of this session's tape, if the file that it came from had another name. Or else `name`."""
     if len(session.id) < _ID_SIZE_MIN or session.subagent:
         return name
-    keys = [session.id, read_note(store, session.id).decode(errors="replace")]
-    if session.id not in name and not keys[1]:
-        # A harness's own names hold the id. Under any other, only this note finds the tape again.
+    noted = read_note(store, session.id).decode(errors="replace")
+    keys = [session.id, noted]
+    if session.id not in name and not noted:
+        # A harness's own names hold the id. Under any other name, only a note can lead to the tape again.
         found = disk.matching(os.path.join(glob.escape(str(store.root)), f"*{glob.escape(session.id)}.tape"))
-        keys += [unquote(os.path.basename(path).removesuffix(".tape")) for path in reversed(found)]
-        write_note(store, session.id, encodable(keys[2] if found else name).encode())
+        harness_keys = [unquote(os.path.basename(path).removesuffix(".tape")) for path in reversed(found)]
+        write_note(store, session.id, encodable(harness_keys[0] if harness_keys else name).encode())
+        keys += harness_keys
     for key in filter(None, keys):
         with suppress(TapeError, OSError), store.open(key) as tape:
             if origin(tape):
