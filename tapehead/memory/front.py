@@ -16,7 +16,7 @@ from tapehead.memory import hooks, index, memories
 from tapehead.memory.handover import Handover, hand_over
 from tapehead.memory.home import Home, Progress, no_progress
 from tapehead.memory.item import Item
-from tapehead.memory.location import enlist, find_home
+from tapehead.memory.location import find_home, register_store
 
 if TYPE_CHECKING:
     from tapehead.memory.worker import Round
@@ -39,7 +39,7 @@ class Memory:
         progress: Progress = no_progress,
     ) -> None:
         self.root = find_home() if root is None else os.path.abspath(root)
-        self._is_found = root is None
+        self._is_default = root is None
         self.progress = progress
         self._warn = on_warning or partial(warnings.warn, category=TapeWarning)
 
@@ -59,8 +59,8 @@ class Memory:
     ) -> Item:
         """Record a memory; it is on the disk when this returns. `session` defaults to the harness's id."""
         item = memories.remember(self._home, text, kind, supersedes, session)
-        if self._is_found:
-            enlist(self.root)
+        if self._is_default:
+            register_store(self.root)
         return item
 
     def recall(
@@ -143,6 +143,6 @@ def serve_hook(data: bytes, on_warning: Callable[[str], object], *, keep_only: b
     event = hooks.Event.of(fields := hooks.read_fields(data))
     root = find_home(event.cwd, starting=event.name == "SessionStart" and event.source in ("", "startup"))
     reply = Memory(root, on_warning=on_warning).hook(fields, keep_only=keep_only)
-    enlist(root)
+    register_store(root)
     hooks.note_run(root, event)
     return jsontext.dumps(reply) + b"\n" if reply else b""

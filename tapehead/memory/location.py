@@ -44,12 +44,16 @@ def project_home(cwd: str | None, *, starting: bool = False) -> str:
         return _data_folder()
     if starting:
         with suppress(OSError):
-            disk.make_folder(_entry(here))
-    return next(filter(disk.is_folder, map(_entry, folders)), _entry(here))
+            disk.make_folder(_in_data_folder(here))
+    return next(filter(disk.is_folder, map(_in_data_folder, folders)), _in_data_folder(here))
 
 
 def seen_from(home: Home, cwd: str | None) -> Home:
-    """Release 1's store for all folders outside git goes on being used, but a hook keeps its projects apart."""
+    """The store as a hook in the folder `cwd` sees it.
+
+    Release 1 kept one store for all folders outside git. Where that is still in use, other projects' sessions are
+    hidden.
+    """
     if home.root != _data_folder():
         return home
     return replace(home, folders=_project_folders(disk.real_path(cwd or os.getcwd())))
@@ -62,7 +66,11 @@ def _project_folders(here: str) -> list[str]:
 
 
 def find_worktree(folder: str) -> str | None:
-    """Codex's sandbox mounts an empty .git in the folder where it works, so an empty one is the last resort."""
+    """The top folder of the git checkout that holds this folder, if any.
+
+    Codex's sandbox mounts an empty, read-only .git in the folder where it works. So an empty .git counts only if
+    there is no real one, and if it can be written.
+    """
     found = [each for each in _upwards(disk.real_path(folder)) if disk.exists(os.path.join(each, ".git"))]
     marks = {each: os.path.join(each, ".git") for each in found}
     real = (each for each, git in marks.items() if disk.is_file(git) or disk.exists(os.path.join(git, "HEAD")))
@@ -109,18 +117,21 @@ def _has_shared_store() -> bool:
     return disk.is_folder(os.path.join(data, "memory")) or any(name.endswith(".tape") for name in disk.list_files(data))
 
 
-def _entry(folder: str) -> str:
+def _in_data_folder(folder: str) -> str:
+    """The path that stands for a folder among the user's projects: a store, or a link to one."""
     name = os.path.basename(folder).lstrip(".")[:40]
     return os.path.join(_data_folder(), _PROJECTS, f"{name}-{xxhash.xxh3_64_hexdigest(os.fsencode(folder))}")
 
 
-def enlist(root: str) -> None:
+def register_store(root: str) -> None:
     """Let `stores` find a project's store from anywhere."""
-    if os.path.basename(root) == PROJECT_STORE and not disk.exists(entry := _entry(real := disk.real_path(root))):
+    if os.path.basename(root) != PROJECT_STORE:
+        return
+    real = disk.real_path(root)
+    if disk.exists(real) and not disk.exists(link := _in_data_folder(real)):
         with suppress(OSError):  # a sandbox may forbid it, and a later hook will do it
-            disk.status_of(real)
-            disk.make_folder(os.path.dirname(entry))
-            disk.make_link(real, entry)
+            disk.make_folder(os.path.dirname(link))
+            disk.make_link(real, link)
 
 
 def stores() -> list[str]:
@@ -128,8 +139,10 @@ def stores() -> list[str]:
     found = [find_home(), *([_data_folder()] if _has_shared_store() else [])]
     with suppress(FileNotFoundError), disk.list_folder(os.path.join(_data_folder(), _PROJECTS)) as entries:
         found += sorted(disk.real_path(entry.path) for entry in entries)
-    by_place = {disk.real_path(root): root for root in reversed(found)}
-    return [root for root in dict.fromkeys(found) if root in by_place.values() and disk.is_folder(root)]
+    by_place: dict[str, str] = {}
+    for root in filter(disk.is_folder, found):
+        by_place.setdefault(disk.real_path(root), root)
+    return list(by_place.values())
 
 
 def store_risk(root: str) -> Risk | None:

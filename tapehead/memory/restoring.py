@@ -26,7 +26,6 @@ def restore(
         problem = f"{len(ids)} sessions' ids start with {session!r}." if ids else f"no session has the id {session!r}."
         raise RefusedError(problem, hint='"tapehead sessions" lists them.')
     chosen = session if session in ids else ids.pop()
-    tapes = [each.tape for each in listed if each.id == chosen] + [
-        each.tape for each in listed if each.parent == chosen
-    ]
+    tapes = [each.tape for each in listed if each.id == chosen]
+    tapes += [each.tape for each in listed if each.parent == chosen]
     return restore_tapes(tapes, None if cwd is None else os.fspath(cwd))

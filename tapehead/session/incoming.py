@@ -28,8 +28,8 @@ MARKER = SCRUB_MARKER.encode()
 _OPENINGS = {name: b'{"dialect":"%s","message":' % name.encode() for name in DIALECTS}
 
 
-class Response(list[Json]):
-    """A response's messages in their request form, with what is stored beside them."""
+class RecordedResponse(list[Json]):
+    """What a Playback answers with: a response's messages, and what was stored beside them."""
 
     meta: Json | None = None
     withheld = False
@@ -112,7 +112,7 @@ def take(dialect: Dialect, given: Any, meta: Json | None = None) -> list[Incomin
     """The messages in a dict, an SDK's object or a list of either. Raises Malformed."""
     if meta is not None and not isinstance(meta, dict):
         raise Malformed(f"meta must be a dict, not {type(meta).__name__}")
-    if isinstance(given, Response) and given.meta is not None:
+    if isinstance(given, RecordedResponse) and given.meta is not None:
         meta = given.meta | (meta or {})
     if isinstance(given, list | tuple):
         batch = [incoming for each in given for incoming in _unpacked(dialect, each)]
@@ -120,7 +120,7 @@ def take(dialect: Dialect, given: Any, meta: Json | None = None) -> list[Incomin
         batch = _unpacked(dialect, given)
     if not batch:
         raise Malformed("there is no message in it")
-    if isinstance(given, Response):
+    if isinstance(given, RecordedResponse):
         for each in batch[1:]:
             each.event.joined = True
         if given.withheld:

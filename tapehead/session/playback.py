@@ -18,7 +18,7 @@ from tapehead.messages import DIALECTS, RUNNABLE, Call, CallTable, Change, Conte
 from tapehead.session import frames, loading
 from tapehead.session.drivers import Failed, Interrupted, running_call
 from tapehead.session.errors import PlaybackError
-from tapehead.session.incoming import Response
+from tapehead.session.incoming import RecordedResponse
 from tapehead.session.loop import NO_TOOL
 
 _SHOWN_MAX = 120
@@ -30,7 +30,7 @@ _REWRITTEN = re.compile(r"_[0-9a-f]{12}\Z")  # such an ending depends on frame n
 class _Turn(msgspec.Struct):
     seq: int
     asked_at: int  # the last frame of its request
-    response: Response
+    response: RecordedResponse
 
 
 class _Answer(msgspec.Struct, eq=False):
@@ -63,7 +63,7 @@ class Playback:
         """How many responses `model` has yet to give."""
         return len(self._turns) - self._next
 
-    def model(self, context: Context, delta: Callable[[Any], None] | None = None) -> Response:
+    def model(self, context: Context, delta: Callable[[Any], None] | None = None) -> RecordedResponse:
         with self._lock:
             if not self.remaining:
                 problem = f"the program sends a request after frame {self._bookmark.frames - 1}, where the tape ends."
@@ -171,7 +171,7 @@ def _read(tape: Reader) -> tuple[list[_Turn], list[_Answer]]:
         if event.joined or DIALECTS[event.dialect].role(event.message) == "assistant":
             if not (event.joined and turns):
                 give_up()
-                turns.append(_Turn(seq, seq - 1 if event.after is None else event.after, Response()))
+                turns.append(_Turn(seq, seq - 1 if event.after is None else event.after, RecordedResponse()))
             turns[-1].response.append(event.message)
             turns[-1].response.meta = event.meta
             turns[-1].response.withheld |= event.withheld

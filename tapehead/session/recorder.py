@@ -20,8 +20,7 @@ from tapehead.messages import (
     ToolCall,
     encode_states,
 )
-from tapehead.session import calls, frames, loading
-from tapehead.session import incoming as incoming
+from tapehead.session import calls, frames, incoming, loading
 from tapehead.session.errors import CallStateError, MessageError, SessionError, UnknownCallError
 from tapehead.session.live import Audience
 

@@ -28,8 +28,7 @@ from tapehead.messages import (
     states_on_return,
     substitute,
 )
-from tapehead.session import calls, forking, frames, losses, restoring, threads
-from tapehead.session import incoming as incoming
+from tapehead.session import calls, forking, frames, incoming, losses, restoring, threads
 from tapehead.session.errors import CallStateError, SessionError, UnknownCallError
 from tapehead.session.live import Listener, Stream
 from tapehead.session.opening import Opening

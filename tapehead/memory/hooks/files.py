@@ -16,7 +16,7 @@ class Edits:
         self._new: dict[str, bytes | None] = {}
 
     def read(self, path: str) -> bytes:
-        return self._new[path] or b"" if path in self._new else _read(path)
+        return (self._new[path] or b"") if path in self._new else _read(path)
 
     def put(self, path: str, data: bytes | None) -> None:
         """None deletes the file."""

@@ -286,10 +286,8 @@ def _is_typed_during_a_call(record: Json) -> bool:
     queued = as_dict(record.get("attachment"))
     if queued.get("type") != "queued_command" or queued.get("isMeta") is True:
         return False
-    return queued.get("commandMode") in (None, "prompt") and as_dict(queued.get("origin")).get("kind") in (
-        None,
-        "human",
-    )
+    sender = as_dict(queued.get("origin")).get("kind")
+    return queued.get("commandMode") in (None, "prompt") and sender in (None, "human")
 
 
 def _has_result(content: Any) -> bool:

@@ -45,10 +45,8 @@ class GeminiCli(GeminiFamily):
         if "projectHash" in record:  # a whole document is cut into its messages
             return "sessionId" in record and "messages" not in record
         if record.get("type") == "user":
-            return len(as_text(record.get("id"))) == _UUID_SIZE and _USER_KEYS >= record.keys() > {
-                "timestamp",
-                "content",
-            }
+            has_its_keys = {"timestamp", "content"} < record.keys() <= _USER_KEYS
+            return has_its_keys and len(as_text(record.get("id"))) == _UUID_SIZE
         is_change = "$rewindTo" in record or "lastUpdated" in as_dict(record.get("$set"))
         return (is_change and len(record) == 1) or (record.get("type") == "gemini" and "id" in record)
 
