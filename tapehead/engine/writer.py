@@ -60,6 +60,8 @@ class Writer(Appender, Reader):
         self, path: disk.StrPath, mode: Literal["a", "x", "r+"] = "a", **options: Unpack[WriterOptions]
     ) -> None:
         """Mode "a" makes the tape if it is absent or empty, "x" only if absent, and "r+" never."""
+        if mode not in ("a", "x", "r+"):
+            raise ValueError(f'a writer\'s mode is "a", "x" or "r+", not {mode!r}')
         settings = checked(options)
         name = claim.local_name(path)
         self._closers: set[int] = set()  # the threads that are in the last step of close()
@@ -259,8 +261,6 @@ class Writer(Appender, Reader):
 
 
 def _claim(path: str, mode: str, settings: Options) -> tuple[disk.File, bool]:
-    if mode not in ("a", "x", "r+"):
-        raise ValueError(f'a writer\'s mode is "a", "x" or "r+", not {mode!r}')
     if mode == "x":
         return claim.new(path, settings.meta), True
     if mode == "r+":

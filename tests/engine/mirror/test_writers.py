@@ -184,6 +184,11 @@ def test_a_local_sync_that_times_out_ends_a_writer_with_a_mirror(folder, monkeyp
     assert tape.synced == 0
 
 
+def test_a_wrong_mode_is_refused_with_a_mirror_too(folder):
+    with pytest.raises(ValueError, match="mode"):
+        tapehead.Writer(write(A, b"one"), "w", mirror=folder).close()
+
+
 def test_a_signal_handler_may_close_a_writer_that_is_shipping_its_closing_mark(folder, monkeypatch):
     tape, create = tapehead.open(A, "a", mirror=folder), objects.Folder.create
     tape.append(b"kept")
