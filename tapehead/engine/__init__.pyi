@@ -1,9 +1,7 @@
 from .claim import local_name as local_name
 from .claim import temporary_beside as temporary_beside
 from .columns import Columns as Columns
-from .columns import SmallTape as SmallTape
 from .columns import columns_of as columns_of
-from .columns import read_small as read_small
 from .copying import frames_for_copy as frames_for_copy
 from .copying import left_out_of_copy as left_out_of_copy
 from .create import LockedTape as LockedTape
@@ -35,5 +33,7 @@ from .search_index import remove_index as remove_index
 from .selection import Kinds as Kinds
 from .selection import Time as Time
 from .selection import select as select
+from .small import SmallTape as SmallTape
+from .small import read_small as read_small
 from .store import MEMORIES as MEMORIES
 from .urls import is_url as is_url

@@ -1,16 +1,34 @@
-"""A Reader's shortcuts for a small local tape, whose time would otherwise go to planning the read."""
+"""Shortcuts that read a small local tape whole, since its time would otherwise go to planning the read."""
 
-from tapehead.engine import tail
+from contextlib import closing
+from typing import NamedTuple
+
+from tapehead._native import Frames
+from tapehead.engine import disk, tail
 from tapehead.engine.disk import File, Source
 from tapehead.engine.index import Extent
 from tapehead.engine.labels import read_label
 from tapehead.engine.scan import Decoded, decode_whole
+from tapehead.engine.selection import Selection
 from tapehead.engine.tail import Tail
-from tapehead.format import Label
+from tapehead.engine.urls import is_url
+from tapehead.errors import NotATapeError
+from tapehead.format import BadLabelError, Label, NewerLabelError, decode_label
 
 # Up to here, checking every chunk is quicker than looking for the last seal.
 SIZE_MAX = 127 * 1024
 _RAW_MAX = 1024 * 1024
+# A query wants every frame and reads many tapes on many threads, so for `read_small` a larger tape still pays.
+_QUERIED_SIZE_MAX = 2 * 1024 * 1024
+_QUERIED_RAW_MAX = 8 * 1024 * 1024
+_ROW_SIZE_MAX = 4 * 8 + 255  # four numbers and a kind, besides the payload
+
+
+class SmallTape(NamedTuple):
+    length: int
+    size: int
+    """The most bytes of memory that the frames take, as they are or as columns."""
+    frames: "Frames[bytes]"
 
 
 def locate(file: Source) -> tuple[Label, Tail]:
@@ -34,3 +52,25 @@ def decode(file: Source, label: Label, extent: Extent) -> Decoded | None:
         return None
     whole = decode_whole(file.read(0, extent.end.offset), label, _RAW_MAX)
     return whole if whole and whole.stop == extent.end.number else None
+
+
+def read_small(path: str, wanted: Selection) -> SmallTape | None:
+    """A tape's wanted frames, from one read and one call that checks and decompresses without the GIL.
+
+    None leaves the tape to a Reader: it is remote, has over 2 MiB or over 8 MiB of frames, or has anything unusual,
+    such as damage, a void, a torn tail or references. `wanted` comes from `select`; its bounds must not be negative.
+    """
+    if is_url(path):
+        return None
+    try:
+        with closing(disk.open_to_read(path)) as file:
+            if (size := file.size()) > _QUERIED_SIZE_MAX:
+                return None
+            data = file.read(0, size)
+        whole = decode_whole(data, decode_label(data), _QUERIED_RAW_MAX)
+    except (IsADirectoryError, NotATapeError, BadLabelError, NewerLabelError):
+        return None
+    if whole is None:
+        return None
+    size_max = len(whole.runs) + sum(map(len, whole.sources)) + whole.stop * _ROW_SIZE_MAX
+    return SmallTape(whole.stop, size_max, Frames(whole.runs, whole.sources, wanted, True))

@@ -6,7 +6,7 @@ from unittest import mock
 import pytest
 
 import tapehead
-from tapehead.engine import columns, columns_of, read_small, select, small
+from tapehead.engine import columns_of, read_small, select, small
 from tests.engine.helpers import count_reads, flip, numbered, payloads
 from tests.engine.test_references import compactions, with_references
 from tests.proof.reading import describe
@@ -78,7 +78,7 @@ def test_small_columns_leave_anything_unusual_to_a_reader(record, path):
     assert with_references(record(compactions(2))) and is_left()
     record([b"compressed"]), record([b"plain"], compression=None)
     assert is_left()
-    record([bytes(columns._RAW_MAX)], dedup=False)
+    record([bytes(small._QUERIED_RAW_MAX)], dedup=False)
     assert is_left()
     path.write_text("{}\n")
     assert is_left()
