@@ -128,7 +128,7 @@ bool th_find_last_header(const uint8_t *buffer, size_t size, uint64_t base, uint
 bool th_find_clear_chunk(const uint8_t *buffer, size_t size, uint64_t base, uint64_t salt, uint8_t type,
                          th_vouch *vouch, th_header *found) {
     for (; th_find_last_header(buffer, size, base, salt, found); size = (size_t)(found->offset - base) + END) {
-        /* Nothing vouches across a repair or a change of epoch. */
+        /* Later headers say nothing of what was synced before a repair, or in another epoch. */
         if (found->type == TH_REPAIR || found->epoch != vouch->epoch || found->synced > vouch->synced)
             vouch->synced = found->synced;
         vouch->epoch = found->epoch;

@@ -1,4 +1,4 @@
-"""The long versions of the tests in tests/proof. docs/durability.md has their figures."""
+"""The long versions of the tests in tests/proof. docs/testing.md describes them."""
 
 import argparse
 import os

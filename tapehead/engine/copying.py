@@ -11,6 +11,22 @@ from tapehead.engine.scan import Parser
 from tapehead.errors import DamagedTapeError
 from tapehead.format import Place, kinds
 
+_LOST_MAX, _LOST_PER_BYTE_MAX = 2**22, 64
+
+
+class LostAllowance:
+    """Each lost number costs a frame in a copy, so a forged header must not be able to ask for trillions."""
+
+    def __init__(self, path: str, size: int) -> None:
+        self._path, self._left = path, _LOST_MAX + _LOST_PER_BYTE_MAX * size
+
+    def spend(self, lost: range, offset: int) -> None:
+        self._left -= len(lost)
+        if self._left < 0:
+            problem = f"the headers claim {len(lost):,} lost frames at byte {offset}, too many for a file of this size"
+            hint = "Replay it with on_damage to get the other frames."
+            raise DamagedTapeError(problem, self._path, lost, offset, hint=hint)
+
 
 def frames_for_copy(tape: Reader, stop: int | None = None, on_damage: OnDamage | None = None) -> Iterator[Frame]:
     """The frames up to `stop` for `Writer.copy_frame`, with repairs that say what their voids may have held.
@@ -19,6 +35,7 @@ def frames_for_copy(tape: Reader, stop: int | None = None, on_damage: OnDamage |
     `tape.lost` stands in for each damaged frame, so that later frames keep their numbers.
     """
     errors: list[DamagedTapeError] = []
+    allowance = LostAllowance(tape.path, tape.size)
 
     def note(error: DamagedTapeError) -> None:
         if on_damage is None:
@@ -30,7 +47,9 @@ def frames_for_copy(tape: Reader, stop: int | None = None, on_damage: OnDamage |
         while errors:
             error = errors.pop(0)
             payload = kinds.lost_payload(error.offset, error.lost)
-            for seq in range(error.lost.start, error.lost.stop if stop is None else min(error.lost.stop, stop)):
+            lost = range(error.lost.start, error.lost.stop if stop is None else min(error.lost.stop, stop))
+            allowance.spend(lost, error.offset)
+            for seq in lost:
                 yield Frame(seq, tape.label.created, kinds.LOST, payload)
         if frame is not None:
             yield voids.for_copy(tape._file, tape._salt, frame)

@@ -9,9 +9,10 @@ import msgspec
 from tapehead._native import Frame, Frames
 from tapehead.engine import claim, disk, headers, tail
 from tapehead.engine import voids as contents
+from tapehead.engine.copying import LostAllowance
 from tapehead.engine.create import building
 from tapehead.engine.disk import Source, StrPath
-from tapehead.engine.findings import Damage, Torn, Voided
+from tapehead.engine.findings import Torn, Voided
 from tapehead.engine.labels import open_source, read_label
 from tapehead.engine.results import as_json
 from tapehead.engine.scan import Decoded, Parser, decode, merge_damage
@@ -22,8 +23,6 @@ from tapehead.errors import DamagedTapeError, NotATapeError
 from tapehead.format import ID_SIZE, Place, encode_label, kinds, lineage
 
 _PAGE_SIZE = 4096
-# Each lost number costs a frame in the copy, so a forged header must not be able to ask for trillions.
-_LOST_MAX, _LOST_PER_BYTE_MAX = 2**22, 64
 
 
 class Salvaged(msgspec.Struct, frozen=True):
@@ -120,7 +119,7 @@ def _identify(file: Source, size: int) -> tuple[int, int, dict[str, Any]]:
 
 def _copy(parser: Parser, writer: Writer, file: Source, salt: int) -> tuple[list[range], list[Voided]]:
     lost, voids, time = [], [], 0.0
-    allowance = _LOST_MAX + _LOST_PER_BYTE_MAX * file.size()
+    allowance = LostAllowance(file.path, file.size())
     for piece in merge_damage(decode(parser.scan())):
         if isinstance(piece, Decoded):
             for frame in Frames(piece.runs, piece.sources, Selection(), False):
@@ -129,23 +128,12 @@ def _copy(parser: Parser, writer: Writer, file: Source, salt: int) -> tuple[list
         elif isinstance(piece, Voided):
             voids.append(piece)
         elif piece.lost:
-            if (allowance := allowance - len(piece.lost)) < 0:
-                raise _implausible(file, piece)
+            allowance.spend(piece.lost, piece.offset)
             lost.append(piece.lost)
             filler = Frame(0, time or disk.now(), kinds.LOST, kinds.lost_payload(piece.offset, piece.lost))
             for _ in piece.lost:
                 writer.copy_frame(filler)
     return lost, voids
-
-
-def _implausible(file: Source, damage: Damage) -> DamagedTapeError:
-    return DamagedTapeError(
-        f"the headers claim {len(damage.lost):,} lost frames at byte {damage.offset}, too many for a file of this size",
-        file.path,
-        damage.lost,
-        damage.offset,
-        hint="Replay it with on_damage to get the other frames.",
-    )
 
 
 def _copy_void(frames: Iterator[Frame], void: Voided, writer: Writer) -> int:

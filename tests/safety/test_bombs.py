@@ -5,10 +5,12 @@ import os
 import struct
 import subprocess
 import sys
+from itertools import islice
 
 import pytest
 
 import tapehead
+from tapehead.engine import frames_for_copy
 from tests.safety import forge
 from tests.safety.forge import DATA, MIB, RAW_SIZE_MAX, STARTS_WINDOW, ZSTD, ZSTD_START, Forge, zstd_blocks
 
@@ -120,6 +122,10 @@ def test_a_header_that_claims_trillions_of_lost_frames(path):
     tape.number = 2**47
     tape.plain(b"good")
     check(tape.close().save(path), **REFUSED, salvage=DAMAGED)
+    with tapehead.open(path) as reader:
+        assert len(list(islice(frames_for_copy(reader, 5, lambda error: None), 9))) == 5
+        with pytest.raises(tapehead.DamagedTapeError, match="too many for a file of this size"):
+            list(islice(frames_for_copy(reader, None, lambda error: None), 9))
 
 
 def test_windows_that_claim_millions_of_lost_frames(path):

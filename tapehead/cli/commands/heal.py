@@ -36,5 +36,5 @@ def command(paths: tuple[str, ...], sources: tuple[str, ...], dry_run: bool, wai
                 healed = tapehead.heal(path, copies=copies, dry_run=dry_run, lock_timeout=wait)
                 outcome.add(reports.show_result(healed, as_json, "to restore" if dry_run else "restored"))
                 for frames in () if as_json else healed.unproven:
-                    output.warn(f"{path}: unproven: {name_frames(frames)}, which only the copy vouches for.")
+                    output.warn(f"{path}: unproven: {name_frames(frames)}, which the copy alone confirms.")
     return outcome.status
