@@ -86,7 +86,7 @@ wait = click.option(
     type=click.FloatRange(min=0),
     callback=_take_wait,
     default=0.0,
-    help="Queue this long if another writer has the tape.",
+    help="Wait this long if another writer has the tape.",
 )
 follow = click.option("-f", "--follow", is_flag=True, help="Go on printing frames as they are appended.")
 internal = click.option("--internal", is_flag=True, help="Also the tape's own frames, such as repairs.")

@@ -6,7 +6,7 @@ from tapehead.query import measure
 
 @click.command("bench")
 @click.argument("path", metavar="[TAPE]", required=False)
-@click.option("--dir", "folder", metavar="FOLDER", help="Append here, not beside TAPE or in the current folder.")
+@click.option("--dir", "folder", metavar="FOLDER", help="Where the scratch tapes go. By default, beside TAPE.")
 @options.as_json
 def command(path: str | None, folder: str | None, as_json: bool) -> None:
     """Measure replay and append on your own tape and disk.

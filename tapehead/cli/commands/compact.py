@@ -6,10 +6,12 @@ from tapehead.memory import Item, excerpt
 
 
 @click.command("compact")
-@click.option("--archive", is_flag=True, help="Take the candidates out of recall, each with its reason.")
-@click.option("--archived", is_flag=True, help="List the memories that are out.")
-@click.option("--restore", metavar="ID", help="Bring one back.")
-@click.option("--older-than", type=options.SPAN, default="30d", show_default=True, help="The age of a one-off note.")
+@click.option("--archive", is_flag=True, help="Archive what is reported, which takes it out of recall.")
+@click.option("--archived", is_flag=True, help="List the memories that are archived.")
+@click.option("--restore", metavar="ID", help="Bring an archived memory back.")
+@click.option(
+    "--older-than", type=options.SPAN, default="30d", show_default=True, help="Notes past this age are one-offs."
+)
 @options.as_json
 def command(archive: bool, archived: bool, restore: str | None, older_than: float, as_json: bool) -> None:
     """Report near-duplicates, superseded decisions and one-off notes. Nothing is ever deleted.

@@ -12,7 +12,7 @@ from tapehead.session import Context, DialectName, describe_context
 
 @click.command("context")
 @options.tape
-@click.option("--at", type=click.IntRange(min=0), metavar="N", help="As it was just after this frame.")
+@click.option("--at", type=click.IntRange(min=0), metavar="N", help="Show it as it was just after frame N.")
 @dialect_option
 @options.max_lines
 @options.as_json

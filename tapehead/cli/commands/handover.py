@@ -7,11 +7,11 @@ from tapehead.memory import Handover
 
 
 @click.command("handover")
-@click.option("--session", "of_session", is_flag=True, help="What this session did. It needs the session's id.")
+@click.option("--session", "of_session", is_flag=True, help="What one session did: the current one, or --session-id.")
 @click.option("--since", type=options.TIME, help="What every session did from this time on: 12h, 2026-03-01.")
 @click.option("--until", type=options.TIME, help="With --since: only what they did before this time.")
 @session_id
-@click.option("--max-tokens", metavar="N", type=click.IntRange(min=1), help="Drop from the end to fit.")
+@click.option("--max-tokens", metavar="N", type=click.IntRange(min=1), help="Drop items from the end to fit N tokens.")
 @options.as_json
 def command(
     of_session: bool,

@@ -33,7 +33,7 @@ Example:
 )
 @click.option("-o", "--output", "tape", metavar="TAPE", help="The tape for one source.")
 @click.option("--into", metavar="STORE", help="A folder that gets a tape for each file.")
-@click.option("--format", type=click.Choice(transcripts.FORMATS), help="Use this format, and detect none.")
+@click.option("--format", type=click.Choice(transcripts.FORMATS), help="Read SRC in this format, without detecting it.")
 @options.wait
 @options.as_json
 def command(

@@ -6,7 +6,9 @@ from tapehead.memory import Memory, serve_mcp
 
 @click.command("mcp")
 def command() -> None:
-    """Serve recall, remember, handover, sessions and reading around a hit to an agent, by MCP on standard input.
+    """Run an MCP server for an agent, on standard input and output.
+
+    Its tools are recall, around, remember, handover and sessions.
 
     \b
     Example:

@@ -12,7 +12,7 @@ def command(mirror: str, folder: str, as_json: bool) -> int:
     """Make or extend a local tape for each tape in a mirror, byte for byte.
 
     A tape that has diverged is named, and both sides are left alone.
-    A copy may trail its original, so open a pulled session with restored=True.
+    A copy may lack its original's last frames, so in Python open a pulled Session with restored=True.
 
     \b
     Example:

@@ -9,7 +9,7 @@ _SHOWN_SIZE = 400
 
 @click.command("recall", cls=TextCommand)
 @click.argument("query")
-@click.option("--limit", metavar="N", type=click.IntRange(min=1), default=10, show_default=True)
+@click.option("--limit", metavar="N", type=click.IntRange(min=1), default=10, show_default=True, help="The most hits.")
 @click.option("--no-semantic", is_flag=True, help="Go by words alone, and load no model.")
 @click.option("--since", type=options.TIME, help="Only what is from this time on: 12h, 2026-03-01T09:30.")
 @click.option("--until", type=options.TIME, help="Only what is from before this time.")

@@ -10,7 +10,13 @@ from tapehead.memory import KINDS, TEXT_SIZE_MAX
 
 @click.command("remember", cls=TextCommand)
 @click.argument("text")
-@click.option("--kind", type=click.Choice(KINDS), default="note", show_default=True)
+@click.option(
+    "--kind",
+    type=click.Choice(KINDS),
+    default="note",
+    show_default=True,
+    help="Every new session is told the decisions.",
+)
 @click.option("--supersedes", metavar="ID", help="The memory that this one replaces.")
 @session_id
 @options.as_json

@@ -15,7 +15,7 @@ from tapehead.scrub import Scrubbed, SecretError, read_secrets, scrub
     "--secret-file", "file", type=click.File("rb"), help="The values to remove, one on each line. - is standard input."
 )
 @click.option("--detect", is_flag=True, help="Also remove what looks like a key, a token or a password.")
-@click.option("--dry-run", is_flag=True, help="Only count.")
+@click.option("--dry-run", is_flag=True, help="Only count what would be removed.")
 @click.option("--drop-voids", is_flag=True, help="Drop voids and a torn tail even if they hold whole frames or a tape.")
 @options.wait
 @options.as_json

@@ -10,7 +10,9 @@ _COUNTS = ("input", "output", "cache_read", "cache_write")
 
 @click.command("usage")
 @stores.which
-@click.option("--by", type=click.Choice(["day", "model", "session"]), default="day", show_default=True)
+@click.option(
+    "--by", type=click.Choice(["day", "model", "session"]), default="day", show_default=True, help="What to total by."
+)
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON object for each group, one a line.")
 def command(paths: tuple[str, ...], everywhere: bool, by: Literal["day", "model", "session"], as_json: bool) -> None:
     """Total tokens, by default those of the project's store. Copied history counts once.
