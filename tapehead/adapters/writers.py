@@ -52,7 +52,10 @@ class Slot:
         return self.writer
 
     def _is_as_left(self, writer: Writer) -> bool:
-        """A tape that has only grown holds the bookmark too, but a writer cannot go on after another's bytes."""
+        """Whether nobody else has changed the file.
+
+        A tape that has only grown holds the bookmark too, so the size is checked as well.
+        """
         try:
             return (
                 self.bookmark is not None

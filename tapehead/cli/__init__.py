@@ -24,6 +24,6 @@ def main(argv: list[str] | None = None) -> int:
 
 
 def _collect_less() -> None:
-    """Searching the modules for garbage, while they load and again at exit, is a sixth of a prompt hook's time."""
+    """Put off garbage collection. Its passes while modules load, and at exit, would slow every prompt's hook."""
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

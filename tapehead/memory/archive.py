@@ -100,7 +100,7 @@ def usage(
 
 
 def _changed(file: str) -> Callable[[Listing], bool]:
-    """A path from here, or else from the session's own folder, which may since have moved."""
+    """A test of whether a session changed the file. A relative path counts from here, and from the session's folder."""
     here = {os.path.abspath(file), disk.real_path(file)}
     return lambda listing: any(
         path in listing.files for path in (*here, os.path.normpath(os.path.join(listing.folder or "", file)))

@@ -29,9 +29,10 @@ _BASE = 1_000_003
 
 
 def candidates(memories: list[Item], restored: set[int], old: float) -> Iterator[Item]:
-    """Each with its reason. `memories` come newest first, and a note from before `old` is a one-off.
+    """The memories to archive, each with its reason.
 
-    What someone has restored is left alone.
+    `memories` come newest first. A note from before the time `old` counts as a one-off. Those whose frames are in
+    `restored` are left alone.
     """
     keepers = _Keepers(memories)
     for item in memories:

@@ -75,7 +75,7 @@ def decode(frame: Frame) -> Record | None:
 
 @contextmanager
 def without_lock_options() -> Iterator[None]:
-    """The engine's error for a locked tape suggests a timeout, which no call of this package takes."""
+    """Give a locked tape's error another hint. The engine's suggests lock_timeout, which `Memory` does not take."""
     try:
         yield
     except tapehead.TapeLockedError as error:

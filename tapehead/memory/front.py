@@ -107,6 +107,7 @@ class Memory:
         return memories.archive(self._home, older_than)
 
     def archived(self) -> list[Item]:
+        """The memories that `archive` has taken out, newest first, each with its `reason`."""
         return index.read(self._home, lambda found: found.memories(archived=True), only_memories=True)
 
     def restore(self, id: str) -> Item:

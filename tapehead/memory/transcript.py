@@ -77,7 +77,10 @@ def spelled(arguments: Any) -> str:
 
 
 def is_own(call: Item) -> bool:
-    """Whether a call runs tapehead. It and its result repeat what is stored, and go on doing so once that is void."""
+    """Whether a call runs tapehead.
+
+    Such a call and its result repeat what is stored. Indexing them would keep a superseded or archived memory alive.
+    """
     return bool(_OWN.search(f"{call.name} {spelled(call.arguments)}")) and not call.action.files
 
 
@@ -128,7 +131,7 @@ class Masker:
                 self.learn(text)
 
     def learn(self, text: str) -> list[str]:
-        """The values that are new, among those that only their surroundings give away."""
+        """Remember a text's secrets that no pattern would find elsewhere, such as passwords. Returns the new ones."""
         data = text.encode()
         known = len(self._values)
         for start, end, _ in find_secrets(data):
@@ -140,7 +143,7 @@ class Masker:
         return self._values[known:]
 
     def mask(self, text: str) -> str:
-        """Call it before any cut, which could leave half of a secret that no pattern knows."""
+        """The text with markers for its secrets. Mask before shortening, since no pattern finds half of a secret."""
         text = mask(text)
         for value in sorted(self._values, key=len, reverse=True):
             text = text.replace(value, MARKER)

@@ -133,7 +133,10 @@ class Conversation:
             self._withhold_unless_whole(entry, event.meta)
 
     def _withhold_unless_whole(self, last: ContextMessage, meta: Json) -> None:
-        """Release 1 marked no frame `withheld`, but it kept the stop reason."""
+        """If the stop reason says that a response was not whole, keep its calls from running.
+
+        Release 1 stored the stop reason, but marked no frame `withheld`.
+        """
         if not DIALECTS[last.event.dialect].stops_calls(last.message, meta):
             return
         for entry in dropwhile(lambda entry: entry is not last, reversed(self.entries)):
@@ -164,6 +167,7 @@ class Conversation:
         self._shorten_log(seq if event.keep_from is None else event.keep_from, seq, event.setup or ())
 
     def _shorten_log(self, first: int, now: int, setup: Sequence[int]) -> None:
+        """After a compaction at the frame `now`, keep only the events from `first` on, and the settings."""
         settings = {*setup, *(seq for seq, _ in self.settings.values())}
         kept = [
             first <= seq < now or (seq in settings and isinstance(event, ev.Configure | ev.Lost))
@@ -176,7 +180,7 @@ class Conversation:
         return zip(self._log_seqs[start:stop], self._log[start:stop], strict=True)
 
     def settle(self, seq: int) -> None:
-        """Say that the events so far do not tell how things stood before this frame."""
+        """Make `back_at` refuse the frames before this one. The caller has left out events that counted back then."""
         self._floor = max(self._floor, seq)
 
     def _keep(self, first: int | None) -> None:
@@ -274,6 +278,7 @@ class Conversation:
         return draft
 
     def _shown(self) -> list[ContextMessage]:
+        """The messages as the model sees them: the summary, and then the entries with their replacements."""
         entries = self.summary + self.entries
         return list(self._replaced(entries)) if self.replacements else entries
 
@@ -297,6 +302,7 @@ class Conversation:
                 yield shown
 
     def cuts(self) -> list[int]:
+        """The frames at which the context could begin, with no call parted from its result or its reasoning."""
         entries = self._shown()
         firsts = {entry.seq: entry for entry in reversed(entries)}
         for entry in self.summary:
@@ -371,7 +377,7 @@ def substitute(
 
 
 def _out_of_order(seqs: list[int]) -> Iterator[int]:
-    """The frames at which the tape and the context part the messages differently."""
+    """The frames whose messages have a later frame before them in the context, or an earlier frame after them."""
     for seq, highest, lowest in zip(seqs, accumulate(seqs, max), [*accumulate(seqs[::-1], min)][::-1], strict=True):
         if highest != lowest:
             yield seq

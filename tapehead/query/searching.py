@@ -43,7 +43,7 @@ class _Search:
             self._needle = self._needle.lower()
 
     def hits(self, tape: Reader, frame: Frame) -> list[Hit]:
-        """Matches in the frame's part of the conversation, or else in the rest of it."""
+        """The matches in what the frame says in a conversation. If that has none, those in the rest of its payload."""
         if not self._may_match(frame.data):
             return []
         if not self._raw and is_conversation(frame):

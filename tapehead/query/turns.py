@@ -15,7 +15,10 @@ _TITLES = {"tools": "tools", "restart": "new run", "rewind": "rewound", "replace
 
 
 def is_conversation(frame: Frame) -> bool:
-    """A program's own kind may start as a session's do. Other tapes are spared loading that layer."""
+    """Whether a frame belongs to a session or a transcript.
+
+    The prefixes only spare other tapes from loading the session layer, since a program's own kinds may begin alike.
+    """
     kind = frame.kind
     if not kind.startswith(_PREFIXES) or kind.startswith("import.jsonl"):
         return False

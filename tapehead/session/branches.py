@@ -1,4 +1,9 @@
-"""Works out which frames were taken back or written again. spec/imports.md has the rules."""
+"""Works out which frames were taken back or written again. spec/imports.md has the rules.
+
+A tape is a line, but a conversation is a tree: a user may go back to an earlier turn and go on from there. Each time
+that happens is a jump. The frames that lead to the newest one are the live branch, and all others are taken back.
+A Session records a jump as a rewind. A transcript implies it, by the `Link` of each record.
+"""
 
 from array import array
 from bisect import bisect_left, bisect_right
@@ -37,16 +42,17 @@ class Branches:
         self.revived = False  # a frame from `start` on went back to a branch that had been left
         self.copies: set[int] = set()  # frames that only repeat an earlier one
         self.subagents: set[int] = set()  # frames of a subagent that wrote into its parent's transcript
-        self._live = [range(_OPEN)]
+        self._live = [range(_OPEN)]  # the frames of the live branch
         self._jumps = [(0, -1)]  # each frame at which the branch changed, and the frame that it went on from
-        self._steps = array("q")
+        self._steps = array("q")  # the frames that begin a prompt or a response
         self._places: dict[str, tuple[int, str | None]] = {}  # by id: the frame, and an aside's parent
-        self._versions: dict[int, list[int]] = {}  # by a record's first frame
+        self._versions: dict[int, list[int]] = {}  # for a record's first frame, those of its later versions
         self._originals: dict[int, int] = {}  # the reverse
-        self._cuts: list[range] = []
+        self._cuts: list[range] = []  # the frames whose lines an imported source has lost
         self._moved: dict[int, int] = {}  # where a rewritten source has the line that a frame holds
-        self._response = ""
-        self._has_main = self._is_tree = False
+        self._response = ""  # that the last step belongs to
+        self._has_main = False  # a record that is no subagent's has been read
+        self._is_tree = False  # a record has named a parent, so this transcript's parents can be trusted
 
     def read(self, stop: int | None = None) -> None:
         """Go on to `stop`, or to the end of the tape."""
@@ -145,6 +151,7 @@ class Branches:
             self._places[name] = seq, None
 
     def _repeat(self, seq: int, link: Link) -> bool:
+        """Note a record whose id is known, as a copy or a later version. False if it counts as a new record."""
         first = self._places[link.id][0]
         if not link.replaces:
             self.copies.add(seq)
@@ -203,6 +210,7 @@ class Branches:
             self._jump(seq, self._before(found[-1]))
 
     def _reach_back(self, seq: int) -> None:
+        """The frame `seq` refers to something that was not read. If that can matter, `read` starts further back."""
         if self.first and seq >= self.start and seq > self.first:
             raise _OutOfSight
 

@@ -45,7 +45,10 @@ def fork(
 
 
 def reopening(every: CallTable, then: Conversation) -> Changes:
-    """Frees the calls that were running, and the last response's unknown ones. The model has been told of the rest."""
+    """The changes that let a fork run again the calls that were running, and the last response's unknown ones.
+
+    Older unknown calls stay so, since the model has been told that they may have run.
+    """
     running = [key for key, state in every.pending().items() if state == "dispatched"]
     unknown = [call.key for call in then.last_calls() if call.state == "unknown"]
     # No frame takes an unknown call straight to not_run (rule C4), so it goes by way of a dispatch.

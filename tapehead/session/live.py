@@ -75,6 +75,7 @@ class Audience:
             listener._wake()
 
     def poll(self) -> None:
+        """Wake the listeners if the tape has changed since the last look."""
         stamp: object
         if isinstance(self.tape, Writer):
             stamp = len(self.tape)
@@ -90,7 +91,10 @@ class Audience:
             self.wake()
 
     def note_request(self, count: int) -> None:
-        """A program may take its context inside `streaming`, so a response that has not begun may be to this one."""
+        """The context of `count` frames has been taken for a request.
+
+        A program may do that inside `streaming`. So a response that has not begun is taken to answer this request.
+        """
         for stream in self.streams[:]:
             if not stream._begun:
                 stream._seen = count
@@ -204,7 +208,7 @@ class Listener:
             return LiveEvent(True, delta[1])
 
     def _must_read(self) -> bool:
-        """For when there is nothing to take, so that a delta that is held waits for frames."""
+        """Asked when `_take` gave nothing. A delta that is still held then waits for frames that come before it."""
         return self._behind or self._held is not None
 
     def _read(self) -> bool:

@@ -21,7 +21,7 @@ class Live(msgspec.Struct):
     """Where the live context lies on its tape."""
 
     spans: list[range]  # the frames that nothing has undone, from where the last compaction keeps
-    compaction: Compaction | None = None  # that one's setup
+    compaction: Compaction | None = None  # the last one, with only its `setup` filled in
     places: dict[int, int] = {}  # for a frame with a later version of a record, the frame whose place it takes
     last_change: int = -1  # the last frame at which a transcript took back or replaced a record
 
@@ -92,7 +92,7 @@ def check(tape: Reader, stop: int, on_damage: OnDamage | None, live: Live) -> st
 
 
 def find_live(tape: Reader, stop: int) -> Live:
-    """It reads back only as far as the last compaction on the live branch keeps."""
+    """Where the context of the first `stop` frames lies. It reads back no further than the last compaction keeps."""
     last, kind = _newest(tape, stop, [frames.COMPACT, *COMPACTION_KINDS, *frames.REWIND_KINDS, *LINK_KINDS])
     if last < 0:
         return Live([range(stop)])
@@ -100,7 +100,7 @@ def find_live(tape: Reader, stop: int) -> Live:
     floor = live.spans[0].start
     if not (last >= floor if kind in LINK_KINDS else _has_links(tape, floor, last)):
         return live
-    while True:  # the floor sinks each time
+    while True:  # each round starts at an earlier frame, so this ends at frame 0 at the latest
         branches = Branches(tape, floor, stop, margin=0)
         if branches.last_change < 0:
             return live
@@ -138,7 +138,7 @@ def _kept_from(seq: int, compaction: Compaction) -> int:
 
 
 def _after_rewinds(tape: Reader, stop: int) -> Live:
-    """As `find_live`, but for what a transcript's own records take back."""
+    """As `find_live`, but it follows only rewinds, and ignores what a transcript's own records take back."""
     # Damage that matters lies in the spans, and reading those reports it.
     rewinds: list[tuple[int, Event]] = []
     compaction = None

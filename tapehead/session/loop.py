@@ -187,7 +187,10 @@ class _Loop(msgspec.Struct):
 
 
 def _checked(verdict: Any) -> bool | None:
-    """Python takes "no" and `(False, "why")` for true, so a yes must equal True, as 1 and NumPy's True do."""
+    """What `approve` has answered: yes, no, or None to defer.
+
+    Python takes "no" and `(False, "why")` for true. So a yes must equal True, as 1 and NumPy's True do.
+    """
     if isinstance(verdict, re.Match | Set):  # what a test of the call gives, and never a no in disguise
         return bool(verdict)
     if isinstance(verdict, str | bytes) or (verdict and (isinstance(verdict, Enum) or verdict != 1)):

@@ -26,7 +26,7 @@ class Opening(Generic[_S]):
         self._open, self._options = open, options
 
     async def _opened(self) -> _S:
-        """It waits for the lock in short tries, so that a waiter holds no thread for long and can be cancelled."""
+        """Wait for the lock in short tries, so that a waiter holds no thread for long and can be cancelled."""
         import asyncio  # slow to import, so only async callers pay for it
 
         options, wait = self._options, 0.0

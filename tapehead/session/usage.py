@@ -52,7 +52,10 @@ def responses(tape: Reader, on_damage: OnDamage | None = None) -> list[Response]
 
 
 def precedence(tape: Reader) -> str:
-    """Of the tapes that share a response, it counts for the one whose text sorts first: the likeliest original."""
+    """A text that sorts an original before its copies and forks.
+
+    A response that several tapes hold counts for the tape whose text sorts first.
+    """
     forked = tape.label.created if "parent" in tape.label.meta else 0
     ends = (next(tape.replay(reverse=reverse, on_damage=skip_damage), None) for reverse in (False, True))
     times = (forked, *(frame.time if frame else 0 for frame in ends), tape.label.created)

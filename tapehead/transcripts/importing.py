@@ -60,7 +60,10 @@ class Source:
         self.first_time = next(filter(None, map(time_of, sample.records)), None)
 
     def other_format(self, named: str) -> str | None:
-        """The detected format, if it speaks against the named one. Detecting too little is no proof."""
+        """The detected format, if the one that the user named seems wrong.
+
+        That no format was detected counts against the named one only if it recognises none of the records.
+        """
         if named in (PLAIN, self._found) or (self._found == PLAIN and named not in self._unfit):
             return None
         return self._found

@@ -91,6 +91,7 @@ class Merge:
             self._leading = False
 
     def finish(self, undecoded: bytes) -> None:
+        """The source has ended. `undecoded` is half a character that was left at its end, if any."""
         old = next(self._old, None) if self._comparing else None
         if old and undecoded and (old[1].kind, old[1].data) == (RAW, undecoded):
             old, undecoded = next(self._old, None), b""
@@ -105,6 +106,7 @@ class Merge:
             self._stored.finish()
 
     def _compare(self, data: bytes, end: bytes, role: str, is_record: bool) -> None:
+        """Compare a part of the source with the tape's next one. If they differ, cut there and store the part."""
         for place, old in self._old:
             stored, part = old.data, PARTS[old.kind]
             if self._time is not None:
@@ -132,7 +134,10 @@ class Merge:
         self._store(data, end, role, is_record)
 
     def _compare_rest(self, rest: bytes) -> None:
-        """A line end can arrive in steps, as with a carriage return and then a newline."""
+        """Compare the end of a line that was stored without one, and append what the tape lacks of it.
+
+        A line end can arrive in steps, as with a carriage return and then a newline.
+        """
         while rest:
             place, old = next(self._old, (0, None))
             if old is None:
@@ -156,6 +161,7 @@ class Merge:
             self._stored = StoredLines(self._tape, stretches, start, iter(left), self._scrubbed_seen)
 
     def _cut(self, place: int, old: Frame) -> None:
+        """Record that the new version lacks the stored part `old`, at this place, and all that follow it."""
         lines = (placed for placed in self._old if placed[1].kind not in (REST, RAW))
         following = list(islice(lines, 1))
         # One frame that no session could read is no loss: an unfinished line, or a document's closing text.

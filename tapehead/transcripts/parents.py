@@ -92,7 +92,7 @@ def _inheriting_format(tape: Reader) -> Format | None:
 
 @lru_cache(maxsize=8)
 def _underscored_names(folder: str, stamp: object) -> list[str]:
-    """The stamp spares a reading of many tapes from listing their folder for each."""
+    """Cached under the folder's stamp, so that reading many tapes lists their folder only once."""
     return [name for name in disk.list_files(folder) if "_" in name and name.endswith(".tape")]
 
 

@@ -139,7 +139,7 @@ def newest(
 
 
 def skip_damage(error: DamagedTapeError) -> None:
-    """For looking things up: the session meets the same damage as it reads, and applies its own policy."""
+    """An `on_damage` that ignores damage. It is for side look-ups, since the main read reports the same damage."""
 
 
 def find_back(tape: Reader, stop: int, key: str, value: object) -> int | None:

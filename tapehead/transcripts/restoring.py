@@ -91,7 +91,7 @@ def _inside(folder: str, name: str, tape: Reader) -> str:
 
 
 def _is_there(target: str, file: _File) -> bool:
-    """Raises if another file is."""
+    """Whether the file exists with the tape's bytes. Raises if it exists with others."""
     if not disk.exists(target):
         return False
     with tapehead.open(file.tape) as tape:

@@ -21,7 +21,7 @@ class Query:
         self._thread, self._values, self._serde = thread, values, serde
 
     def first_whole(self, thread_id: str, ns: str, ids: Iterable[str]) -> CheckpointTuple | None:
-        """On a salvaged tape, a checkpoint that lost a value counts as lost itself."""
+        """The first of these checkpoints that has all its values. On a salvaged tape, some may have lost one."""
         for checkpoint_id in ids:
             try:
                 return self.checkpoint(thread_id, Address(ns, checkpoint_id))

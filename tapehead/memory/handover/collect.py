@@ -47,8 +47,8 @@ def hand_over(home: Home, session: str | None, since: float | None, until: float
 def for_session_start(found: Index, resumed: str | None, unkept: list[Span]) -> list[Handover]:
     """The resumed session's quick handover, or for a new one those of the latest work. There is at least one.
 
-    The index may be behind the tapes, and they behind the transcripts of `unkept`. No handover is better than that
-    of the wrong session.
+    The index may lag behind the tapes, and the sessions in `unkept` are not on tapes in full. Where that leaves it
+    unclear which session came last, the handover is empty, so that it is never that of the wrong session.
     """
     backlog = found.backlog(resumed)
     if resumed is None:
@@ -77,7 +77,10 @@ def _merged(spans: list[Span]) -> list[Span]:
 
 
 def _latest(spans: list[Span]) -> list[Span]:
-    """The last session, the work that it is too small to stand for, and the sessions that ran beside those."""
+    """The sessions to hand over, out of these, which come newest first.
+
+    The newest is always one. An older one joins it if those chosen so far are much smaller, or ran at the same time.
+    """
     chosen = spans[:1]
     for span in spans[1:]:
         size = max(each.size for each in chosen)

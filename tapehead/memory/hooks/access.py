@@ -35,7 +35,7 @@ def set_access(edits: Edits, harness: str, target: Target, *, allowed: bool) -> 
 
 
 def _spellings() -> list[list[str]]:
-    """The agent is told the whole path, and may shorten it."""
+    """The ways in which an agent may run tapehead. It is told the whole path, and may shorten it."""
     return [["tapehead"], program()]
 
 

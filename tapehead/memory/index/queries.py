@@ -54,7 +54,7 @@ class Index:
         update.everything(self._db, self.home.root, deadline, self.home.progress)
 
     def update_if_new_tapes(self, deadline: float) -> None:
-        """Costs one stat if no tape has come, gone or been replaced."""
+        """Update only if a tape has come, gone or been replaced. Finding that none has costs one stat."""
         if update.has_new_tapes(self._db, self.home.root):
             with suppress(sqlite3.OperationalError):  # busy: another process is indexing them
                 update.everything(self._db, self.home.root, deadline)
@@ -86,7 +86,7 @@ class Index:
         shown.note(self._db, session, [(self._name(tape), frame) for tape, frame in sources], anew=anew)
 
     def title(self, item: Item) -> str:
-        """That of an item's session; empty if it has none."""
+        """The title of an item's session; empty if it has none."""
         return next((title for (title,) in self._db.execute(_TITLE, (self._name(item.source.tape), item.session))), "")
 
     def around(self, path: str, frame: int, count: int) -> list[Item]:
@@ -104,7 +104,7 @@ class Index:
         return next(iter(self._memories("frame = ?", frame)), None)
 
     def memories(self, *, archived: bool) -> list[Item]:
-        """Newest first, as all lists of memories are."""
+        """The memories that are archived, or those that are not. Newest first, as all lists of memories are."""
         return self._memories("archived IS NOT NULL" if archived else "archived IS NULL")
 
     def standing(
@@ -134,11 +134,11 @@ class Index:
         return time
 
     def recent_sessions(self) -> list[Span]:
-        """The last active first. A subagent does not count: some start before the user has said anything."""
+        """Sessions, the last active first. Subagents do not count: some start before the user has said anything."""
         return [Span(*row) for row in self._db.execute(_RECENT_SESSIONS)]
 
     def sessions_elsewhere(self) -> set[str]:
-        """Those of other projects, in a store that they share."""
+        """The sessions of other projects, in a store that projects share."""
         rows = self._db.execute("SELECT session, folder FROM transcripts WHERE NOT child") if self.home.folders else ()
         return {session for session, folder in rows if self.home.is_elsewhere(folder)}
 

@@ -13,8 +13,8 @@ _DEPTH = 200  # matches that are taken from each side
 # An answer usually lies beside the message that matches, in a session that is about the matter. So a message gains
 # these shares of the scores of the one before it, the one after it, and its tape's best match.
 _BEFORE, _AFTER, _SESSION = 0.5, 0.25, 0.5
-# Against 1 for meaning, words weigh this much if their best match has the whole query, and less by the square of the
-# share that it has. So a name that is found exactly comes first, and a paraphrase's chance matches do not.
+# Matches by meaning have the weight 1. Matches by words have this weight, times the square of the share of the query
+# that the best of them holds. So a name that is found exactly comes first, and a paraphrase's chance matches do not.
 _WORDS_WEIGHT = 3.0
 _SHARE_MIN = 0.3
 _TURN = f"SELECT 0.0, {FIELDS} FROM items CROSS JOIN tapes ON tapes.id = tape WHERE tape = :tape AND turn = :turn AND "

@@ -37,9 +37,9 @@ _OF_SESSION = "(items.session = :session OR tape IN (SELECT id FROM transcripts 
 
 
 class Hit(NamedTuple):
-    """Sorts best first."""
+    """An item that a search has found. Hits sort best first."""
 
-    cost: float
+    cost: float  # its score, negated, as FTS5 gives it
     age: float  # its time, negated
     back: int  # the frame's number, negated
     digest: int

@@ -32,7 +32,7 @@ def add(db: sqlite3.Connection, row: int | None, text: str) -> None:
 
 
 def note_deletion(db: sqlite3.Connection) -> None:
-    """Items have gone. No search finds them now, and `sweep` will take their words out."""
+    """Note that items were deleted. No search finds them, but their words stay in the file until `sweep` runs."""
     database.set_setting(db, "unswept", "")
 
 

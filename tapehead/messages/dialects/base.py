@@ -143,7 +143,7 @@ class Dialect(ABC):
 
     def system(self, prompt: Any) -> Any:
         """The system prompt as it is sent."""
-        return without_blanks(prompt) or None if isinstance(prompt, list) else prompt
+        return (without_blanks(prompt) or None) if isinstance(prompt, list) else prompt
 
     def role(self, message: Json) -> str:
         return str(message["role"])
@@ -185,6 +185,7 @@ class Dialect(ABC):
 
 
 def stand_in(call: ToolCall) -> str:
+    """What the model is told in place of a result that the call does not have."""
     return NOT_RUN if call.state in RUNNABLE else MAY_HAVE_RUN
 
 

@@ -282,7 +282,7 @@ def _is_boundary(record: Json) -> bool:
 
 
 def _is_typed_during_a_call(record: Json) -> bool:
-    """The same queue carries what background tasks and other agents have to say."""
+    """Whether this is a queued message of the user's. Background tasks and other agents use the same queue."""
     queued = as_dict(record.get("attachment"))
     if queued.get("type") != "queued_command" or queued.get("isMeta") is True:
         return False

@@ -226,7 +226,7 @@ def _is_bare_item(record: Json) -> bool:
 
 
 def _is_sent(item: object, tape: Reader) -> bool:
-    """Among the items, Codex keeps its own snapshots for undo, and may repeat the system prompt."""
+    """Whether an item goes to the model. Codex's snapshots for undo do not, nor does a repeat of the system prompt."""
     if not isinstance(item, dict) or item.get("type") in (None, "ghost_snapshot", "other"):
         return False
     if item.get("role") != "developer" or not isinstance(content := item.get("content"), list):
@@ -291,7 +291,7 @@ def _compaction(payload: Json, tape: Reader) -> Compaction:
 
 
 def _is_first_meta(tape: Reader, seq: int) -> bool:
-    """A fork copies its parent's `session_meta` after its own."""
+    """Whether this `session_meta` is the rollout's own. A fork copies its parent's after its own."""
     if seq == 0:
         return True
     read, firsts = _firsts_of.get(tape, (0, set()))
