@@ -107,7 +107,7 @@ def run(args: list[str], command: click.Command = group, name: str = "tapehead")
     except click.UsageError as error:
         shown = io.StringIO()
         error.show(shown)
-        sys.stderr.write(output.escape(shown.getvalue(), keep="\n"))
+        sys.stderr.write(output.escape(shown.getvalue(), keep="\n\t"))
         return errors.USAGE
     except (KeyboardInterrupt, click.Abort):
         return errors.INTERRUPTED

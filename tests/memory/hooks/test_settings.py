@@ -165,3 +165,8 @@ def test_nothing_is_written_if_one_of_the_files_cannot_be_parsed(cli, settings):
     Path(".mcp.json").write_text("{")
     done = cli("hook", "install", "claude-code")
     assert (done.status, ".mcp.json: cannot be parsed" in done.err, settings.exists()) == (1, True, False)
+
+
+def test_without_a_harness_the_choices_are_listed(cli):
+    done = cli("hook", "install")
+    assert (done.status, done.err.split()[-2:]) == (2, ["claude-code,", "codex"])
