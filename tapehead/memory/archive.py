@@ -11,6 +11,7 @@ from tapehead import TapeWarning
 from tapehead.engine import PROJECT_STORE, StrPath, disk, find_tapes, index_path, is_url
 from tapehead.memory import index
 from tapehead.memory.home import MEMORIES, Progress, no_progress, tapes
+from tapehead.memory.item import RefusedError
 from tapehead.memory.listing import Listing
 from tapehead.memory.location import find_home
 
@@ -107,7 +108,8 @@ def _changed(file: str) -> Callable[[Listing], bool]:
     )
 
 
-def listed(paths: Paths) -> list[str]:
+def path_list(paths: Paths) -> list[str]:
+    """None stands for the store that the commands use."""
     if paths is None:
         return [find_home()]
     return [os.fspath(paths)] if isinstance(paths, str | os.PathLike) else [os.fspath(path) for path in paths]
@@ -120,18 +122,24 @@ def is_store(folder: str) -> bool:
     return disk.real_path(folder) == disk.real_path(find_home())
 
 
+def tapes_at(path: str) -> list[str]:
+    """The tapes at a path that is no store. Finding none is an error, since an empty answer would hide a wrong path."""
+    found = find_tapes(path)
+    if not found or not (is_url(path) or disk.exists(found[0])):
+        raise RefusedError("no *.tape files here.", path, hint="Check the path.")
+    return found
+
+
 def _sources(paths: Paths) -> list[str | list[str]]:
     """The stores, which keep an index, and one list of all the other tapes."""
     if paths is None and not disk.is_folder(find_home()):
         return []
     stores, others = {}, []
-    for path in listed(paths):
+    for path in path_list(paths):
         if disk.is_folder(path) and is_store(path):
             stores[disk.real_path(path)] = os.path.abspath(path)
-        elif (found := find_tapes(path)) and (is_url(path) or disk.exists(found[0])):
-            others += found
         else:
-            raise FileNotFoundError(f"{path}: no *.tape files here. Check the path.")
+            others += tapes_at(path)
     inside = tuple(os.path.join(real, "") for real in stores)
     loose = {real: path for path in others if not (real := disk.real_path(path)).startswith(inside)}
     return [*stores.values(), *([list(loose.values())] if loose else [])]

@@ -10,10 +10,10 @@ import msgspec
 
 import tapehead
 from tapehead import TapeError
-from tapehead.engine import PROJECT_STORE, disk, find_tapes
+from tapehead.engine import PROJECT_STORE, disk
 from tapehead.format import plural
 from tapehead.memory import hooks
-from tapehead.memory.archive import Paths, is_store, listed
+from tapehead.memory.archive import Paths, is_store, path_list, tapes_at
 from tapehead.memory.home import Progress, no_progress, tapes
 from tapehead.memory.location import find_home, store_risk
 
@@ -37,14 +37,14 @@ class Checkup(msgspec.Struct):
 def doctor(paths: Paths = None, *, progress: Progress = no_progress) -> Checkup:
     """Check stores, by default the one that the commands use. Other paths get only their tapes verified."""
     checks: list[Check] = []
-    for path in listed(paths):
+    for path in path_list(paths):
         if is_store(path):
             root = os.path.abspath(path)
             found = sorted(os.path.join(root, name) for name, _ in tapes(root))
             checks += [_store(root, len(found)), *_hooks(root), _transcripts(root, found)]
             checks += _tapes(root, found, progress)
         else:
-            checks += _tapes(path, find_tapes(path), progress)
+            checks += _tapes(path, tapes_at(path), progress)
     return Checkup(all(check.ok for check in checks), checks)
 
 

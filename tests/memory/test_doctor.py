@@ -103,3 +103,11 @@ def test_all_takes_every_store_of_the_user(project, capfd):
     assert run(["doctor", "--all", "--json"]) == 1
     failed = {check["path"] for check in json.loads(capfd.readouterr().out)["checks"] if not check["ok"]}
     assert [path for path in failed if "other" in path] == list(failed)
+
+
+@pytest.mark.parametrize("command", ["doctor", "sessions", "usage"])
+@pytest.mark.parametrize("path", ["empty", "missing"])
+def test_a_path_without_tapes_is_an_error(cli, command, path):
+    Path("empty").mkdir()
+    done = cli(command, path)
+    assert (done.status, done.out, done.err) == (1, "", f"tapehead: {path}: no *.tape files here. Check the path.\n")
