@@ -6,6 +6,8 @@
 #ifndef TH_APPENDER_H
 #define TH_APPENDER_H
 
+#include "native.h" /* Python.h must come before any system header */
+
 #include "../segment.h"
 #include "compressor.h"
 #include "lock.h"
