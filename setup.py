@@ -1,6 +1,7 @@
 """Builds the two C modules. Everything else is in pyproject.toml."""
 
 import runpy
+import sys
 from glob import glob
 
 # First, so that no other error hides its message.
@@ -21,5 +22,6 @@ native = Extension(
 setup(
     ext_modules=[native],
     cffi_modules=["cext/build_scan.py:builder"],
-    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+    # From 3.15 on, setuptools gives the modules names that an older Python does not look for.
+    options={"bdist_wheel": {"py_limited_api": "cp311" if sys.version_info < (3, 15) else "cp315"}},
 )
