@@ -9,7 +9,7 @@ from tapehead.session.frames import session_kinds
 from tapehead.session.items import Item, describe_context
 from tapehead.session.live import Listener, LiveEvent, Stream
 from tapehead.session.loop import arun, run
-from tapehead.session.outcomes import changed_files, trouble, without_colour
+from tapehead.session.outcomes import changed_files, last_trouble, trouble, without_colour
 from tapehead.session.playback import Playback
 from tapehead.session.reading import History, describe, history
 from tapehead.session.session import DialectName, Session
@@ -40,6 +40,7 @@ __all__ = [
     "describe_context",
     "every_call",
     "history",
+    "last_trouble",
     "precedence",
     "responses",
     "run",

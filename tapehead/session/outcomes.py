@@ -19,12 +19,23 @@ def changed_files(call: Item, result: Item) -> list[str]:
 
 def trouble(output: str) -> str:
     """The lines of a failure's output that most likely say why."""
-    lines = [line for raw in without_colour(output).splitlines() if (line := " ".join(raw.strip("=-_━ ").split()))]
-    suspects = list(dict.fromkeys(line for line in lines if _TROUBLE.search(line) and " PASSED" not in line))
+    lines, suspects = _lines(output)
     chosen = suspects if len(suspects) <= 4 else suspects[:2] + suspects[-2:]
     if len(chosen) < 2:
         chosen = list(dict.fromkeys([*chosen, *lines[-3:]]))
     return " | ".join(line[:160] for line in chosen)
+
+
+def last_trouble(output: str) -> str:
+    """As `trouble`, where there is room for one line."""
+    lines, suspects = _lines(output)
+    return (suspects or lines or [""])[-1]
+
+
+def _lines(output: str) -> tuple[list[str], list[str]]:
+    """The lines that are not blank, and those of them that speak of trouble."""
+    lines = [line for raw in without_colour(output).splitlines() if (line := " ".join(raw.strip("=-_━ ").split()))]
+    return lines, list(dict.fromkeys(line for line in lines if _TROUBLE.search(line) and " PASSED" not in line))
 
 
 def without_colour(output: str) -> str:

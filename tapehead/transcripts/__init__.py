@@ -25,6 +25,7 @@ from tapehead.transcripts.importing import Imported, import_file
 from tapehead.transcripts.keeping import is_kept, keep
 from tapehead.transcripts.missing import unkept
 from tapehead.transcripts.notes import read_note, write_note
+from tapehead.transcripts.origin import first_origin, key_of
 from tapehead.transcripts.parents import parent_of, taken_back_by, taken_back_from
 from tapehead.transcripts.parts import (
     COMPACTION_KINDS,
@@ -70,6 +71,7 @@ __all__ = [
     "export",
     "export_file",
     "find_transcripts",
+    "first_origin",
     "format_at",
     "format_named",
     "harnesses",
@@ -79,6 +81,7 @@ __all__ = [
     "is_kept",
     "is_placed_for",
     "keep",
+    "key_of",
     "links",
     "look_at",
     "parent_of",

@@ -1,18 +1,52 @@
-"""Puts a tape's entries, the style and the script into one HTML file."""
+"""The page of one tape."""
 
-import base64
-import hashlib
-import html
 import os
-from importlib.resources import files
-from string import Template
 
 import msgspec
 
 from tapehead import Reader
 from tapehead.engine import OnDamage, is_url
-from tapehead.format import jsontext
-from tapehead.view.entries import collect, describe_voids, shown
+from tapehead.messages import CallKey
+from tapehead.session import responses
+from tapehead.transcripts import SessionInfo, first_origin, key_of, session_of, skip_damage, title_of
+from tapehead.view.collecting import collect
+from tapehead.view.document import document
+from tapehead.view.entries import Entry, brief, shown
+from tapehead.view.losses import describe_voids
+from tapehead.view.overview import Overview, overview_of
+
+_SCRIPTS = ("elements", "folds", "parts", "entries", "overview", "search", "timeline", "list", "address", "page")
+
+
+class Relatives(msgspec.Struct):
+    """The pages in its folder that a page links to."""
+
+    index: str
+    parent: str = ""  # with the place of the call that started this subagent
+    subagents: list[tuple[str, str, CallKey | None]] = []  # each one's page, its title, and its call if that is known
+
+
+class Page(msgspec.Struct):
+    """All that the page's script knows."""
+
+    name: str
+    title: str
+    id: str
+    format: str
+    folder: str
+    branch: str
+    frames: int
+    start: int
+    stop: int
+    state: str
+    left_out: int
+    voids: str
+    relatives: Relatives | None
+    overview: Overview
+    entries: list[Entry]
+
+    def html(self) -> bytes:
+        return document(self.name, "page.html", (f"{name}.js" for name in _SCRIPTS), self)
 
 
 def render(
@@ -22,37 +56,50 @@ def render(
 
     Damage is shown where it is, and also goes to `on_damage`.
     """
-    numbers = range(len(tape))[start:stop]
-    entries, left_out = collect(tape, numbers, raw, on_damage)
-    name = shown(os.path.basename(tape.path.partition("?")[0] if is_url(tape.path) else tape.path))
-    data = {
-        "name": name,
-        "id": tape.label.id,
-        "frames": len(tape),
-        "start": numbers.start,
-        "stop": numbers.stop,
-        "state": "being written" if tape.writing else "closed" if tape.was_closed else "not closed",
-        "left_out": left_out,
-        "voids": describe_voids(tape),
-        "entries": entries,
-    }
-    style, script = _part("page.css"), _part("timeline.js") + _part("entries.js") + _part("page.js")
-    page = Template(_part("page.html")).substitute(
-        title=html.escape(name),
-        style=style,
-        style_hash=_hash(style),
-        script=script,
-        script_hash=_hash(script),
-        # With no "<" in it, nothing from the tape can end its element.
-        data=jsontext.dumps(msgspec.to_builtins(data)).decode().replace("<", "\\u003c"),
+    return read_page(tape, range(len(tape))[start:stop], raw, on_damage).html()
+
+
+def read_page(
+    tape: Reader, numbers: range, raw: bool, on_damage: OnDamage | None, relatives: Relatives | None = None
+) -> Page:
+    session = session_in(tape)
+    found = collect(tape, numbers, raw, on_damage, session.folder)
+    for page, title, key in relatives.subagents if relatives else ():
+        if key in found.calls:
+            found.calls[key].links.append((page, title))
+    used = [each for each in responses(tape, skip_damage) if each.seq in numbers] if found.format else []
+    overview = overview_of(found.entries, used)
+    if found.format == "openai-chat" and overview.span and overview.span.start >= tape.label.created:
+        overview.span = None  # these are the times of the import
+    return Page(
+        name=shown(name_of(tape.path)),
+        title=brief(title_of(tape)) if found.format else "",
+        id=tape.label.id,
+        format=found.format,
+        folder=shown(session.folder),
+        branch=shown(session.branch),
+        frames=len(tape),
+        start=numbers.start,
+        stop=numbers.stop,
+        state="being written" if tape.writing else "closed" if tape.was_closed else "not closed",
+        left_out=found.left_out,
+        voids=describe_voids(tape),
+        relatives=relatives,
+        overview=overview,
+        entries=found.entries,
     )
-    return page.encode()
 
 
-def _part(name: str) -> str:
-    return files(__package__).joinpath(name).read_text(encoding="utf-8")
+def name_of(path: str) -> str:
+    """A URL's query may hold a credential."""
+    return os.path.basename((path.partition("?")[0] if is_url(path) else path).rstrip("/"))
 
 
-def _hash(text: str) -> str:
-    """Names the page's own style or script to the browser, which then refuses every other."""
-    return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
+def source_name(tape: Reader) -> str:
+    """The name that the harness gave to the transcript, or else the tape's own, without suffixes."""
+    origin = first_origin(tape)
+    return key_of(origin.source) if origin and origin.source != "-" else name_of(tape.path).removesuffix(".tape")
+
+
+def session_in(tape: Reader) -> SessionInfo:
+    return session_of(tape, source_name(tape))

@@ -10,7 +10,7 @@ import pytest
 import tapehead
 from tapehead.memory import Memory, sessions, usage
 from tapehead.session import Session, describe_context, history
-from tapehead.view.entries import collect
+from tapehead.view.collecting import collect
 from tests.messages import rules
 from tests.transcripts import samples
 

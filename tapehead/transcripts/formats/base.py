@@ -17,7 +17,7 @@ from tapehead.transcripts.parts import PLAIN
 from tapehead.transcripts.records import as_dict, as_text
 
 _WRITES = re.compile(r"edit|write|create|patch|insert|replace|delete|remove|append|save", re.IGNORECASE)
-_PATH_KEYS = ("file_path", "path", "notebook_path", "filename", "file_name", "file")
+_PATH_KEYS = ("file_path", "filePath", "path", "notebook_path", "filename", "file_name", "file")
 _PATCH_KEYS = ("input", "patch", "patchText")
 _PATCHED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$", re.MULTILINE)
 _MISTYPED = re.compile(r"/[a-z]*|exit|quit")  # meant for the harness, and sent to the model

@@ -1,4 +1,3 @@
-"use strict";
 // The entries along the time that they took. Each pause is shortened, so that a night does not hide the work.
 
 const PAUSE_SECONDS_MAX = 60;
@@ -13,7 +12,7 @@ class Timeline {
     this.places = Timeline.place(entries);
     const laneOf = (entry, tone) => {
       if (entry.type === "frame") return "frames";
-      if (["call", "result", "state"].includes(entry.type)) return "tools";
+      if (["call", "result", "state", "search"].includes(entry.type)) return "tools";
       return tone === "user" || tone === "assistant" ? tone : "events";
     };
     const names = entries.map((entry, index) => laneOf(entry, this.tones[index]));
@@ -24,7 +23,7 @@ class Timeline {
     canvas.onclick = (event) => onPick(this.nearest(event));
     canvas.onmousemove = (event) => {
       const entry = entries[this.nearest(event)];
-      canvas.title = `#${entry.seq} ${entry.name ?? entry.type} ${clock(entry.time)}`;
+      canvas.title = `#${entry.id} ${titleOf(entry)} ${clock(entry.time)}`;
     };
   }
 
@@ -32,8 +31,8 @@ class Timeline {
   static place(entries) {
     let elapsed = 0;
     let latest;
-    const times = entries.map(({ time }) => {
-      if (time !== undefined) {
+    const times = entries.map(({ time, untimed }) => {
+      if (time !== undefined && !untimed) {
         elapsed += Math.min(Math.max(time - (latest ?? time), 0), PAUSE_SECONDS_MAX);
         latest = time;
       }
@@ -63,6 +62,7 @@ class Timeline {
   // Draws every entry, and faintly those that are not in `listed`.
   paint(listed) {
     const { canvas, backdrop } = this;
+    if (!canvas.clientWidth) return;
     [this.width, this.height] = [canvas.clientWidth, canvas.clientHeight];
     backdrop.width = canvas.width = this.width * devicePixelRatio;
     backdrop.height = canvas.height = this.height * devicePixelRatio;
@@ -80,7 +80,7 @@ class Timeline {
       pen.fillRect(LABEL_WIDTH, lane * step + 1, this.width, step - 2);
     });
     const draw = (indexes) => {
-      for (const tone of ["tool", "user", "assistant", "event", "warn", "bad"]) { // the worst lies on top
+      for (const tone of ["dim", "tool", "edit", "user", "assistant", "event", "warn", "bad"]) { // the worst lies on top
         pen.fillStyle = colour(tone);
         const counts = new Map();
         for (const index of indexes.filter((index) => this.tones[index] === tone)) {
