@@ -86,11 +86,18 @@ class ReferenceHistory(history.History):
             for time, kind, data in super().new_frames(count, alike)
         ]
 
+    def build(self):
+        super().build()
+        self._pass_unreadable_source()
+
     def acknowledge(self, durability):
+        self._pass_unreadable_source()
+        super().acknowledge(durability)
+
+    def _pass_unreadable_source(self):
         if self.disk.fired in (("EIO", "read"), ("ENOSPC", "read")):  # the bytes were stored again
             self.disk.fired = None
             self.counts["unreadable sources"] += 1
-        super().acknowledge(durability)
 
 
 class _HealingToo(ReferenceHistory, HealingHistory):

@@ -11,7 +11,7 @@ from tests.proof.test_golden import EXPECTED, GOLDEN
 
 
 def test_histories_with_references_keep_every_promise():
-    counts = references.run(range(60))
+    counts = references.run([*range(60), 795])  # in the last, a source is unreadable while a tape is built
     assert counts["chunks with other sources"] > 60 and counts["repairs"] and counts["rot"]
 
 
