@@ -21,6 +21,8 @@ native = Extension(
 
 setup(
     ext_modules=[native],
+    # In pyproject.toml it would be installed before the check, and it fails to build on free-threaded Python 3.13.
+    setup_requires=["cffi>=1.17"],
     cffi_modules=["cext/build_scan.py:builder"],
     # From 3.15 on, setuptools gives the modules names that an older Python does not look for.
     options={"bdist_wheel": {"py_limited_api": "cp311" if sys.version_info < (3, 15) else "cp315"}},
