@@ -11,14 +11,18 @@ _RESULT_STATUS = {"diverged": errors.ERROR, "locked": errors.ERROR, "damaged": e
 _DAMAGE_SHOWN = 5
 
 
-def show_result(result: TapeResult, as_json: bool, verb: str) -> int:
-    """Print what was done to one tape, and return its exit status. `verb` says what became of the bytes: "saved"."""
+def show_result(result: TapeResult, as_json: bool, verb: str, unchanged: str = "unchanged") -> int:
+    """Print what was done to one tape, and return its exit status.
+
+    `verb` says what became of the bytes: "saved". `unchanged` is the word for a tape to which nothing was done.
+    """
     if as_json:
         output.json_line(result.to_json())
     else:
         amount = f", {output.size(result.bytes)} {verb}" if result.bytes else ""
         problem = f": {result.problem}" if result.problem else ""
-        output.line(output.escape(f"{result.path}: {result.status}{amount}{problem}"))
+        status = unchanged if result.status == "unchanged" else result.status
+        output.line(output.escape(f"{result.path}: {status}{amount}{problem}"))
     return _RESULT_STATUS.get(result.status, errors.FINE)
 
 

@@ -141,3 +141,18 @@ def test_a_full_disk_is_one_line_and_loses_nothing(cli, command):
     assert kept.startswith(first) and data.startswith(kept)
     assert spawn(*command, input=data[len(kept) :] if command[0] == "append" else data).status == 0
     assert cli("export", "t.tape") == (0, data, "")
+
+
+def test_scrub_says_to_revoke_only_if_it_removed_a_value(cli):
+    with open(record("a.tape"), "ab") as file:
+        file.write(b"junkjunk")
+    told = cli("scrub", "a.tape", "--detect").out
+    assert ("dropped 8 bytes" in told, "Revoke" in told, "push --replace" in told) == (True, False, True)
+
+
+@pytest.mark.parametrize("flags", [[], ["--yes"], ["--dry-run"]])
+def test_rm_says_that_there_are_no_tapes_or_that_it_kept_one(cli, flags):
+    assert "no *.tape files here" in cli("rm", ".", *flags).err
+    command = ["rm", record("a.tape"), "--older-than", "9000w", *flags]
+    assert cli(*command).out == "a.tape: kept\n"
+    assert cli(*command, "--json").objects[0]["status"] == "unchanged"

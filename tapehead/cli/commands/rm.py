@@ -26,19 +26,23 @@ def command(
     Example:
       tapehead rm history/ --older-than 90d --mirror s3://bucket/agents --dry-run
     """
-    outcome, agreed = errors.Outcome(), None
+    outcome, agreed, count = errors.Outcome(), None, 0
     if not (yes or dry_run):
         agreed = set()
         for result in remove_each(paths, older_than, mirror, True, on_error=outcome.report):
+            count += 1
             if result.status == "done":
                 agreed.add(result.path)
             else:
-                outcome.add(reports.show_result(result, as_json, ""))
-        if not agreed:
-            return outcome.status
-        _ask(sorted(agreed))
-    for result in remove_each(paths, older_than, mirror, dry_run, only=agreed, on_error=outcome.report):
-        outcome.add(reports.show_result(result, as_json, "would be removed" if dry_run else "removed"))
+                outcome.add(reports.show_result(result, as_json, "", "kept"))
+        if agreed:
+            _ask(sorted(agreed))
+    if agreed is None or agreed:
+        for result in remove_each(paths, older_than, mirror, dry_run, only=agreed, on_error=outcome.report):
+            count += 1
+            outcome.add(reports.show_result(result, as_json, "would be removed" if dry_run else "removed", "kept"))
+    if not count and not outcome.status:
+        options.find_tapes(paths)  # says that there are none
     return outcome.status
 
 

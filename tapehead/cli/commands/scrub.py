@@ -59,8 +59,10 @@ def command(paths: tuple[str, ...], file: BinaryIO | None, wait: float, as_json:
         for position in sorted(set.intersection(*(set(result.absent) for result in results))):
             output.warn(f"the value on line {lines[position]} of the secret file is in no frame.")
     if any(result.rewritten for result in results):
-        advice = "The source file and any copies, forks or backups still hold these values. Revoke them."
-        advice += ' A mirror holds them until you run "tapehead push --replace".'
+        advice = 'A mirror holds the dropped bytes until you run "tapehead push --replace".'
+        if any(result.removed for result in results):
+            advice = "The source file and any copies, forks or backups still hold these values. Revoke them."
+            advice += ' A mirror holds them until you run "tapehead push --replace".'
         (output.note if as_json else output.line)(advice)
     return outcome.status
 
