@@ -11,6 +11,7 @@ from .handover import Handover as Handover
 from .home import purge as purge
 from .hooks import Cost as Cost
 from .hooks import Scope as Scope
+from .hooks import active_in as active_in
 from .hooks import grants as grants
 from .hooks import install as install
 from .hooks import uninstall as uninstall
@@ -20,12 +21,16 @@ from .item import Item as Item
 from .item import RefusedError as RefusedError
 from .item import Source as Source
 from .listing import Listing as Listing
+from .location import Place as Place
 from .location import Risk as Risk
+from .location import is_project_store as is_project_store
+from .location import register_store as register_store
 from .location import store_risk as store_risk
 from .location import stores as stores
 from .memories import TEXT_SIZE_MAX as TEXT_SIZE_MAX
 from .restoring import restore as restore
 from .server import serve_mcp as serve_mcp
+from .sorting import sort_transcripts as sort_transcripts
 from .text import excerpt as excerpt
 from .worker import Round as Round
 from .worker import job as job

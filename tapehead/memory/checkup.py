@@ -15,7 +15,7 @@ from tapehead.format import plural
 from tapehead.memory import hooks
 from tapehead.memory.archive import Paths, is_store, path_list, tapes_at
 from tapehead.memory.home import Progress, no_progress, tapes
-from tapehead.memory.location import find_home, store_risk
+from tapehead.memory.location import find_home, named_home, place_for, store_risk
 
 _NAMED_MAX = 5
 
@@ -67,7 +67,7 @@ def _hooks(root: str) -> Iterator[Check]:
     homes = {name: os.path.join(format_named(name).home(), "") for name in harnesses()}
     runs, absent = hooks.last_runs(root), []
     for name, wanted in harnesses().items():
-        install = f'Run "tapehead hook install {name}" in the project.'
+        install = f'Run "tapehead hook install {name} --user".'
         try:
             files, served = hooks.installed(name, project)
         except (TapeError, OSError) as error:
@@ -79,6 +79,8 @@ def _hooks(root: str) -> Iterator[Check]:
         where = f"{name}: installed in {' and '.join(files)}"
         if lacking := [event for event in wanted.events if event not in served]:
             detail = f"{where}, but {', '.join(lacking)} has no hook, or one whose program is gone."
+            if not files[0].startswith(homes[name]):
+                install = f'Run "tapehead hook install {name} --project" in the project.'
             yield Check("hooks", False, root, detail, install, files)
             continue
         others = tuple(home for other, home in homes.items() if other != name)
@@ -107,16 +109,13 @@ def _transcripts(root: str, found: list[str]) -> Check:
     named = missing[:_NAMED_MAX]
     more = f", and {len(missing) - len(named):,} more that --json lists" if missing[_NAMED_MAX:] else ""
     detail = f"no tape for {plural(len(missing), 'transcript')}: {', '.join(named)}{more}."
-    folders = sorted({os.path.dirname(path) for path in missing})
-    command = join(["tapehead", "import", *(folders if more else named), "--into", root])
+    command = join(["tapehead", "import", *(["--all"] if more else named), "--into", root])
     return Check("transcripts", False, root, detail, f"Run: {command}", missing)
 
 
 def _belongs(store: str, folder: str) -> bool:
     """Whether the hooks would have kept a session that ran in this folder in this store."""
-    if "\0" in folder or not (folder or os.environ.get("TAPEHEAD_HOME")):
-        return False
-    return disk.real_path(find_home(folder)) == store
+    return disk.real_path(named_home() or place_for(folder).root) == store
 
 
 def _tapes(path: str, found: list[str], progress: Progress) -> list[Check]:

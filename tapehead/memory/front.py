@@ -116,7 +116,10 @@ class Memory:
 
     def keep(self, transcript: StrPath, *, session: str | None = None) -> str:
         """Import what is new in a transcript, and return its tape's path. `session` is the harness's id for it."""
-        return hooks.keep(self._home, os.fspath(transcript), session)
+        tape = hooks.keep(self._home, os.fspath(transcript), session)
+        if self._is_default:
+            register_store(self.root)
+        return tape
 
     def hook(self, event: dict[str, Any], *, keep_only: bool = False) -> dict[str, Any] | None:
         """Serve one event of a harness, and return what the hook prints, if anything. `keep_only` injects nothing."""

@@ -55,11 +55,12 @@ class Home(msgspec.Struct):
     root: str
     warn: Callable[[str], object]
     progress: Progress
-    folders: list[str] | None = None  # in a store that projects share: where the asking one's sessions may have run
+    is_foreign: Callable[[str], bool] | None = None  # for a hook: whether a folder is another project's
+    is_shared: bool = False  # whether this is release 1's one store for all folders outside git
 
     def is_elsewhere(self, folder: str | None) -> bool:
         """Whether a session that ran in this folder is another project's."""
-        return bool(self.folders and folder and disk.real_path(folder) not in self.folders)
+        return bool(self.is_foreign and folder and self.is_foreign(folder))
 
     def exists(self) -> bool:
         return disk.exists(disk.real_path(self.root))

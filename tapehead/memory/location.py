@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache, partial
 from typing import NamedTuple
 
 import xxhash
@@ -15,6 +16,7 @@ from tapehead.memory.home import Home
 # In the data folder: the stores of folders outside git, and a link to each other store. Release 1 kept one store for
 # all such folders in the data folder itself, and a store ignores the names that start with a dot.
 _PROJECTS = ".projects"
+_UNKNOWN = "unknown"  # among those: the store of the sessions that do not say where they ran
 
 
 class Risk(NamedTuple):
@@ -24,11 +26,21 @@ class Risk(NamedTuple):
     hint: str
 
 
+class Place(NamedTuple):
+    """The store for a past session."""
+
+    root: str
+    lost: str | None = None  # if no project uses the store: the folder that is gone, or "" for an unknown one
+
+
+def named_home() -> str | None:
+    named = os.environ.get("TAPEHEAD_HOME")
+    return os.path.abspath(os.path.expanduser(named)) if named else None
+
+
 def find_home(cwd: str | None = None, *, starting: bool = False) -> str:
     """The store for work in a folder. Outside git, a folder in which a session is `starting` becomes a project."""
-    if named := os.environ.get("TAPEHEAD_HOME"):
-        return os.path.abspath(os.path.expanduser(named))
-    return project_home(cwd, starting=starting)
+    return named_home() or project_home(cwd, starting=starting)
 
 
 def project_home(cwd: str | None, *, starting: bool = False) -> str:
@@ -48,15 +60,50 @@ def project_home(cwd: str | None, *, starting: bool = False) -> str:
     return next(filter(disk.is_folder, map(_in_data_folder, folders)), _in_data_folder(here))
 
 
-def seen_from(home: Home, cwd: str | None) -> Home:
-    """The store as a hook in the folder `cwd` sees it.
+def place_for(folder: str) -> Place:
+    """As `project_home`, for the folder that a transcript names. It may be gone, or be no path at all."""
+    if "\0" in folder or not os.path.isabs(folder):
+        return Place(os.path.join(_data_folder(), _PROJECTS, _UNKNOWN), "")
+    root = project_home(folder)
+    # A folder that is gone was part of the project around it only if that has clear bounds, as a repository has.
+    is_inside = os.path.basename(root) == PROJECT_STORE and os.path.dirname(root) in _project_folders(root)
+    if is_inside or disk.is_folder(folder):
+        return Place(root)
+    return Place(_in_data_folder(real := disk.real_path(folder)), real)
 
-    Release 1 kept one store for all folders outside git. Where that is still in use, other projects' sessions are
-    hidden.
-    """
-    if home.root != _data_folder():
-        return home
-    return replace(home, folders=_project_folders(disk.real_path(cwd or os.getcwd())))
+
+def is_project_store(root: str) -> bool:
+    """Whether a folder is where a project's hook keeps its sessions, and not one that the user chose."""
+    real, data = disk.real_path(root), disk.real_path(_data_folder())
+    if (named := named_home()) and real == disk.real_path(named):
+        return False
+    in_data = os.path.dirname(real) == os.path.join(data, _PROJECTS) or (real == data and _has_shared_store())
+    return in_data or _is_in_project(root)
+
+
+def _is_in_project(root: str) -> bool:
+    """Whether it is a `.tapehead`, or the folder in .git that one leads to."""
+    folder, name = os.path.split(os.path.abspath(root))
+    return name == PROJECT_STORE or (name == "tapehead" and disk.is_file(os.path.join(folder, "HEAD")))
+
+
+def seen_from(home: Home, cwd: str | None) -> Home:
+    """The store as a hook in the folder `cwd` sees it, which tells other projects' sessions from its own."""
+    here = disk.real_path(cwd or os.getcwd())
+    if home.root == _data_folder():
+        ours = _project_folders(here)
+        return replace(home, is_shared=True, is_foreign=lambda folder: disk.real_path(folder) not in ours)
+    return replace(home, is_foreign=cache(partial(_is_foreign, home.root, here)))
+
+
+def _is_foreign(root: str, here: str, folder: str) -> bool:
+    """A folder that is gone is not another project's: this project may have moved, or have had a worktree there."""
+    if not (os.path.isabs(folder) and disk.is_folder(folder)):
+        return False
+    if disk.real_path(project_home(folder)) in map(disk.real_path, (root, project_home(here))):
+        return False
+    folder = disk.real_path(folder)
+    return bool(find_worktree(folder)) or not (folder in _project_folders(here) or here in _project_folders(folder))
 
 
 def _project_folders(here: str) -> list[str]:
@@ -125,7 +172,7 @@ def _in_data_folder(folder: str) -> str:
 
 def register_store(root: str) -> None:
     """Let `stores` find a project's store from anywhere."""
-    if os.path.basename(root) != PROJECT_STORE:
+    if not _is_in_project(root):
         return
     real = disk.real_path(root)
     if disk.exists(real) and not disk.exists(link := _in_data_folder(real)):
@@ -135,7 +182,7 @@ def register_store(root: str) -> None:
 
 
 def stores() -> list[str]:
-    """The folders of this user's stores: the one for this folder, and each that a hook or `remember` has used."""
+    """The folders of this user's stores: the one for this folder, and each project's that has been written to."""
     found = [find_home(), *([_data_folder()] if _has_shared_store() else [])]
     with suppress(FileNotFoundError), disk.list_folder(os.path.join(_data_folder(), _PROJECTS)) as entries:
         found += sorted(disk.real_path(entry.path) for entry in entries)

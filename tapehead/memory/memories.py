@@ -14,6 +14,7 @@ from tapehead.memory.home import MEMORIES, Home, session_id
 from tapehead.memory.index import Index
 from tapehead.memory.item import KINDS, Item, RefusedError, Source, check_times, frame_of, memory_id
 from tapehead.memory.recalled import short_name
+from tapehead.memory.session_ids import UnknownSessionError, is_shortened
 
 TEXT_SIZE_MAX = 1 << 20  # characters in a memory
 _INDEXING_SECONDS = 0.25  # after a write; what is left waits for the next hook, recall or worker
@@ -29,11 +30,22 @@ def remember(home: Home, text: str, kind: str, supersedes: str | None, session: 
     if len(text) > TEXT_SIZE_MAX:
         raise RefusedError(f"a memory holds at most {TEXT_SIZE_MAX:,} characters.", hint="Remember where the text is.")
     older = None if supersedes is None else _find(home, supersedes).source.frame
-    session = session_id(session)
+    session = own_session(home, session)
     new = frames.Remember(kind, encodable(text), session and encodable(session), older)  # type: ignore[arg-type]
     frame = record(home, new)
     source = Source(os.path.join(home.root, MEMORIES), frame.seq)
     return Item(memory_id(frame.seq), kind, new.text, new.session, frame.time, source)
+
+
+def own_session(home: Home, given: str | None) -> str | None:
+    """The id of the session that is asking. It may be a new one, so only the start of a harness's id is completed."""
+    session = session_id(given)
+    if session and session != session_id() and is_shortened(session):
+        try:
+            return index.read(home, lambda found: found.session_named(session), quiet=True)
+        except UnknownSessionError:
+            home.warn(f"no session has the id {session!r}, so it is taken for a new one.")
+    return session
 
 
 def record(home: Home, *records: frames.Record, lock_timeout: float | None = None) -> Frame:
@@ -58,8 +70,11 @@ def recall(home: Home, query: str, limit: int, semantic: bool, within: index.Wit
         raise RefusedError(f"the limit must be 1 or more, not {limit}.")
 
     def search(found: Index) -> list[Item]:
+        wanted = within
+        if within.session and within.session != session_id():
+            wanted = within._replace(session=found.session_named(within.session))
         model = _ready_model(found) if semantic and query.strip() else None
-        return found.search(encodable(query), min(limit, 1 << 31), within, model)
+        return found.search(encodable(query), min(limit, 1 << 31), wanted, model)
 
     return index.read(home, search)
 

@@ -2,10 +2,11 @@
 
 import os
 from typing import TYPE_CHECKING
+from urllib.parse import unquote
 
 from tapehead.engine import StrPath
 from tapehead.memory.archive import Paths, Warn, sessions
-from tapehead.memory.item import RefusedError
+from tapehead.memory.session_ids import whole_id
 
 if TYPE_CHECKING:
     from tapehead.transcripts import Restored
@@ -16,16 +17,15 @@ def restore(
 ) -> "Restored":
     """Write a session's transcript, its subagents', its side files and its parents where its harness looks for them.
 
-    `session` is an id that `sessions` gives for these paths, or the start of one.
+    `session` is an id that `sessions` gives for these paths, the start of one, or the name of its tape.
     """
     from tapehead.transcripts import restore_tapes  # slow to import
 
     listed = sessions(paths, on_warning=on_warning)
-    ids = {each.id for each in listed if each.parent is None and session and each.id.startswith(session)}
-    if session not in ids and len(ids) != 1:
-        problem = f"{len(ids)} sessions' ids start with {session!r}." if ids else f"no session has the id {session!r}."
-        raise RefusedError(problem, hint='"tapehead sessions" lists them.')
-    chosen = session if session in ids else ids.pop()
+    own = [each for each in listed if each.parent is None]
+    ids = {each.id for each in own}
+    keys = {unquote(os.path.basename(each.tape).removesuffix(".tape")): each.id for each in own}
+    chosen = named if (named := whole_id(session, ids, keys)) in ids else keys[named]
     tapes = [each.tape for each in listed if each.id == chosen]
     tapes += [each.tape for each in listed if each.parent == chosen]
     return restore_tapes(tapes, None if cwd is None else os.fspath(cwd))

@@ -11,6 +11,7 @@ from mcp.types import ToolAnnotations
 from pydantic import Field
 
 import tapehead
+from tapehead.format import encodable
 from tapehead.memory import archive, index
 from tapehead.memory.front import Memory
 from tapehead.memory.handover import item_line
@@ -77,6 +78,8 @@ def build(memory: Memory, parse_time: Callable[[str], float]) -> MCPServer[Any]:
     def handover(context: Context[Any, Any], session: str | None = None, since: Time = None, until: Time = None) -> str:
         """Sum up a session, by default this one; or else what all sessions did in a window of time."""
         with _as_tool_errors():
+            if (given := session) and given != _caller(context):  # the agent would not see a mere warning
+                session = index.read(home, lambda found: found.session_named(encodable(given)))
             session = session or (None if since else _caller(context))
             if session and session == _caller(context) != session_id():  # `handover` goes by the environment alone
                 keep_running(home, session)

@@ -4,7 +4,7 @@ from tapehead.transcripts.appending import append_lines
 from tapehead.transcripts.errors import SourceError
 from tapehead.transcripts.exporting import export, export_file
 from tapehead.transcripts.facts import title_of, usage_of
-from tapehead.transcripts.finding import find_transcripts, is_placed_for, look_at, related
+from tapehead.transcripts.finding import find_transcripts, is_placed_for, look_at, related, usual_key
 from tapehead.transcripts.formats import (
     FORMATS,
     REGISTERED,
@@ -26,7 +26,7 @@ from tapehead.transcripts.keeping import is_kept, keep
 from tapehead.transcripts.missing import unkept
 from tapehead.transcripts.notes import read_note, write_note
 from tapehead.transcripts.origin import first_origin, key_of
-from tapehead.transcripts.parents import parent_of, taken_back_by, taken_back_from
+from tapehead.transcripts.parents import later_reverts, parent_of, taken_back_by, taken_back_from
 from tapehead.transcripts.parts import (
     COMPACTION_KINDS,
     KINDS,
@@ -82,6 +82,7 @@ __all__ = [
     "is_placed_for",
     "keep",
     "key_of",
+    "later_reverts",
     "links",
     "look_at",
     "parent_of",
@@ -97,5 +98,6 @@ __all__ = [
     "title_of",
     "unkept",
     "usage_of",
+    "usual_key",
     "write_note",
 ]

@@ -25,6 +25,11 @@ def look_at(source: str) -> tuple[Format, SessionInfo]:
     return format, session_in(((format, record) for record in records), key_of(source), source)
 
 
+def usual_key(source: str, format: Format, session: SessionInfo) -> str:
+    """The key of a transcript's tape in a store, unless another file had taken it."""
+    return session.id if key_of(source) == format.file_name else key_of(source)
+
+
 def is_placed_for(source: str, format: Format, session: SessionInfo, folder: str) -> bool:
     """Whether a transcript lies among this project's although it began elsewhere, as after `restore`."""
     here, there = (os.path.dirname(format.place(session, each, source, {})) for each in (folder, session.folder))

@@ -6,8 +6,8 @@ from contextlib import suppress
 import tapehead
 from tapehead import Store, TapeError
 from tapehead.engine import disk
-from tapehead.transcripts.finding import find_transcripts, look_at
-from tapehead.transcripts.origin import key_of, origin
+from tapehead.transcripts.finding import find_transcripts, look_at, usual_key
+from tapehead.transcripts.origin import origin
 
 
 def unkept(store: Store, tapes: Iterable[str]) -> Iterator[tuple[str, str]]:
@@ -21,6 +21,6 @@ def unkept(store: Store, tapes: Iterable[str]) -> Iterator[tuple[str, str]]:
             with suppress(TapeError, OSError):
                 format, session = look_at(path)
                 # A file that has moved since its import still has the tape of its key.
-                key = session.id if key_of(path) == format.file_name else key_of(path)
+                key = usual_key(path, format, session)
                 if format.dialect and not (key and key in store):
                     yield path, session.folder

@@ -59,12 +59,18 @@ def taken_back_by(tape: Reader) -> dict[str, int]:
 
 def taken_back_from(tape: Reader) -> int | None:
     """The first frame that a later transcript of the same session, on a tape beside this one, has taken back."""
-    stops = []
+    stops = (taken.get(tape.absolute_path) for taken in later_reverts(tape).values())
+    return min((stop for stop in stops if stop is not None), default=None)
+
+
+def later_reverts(tape: Reader) -> dict[str, dict[str, int]]:
+    """The path of each later transcript of the same session, with what `taken_back_by` says of it."""
+    found = {}
     for path in _continuations(tape):
         if path > tape.absolute_path:
             with suppress(TapeError, OSError), tapehead.open(path) as later:
-                stops.append(taken_back_by(later).get(tape.absolute_path))
-    return min((stop for stop in stops if stop is not None), default=None)
+                found[path] = taken_back_by(later)
+    return found
 
 
 def _continuations(tape: Reader) -> list[str]:

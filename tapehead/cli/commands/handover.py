@@ -32,6 +32,8 @@ def command(
         raise click.UsageError("Give either --session, for one run, or --since TIME, for every run in a window.")
     if of_session and until is not None:
         raise click.UsageError("--until goes with --since.")
+    if session_id and not of_session:  # no error, since release 1 took both
+        output.warn("--session-id is ignored, because --since covers every session. For one session, use --session.")
     memory = open_memory()
     found = memory.handover(session=session_id) if of_session else memory.handover(since=since, until=until)
     if not found.items():

@@ -1,9 +1,11 @@
 """tapehead hook install, and uninstall."""
 
+from typing import get_args
+
 import click
 
 from tapehead.cli import group, options, output
-from tapehead.memory import Scope, grants, install, uninstall
+from tapehead.memory import Scope, active_in, grants, install, uninstall
 from tapehead.transcripts import harnesses
 
 _NAMES = list(harnesses())
@@ -39,6 +41,11 @@ def command(context: click.Context, harness: str, scope: Scope | None, keep_only
             output.line(f"{grant.path}: {grant.what}.")
     else:
         output.line(f"{done.path}: removed the hook, and what was allowed with it. The store is as it was.")
+    for other in () if adding else get_args(Scope):
+        if path := active_in(harness, other):
+            step = f"tapehead hook uninstall {harness} --{other}"
+            output.flush()
+            output.warn(f'{path}: the {other}\'s hook is still active. Run "{step}" to remove it.')
 
 
 def run(action: str, args: list[str]) -> int:

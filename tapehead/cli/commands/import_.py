@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 import tapehead
-from tapehead import transcripts
+from tapehead import memory, transcripts
 from tapehead.cli import errors, options, output
 from tapehead.engine import disk, prepare_store
 from tapehead.format import plural
@@ -19,18 +19,20 @@ _HELP = """Put JSONL files and agent transcripts on tapes, a frame a line.
 SRC is a file, a folder, or - for standard input, and may be gzip or zstd. Importing again appends only
 what is new. A bad line is named and kept.
 
+--all puts each transcript in its own project's store. With --into it puts them all in that folder, but a
+project's store takes only that project's.
+
 \b
 Example:
   tapehead import run.jsonl -o run.tape
+  tapehead import --all
   tapehead import --all --into history/
 """
 
 
 @click.command("import", help=_HELP)
 @click.argument("sources", metavar="SRC...", nargs=-1)
-@click.option(
-    "--all", "everything", is_flag=True, help="Import every harness's transcripts, to the project's store or --into."
-)
+@click.option("--all", "everything", is_flag=True, help="Import every harness's transcripts.")
 @click.option("-o", "--output", "tape", metavar="TAPE", help="The tape for one source.")
 @click.option("--into", metavar="STORE", help="A folder that gets a tape for each file.")
 @click.option("--format", type=click.Choice(transcripts.FORMATS), help="Read SRC in this format, without detecting it.")
@@ -48,10 +50,10 @@ def command(
     if everything:
         if sources or tape:
             raise click.UsageError("--all finds its own sources, and takes --into STORE in place of -o.")
-        sources, into = _all_transcripts(), into or _project_store()
+        sources = _all_transcripts()
     if not sources:
         raise click.UsageError("Missing argument 'SRC...'.")
-    if bool(tape) == bool(into):
+    if bool(tape) == bool(into) and not everything:
         raise click.UsageError("Give either -o TAPE, for one file, or --into STORE.")
     if tape and len(sources) > 1:
         raise click.UsageError("-o takes one source. For several, use --into STORE.")
@@ -67,21 +69,51 @@ def command(
             with outcome.reading(source, named=True):
                 result = transcripts.import_file(source, tape, on_bad_line=partial(printer.bad_line, source), **common)
                 printer.done(source, result)
-                _warn_of_plain([result], os.path.dirname(os.path.abspath(tape)))
+                _finish([result], os.path.dirname(os.path.abspath(tape)))
             return outcome.status
-        results = transcripts.import_all(
-            sources,
-            tapehead.Store(str(into)),
-            on_bad_line=printer.bad_line,
-            on_error=outcome.report,
-            on_found=printer.found,
-            on_done=printer.done,
-            with_related=not everything,
-            **common,
-        )
-    _warn_of_plain(results, str(into))
+        common |= {"on_bad_line": printer.bad_line, "on_error": outcome.report, "on_done": printer.done}
+        if everything:
+            results = _import_everything(sources, into, printer, outcome, common)
+        else:
+            results = transcripts.import_all(sources, tapehead.Store(str(into)), on_found=printer.found, **common)
+            _finish(results, str(into))
     printer.summary(results)
     return outcome.status
+
+
+def _import_everything(
+    sources: tuple[str, ...], into: str | None, printer: "_Printer", outcome: errors.Outcome, common: dict[str, Any]
+) -> list[transcripts.Imported]:
+    if not into:
+        places = memory.sort_transcripts(sources, outcome.report)
+    elif memory.is_project_store(into):
+        own, others = list[str](), list[str]()
+        for place, paths in memory.sort_transcripts(sources, outcome.report, by_project=True).items():
+            (own if disk.real_path(place.root) == disk.real_path(into) else others).extend(paths)
+        if left := len(set(others) - set(own)):
+            printer.notes.append(
+                f"Left out {plural(left, 'transcript')} of other projects, since {into} is a project's."
+            )
+        places = {memory.Place(into): own} if own else {}
+    else:
+        places = {memory.Place(into): list(sources)}
+    printer.found([path for paths in places.values() for path in paths] if into else list(sources))
+    results = []
+    for place, paths in sorted(places.items(), key=lambda each: each[0].root):
+        with outcome.reading(place.root, named=True):
+            if not into:
+                prepare_store(place.root)
+            done = transcripts.import_all(paths, tapehead.Store(place.root), with_related=False, **common)
+            _finish(done, place.root)
+            results += done
+            printer.notes.append(f"{place.root}: {plural(len(done), 'transcript')}{_why(place)}.")
+    return results
+
+
+def _why(place: "memory.Place") -> str:
+    if place.lost is None:
+        return ""
+    return f" from {place.lost}, which is gone" if place.lost else " with no known folder"
 
 
 def _all_transcripts() -> tuple[str, ...]:
@@ -91,19 +123,13 @@ def _all_transcripts() -> tuple[str, ...]:
     return tuple(found)
 
 
-def _project_store() -> str:
-    from tapehead.memory import Memory  # slow to import
-
-    prepare_store(root := os.fspath(Memory().root))
-    return root
-
-
 class _Printer(ExitStack):
     """Prints what an import tells it. Leaving it ends the progress bar."""
 
     def __init__(self, as_json: bool) -> None:
         super().__init__()
         self._as_json, self._skipped, self._bad_lines = as_json, 0, Counter[str]()
+        self.notes: list[str] = []  # for the summary
 
     def found(self, paths: list[str]) -> None:
         self._sizes = {path: disk.size_of(path) for path in paths}
@@ -129,17 +155,21 @@ class _Printer(ExitStack):
             _report(result, self._as_json)
 
     def summary(self, results: list[transcripts.Imported]) -> None:
+        output.flush()  # so that the summary comes last in a log
+        for note in self.notes:
+            output.note(note)
         if len(self._sizes) > 1:
             added = plural(sum(result.added for result in results), "new frame")
             left_out = f"; passed over {plural(self._skipped, 'JSON file')} without messages" if self._skipped else ""
-            output.note(f"Imported {len(results):,} of {len(self._sizes):,} files, {added}{left_out}.")
+            files = len({result.source for result in results})  # a fork's parent may be in two stores
+            output.note(f"Imported {files:,} of {len(self._sizes):,} files, {added}{left_out}.")
 
 
-def _warn_of_plain(results: list[transcripts.Imported], folder: str) -> None:
+def _finish(results: list[transcripts.Imported], folder: str) -> None:
+    """If the folder is a store, list it among the user's, and warn of what recall will not see there."""
+    memory.register_store(folder)
     if plain := [result for result in results if result.format == transcripts.PLAIN and result.added]:
-        from tapehead.memory import is_store  # slow to import
-
-        for result in plain if is_store(folder) else ():
+        for result in plain if memory.is_store(folder) else ():
             output.warn(f"{result.source}: {transcripts.NOT_RECALLED}")
 
 

@@ -2,6 +2,7 @@ import click
 
 from tapehead.cli import errors, options, output, reports
 from tapehead.engine.shipping import pull_each
+from tapehead.memory import register_store
 
 
 @click.command("pull")
@@ -22,6 +23,7 @@ def command(mirror: str, folder: str, as_json: bool) -> int:
     for result in pull_each(mirror, folder, outcome.report):
         count += 1
         outcome.add(reports.show_result(result, as_json, "fetched"))
+    register_store(folder)
     if not count and not outcome.status:
         output.note(f"No tapes in {mirror}.")
     return outcome.status

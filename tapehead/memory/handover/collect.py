@@ -15,6 +15,7 @@ from tapehead.memory.handover.report import Handover
 from tapehead.memory.home import MEMORIES, Home, session_id, session_variables
 from tapehead.memory.index import Index, Span, Transcript
 from tapehead.memory.item import KINDS, Item, RefusedError, check_times, utc
+from tapehead.memory.session_ids import UnknownSessionError
 
 # A quick handover is for a hook, and its work is bounded: the newest memories, and the two ends of a few tapes.
 QUICK_COUNT = 400  # memories of each kind; more than any hook can inject
@@ -38,10 +39,20 @@ def hand_over(home: Home, session: str | None, since: float | None, until: float
         )
 
     def work(found: Index) -> Handover:
-        whole = _of_session(found, encodable(session or "")) if since is None else _of_window(found, since, until)
+        whole = _of_session(found, _named(found, session or "")) if since is None else _of_window(found, since, until)
         return _with_lost_memories(found, whole)
 
     return index.read(home, work, warnings_of=Handover.warnings)
+
+
+def _named(found: Index, session: str) -> str:
+    """An unknown session is no error, because a program may ask before the session has done anything."""
+    if session != session_id():
+        try:
+            return found.session_named(encodable(session))
+        except UnknownSessionError as error:
+            found.home.warn(str(error))
+    return encodable(session)
 
 
 def for_session_start(found: Index, resumed: str | None, unkept: list[Span]) -> list[Handover]:
@@ -53,9 +64,8 @@ def for_session_start(found: Index, resumed: str | None, unkept: list[Span]) -> 
     backlog = found.backlog(resumed)
     if resumed is None:
         elsewhere = found.sessions_elsewhere()
-        spans = [
-            span for span in _merged(found.recent_sessions() + backlog.spans + unkept) if span.session not in elsewhere
-        ]
+        spans = _merged(found.recent_sessions(elsewhere) + backlog.spans + unkept)
+        spans = [span for span in spans if span.session not in elsewhere]
         sessions = [span.session for span in _latest(list(takewhile(attrgetter("session"), spans)))]
         if not sessions and not all(span.session for span in backlog.spans):
             found.home.warn('there is no handover until the index has caught up. "tapehead worker --once" sees to it.')

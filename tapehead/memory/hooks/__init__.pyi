@@ -11,6 +11,7 @@ from .serving import keep as keep
 from .serving import keep_if_running as keep_if_running
 from .serving import serve as serve
 from .settings import Scope as Scope
+from .settings import active_in as active_in
 from .settings import grants as grants
 from .settings import install as install
 from .settings import installed as installed

@@ -4,11 +4,12 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from tapehead.memory import index
-from tapehead.memory.home import Home, session_id
+from tapehead.memory.home import Home
 from tapehead.memory.hooks import injection
 from tapehead.memory.hooks.injection import CHROME, Piece
 from tapehead.memory.item import RefusedError
 from tapehead.memory.location import seen_from
+from tapehead.memory.memories import own_session
 from tapehead.memory.text import tokens
 
 
@@ -50,7 +51,7 @@ def measure(home: Home, prompt: str | None, tape: str | None, session: str | Non
     start = _injected(injection.session_start(home, None), "decisions", "handover")
     if prompt is None:
         prompt = index.read(home, index.Index.newest_text, injection.HOOK_SECONDS, quiet=True)
-    recalled = _injected(injection.prompt(home, prompt, session_id(session)), "recall")
+    recalled = _injected(injection.prompt(home, prompt, own_session(home, session)), "recall")
     return Budget(Cost(context + start), Cost(context + recalled), prompt)
 
 

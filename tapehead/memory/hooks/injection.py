@@ -104,7 +104,8 @@ def _decisions(found: Index) -> tuple[list[Item], int]:
 
 
 def _of_this_project(found: Index, items: list[Item]) -> list[Item]:
-    elsewhere = found.sessions_elsewhere()
+    """Only release 1's shared store is sifted. The memories and messages in any other were put there on purpose."""
+    elsewhere = found.sessions_elsewhere() if found.home.is_shared else set()
     return [item for item in items if item.session not in elsewhere]
 
 

@@ -5,9 +5,11 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from tapehead import TapeError
 from tapehead.engine import disk
 from tapehead.memory.hooks.access import Grant, Target, set_access
 from tapehead.memory.hooks.files import Edits, member
@@ -75,8 +77,24 @@ def installed(harness: str, project: str | None = None) -> tuple[list[str], set[
     own, users = target.settings[0], user.settings[0]
     if project is not None:
         own = os.path.join(project, format_named(harness).folder, hooks.file)
+    return _served((own, users), hooks)
+
+
+def active_in(harness: str, scope: Scope) -> str | None:
+    """A settings file of this scope that has the hook. One that cannot be read is passed over."""
+    target, hooks = _target(harness, scope)
+    if scope == "project" and target.settings == _target(harness, "user")[0].settings:
+        return None  # in the home folder, the project's file is the user's
+    for path in target.settings:
+        with suppress(TapeError, OSError):
+            if _served([path], hooks)[0]:
+                return path
+    return None
+
+
+def _served(paths: Iterable[str], hooks: Hooks) -> tuple[list[str], set[str]]:
     files, served = {}, set()
-    for path in filter(disk.is_file, (own, users)):
+    for path in filter(disk.is_file, paths):
         with Edits().json(path) as settings, member(settings, "hooks", dict) as events:
             for event in hooks.events:
                 with member(events, event, list) as groups:

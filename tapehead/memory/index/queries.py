@@ -6,6 +6,7 @@ import sqlite3
 from collections import defaultdict
 from contextlib import suppress
 
+from tapehead.format import jsontext
 from tapehead.memory.embedder import Embedder
 from tapehead.memory.home import Home
 from tapehead.memory.index import backlog, database, passages, ranking, relevance, shown, update, vectors, words
@@ -14,6 +15,7 @@ from tapehead.memory.index.rows import secret_frames
 from tapehead.memory.index.search import Within
 from tapehead.memory.index.sessions import SPAN_SIZE_MAX, Backlog, Span, Transcript
 from tapehead.memory.item import Item, Source, memory_id, transcript_id
+from tapehead.memory.session_ids import whole_id
 
 _ITEMS = """
 SELECT items.id, name, frame, start, items.size, digest, CAST(text AS BLOB), kind, time, superseded_by, archived,
@@ -24,14 +26,16 @@ _TITLE = """
 SELECT title FROM tapes JOIN transcripts USING (id, name)
 WHERE title IS NOT NULL AND (name = ?1 OR transcripts.session = ?2) ORDER BY transcripts.child, name != ?1, name LIMIT 1
 """
+_IS_WANTED = "session NOT IN (SELECT value FROM json_each(?1))"
 _RECENT_SESSIONS = f"""
 SELECT session, min(first), max(last), sum(size) FROM (
     SELECT session, (SELECT time FROM items WHERE tape = recent.id ORDER BY frame LIMIT 1) AS first, last_time AS last,
         (SELECT count(*) FROM (SELECT DISTINCT frame FROM items WHERE tape = recent.id LIMIT {SPAN_SIZE_MAX})) AS size
-    FROM (SELECT * FROM transcripts WHERE last_time IS NOT NULL AND NOT child ORDER BY last_time DESC, name LIMIT 30)
-    AS recent
+    FROM (SELECT * FROM transcripts WHERE last_time IS NOT NULL AND NOT child AND {_IS_WANTED}
+        ORDER BY last_time DESC, name LIMIT 30) AS recent
     UNION ALL SELECT * FROM (SELECT session, time, time, 3 FROM items INDEXED BY items_by_time
-        WHERE {SAID} AND (tape = 0) = 1 AND session IS NOT NULL ORDER BY time DESC, frame DESC LIMIT 30)
+        WHERE {SAID} AND (tape = 0) = 1 AND session IS NOT NULL AND {_IS_WANTED}
+        ORDER BY time DESC, frame DESC LIMIT 30)
 ) GROUP BY session ORDER BY 3 DESC, 1
 """
 _NEWEST_TEXT = """items.id = (SELECT id FROM items WHERE (tape = 0 OR kind = 'user') AND archived IS NULL
@@ -133,14 +137,21 @@ class Index:
         time: float | None = self._db.execute(sql, (session,)).fetchone()[0]
         return time
 
-    def recent_sessions(self) -> list[Span]:
+    def recent_sessions(self, without: set[str]) -> list[Span]:
         """Sessions, the last active first. Subagents do not count: some start before the user has said anything."""
-        return [Span(*row) for row in self._db.execute(_RECENT_SESSIONS)]
+        return [Span(*row) for row in self._db.execute(_RECENT_SESSIONS, (jsontext.dumps(list(without)).decode(),))]
 
     def sessions_elsewhere(self) -> set[str]:
-        """The sessions of other projects, in a store that projects share."""
-        rows = self._db.execute("SELECT session, folder FROM transcripts WHERE NOT child") if self.home.folders else ()
+        """The sessions of other projects."""
+        rows = self._db.execute("SELECT session, folder FROM transcripts WHERE NOT child")
         return {session for session, folder in rows if self.home.is_elsewhere(folder)}
+
+    def session_named(self, given: str) -> str:
+        """As `whole_id`, among the sessions that have a tape or a memory. A subagent's id is its tape's key."""
+        sql = """SELECT session FROM transcripts UNION SELECT key FROM transcripts WHERE child
+            UNION SELECT session FROM items WHERE tape = 0"""
+        keys = {key for (key,) in self._db.execute("SELECT key FROM transcripts")}
+        return whole_id(given, {id for (id,) in self._db.execute(sql) if id}, keys)
 
     def newest_text(self) -> str:
         """The last thing that a user asked or someone remembered."""

@@ -88,8 +88,7 @@ class Rows:
         if not transcript.is_identity_settled(tape, start):
             identity = transcript.identify(tape)
             self.set(key=identity.key, session=identity.session, child=identity.is_subagent, folder=identity.folder)
-        if not start:
-            self._note_taken_back(tape)
+        self._note_taken_back(tape, start)
         masker = transcript.Masker(tape, secret_frames(self._db, self._name))
         sql = "SELECT coalesce(max(turn), 0) FROM items WHERE tape = ? AND turn IS NOT NULL"
         (turn,) = self._db.execute(sql, (self._id,)).fetchone()
@@ -129,12 +128,16 @@ class Rows:
 
         return add
 
-    def _note_taken_back(self, tape: Reader) -> None:
-        from tapehead.transcripts import taken_back_by
+    def _note_taken_back(self, tape: Reader, start: int) -> None:
+        """Later tapes are asked again, since they may have been read before this one had the frames that they name."""
+        from tapehead.transcripts import later_reverts, taken_back_by
 
-        for path, first in taken_back_by(tape).items():
-            name = os.path.join(os.path.dirname(self._name), os.fsencode(os.path.basename(path)))
-            self._db.execute("REPLACE INTO taken_back VALUES (?, ?, ?)", (self._id, name, first))
+        def name(path: str) -> bytes:
+            return os.path.join(os.path.dirname(self._name), os.fsencode(os.path.basename(path)))
+
+        sql = "REPLACE INTO taken_back SELECT id, ?, ? FROM tapes WHERE name = ?"
+        for by, taken in (later_reverts(tape) | ({} if start else {tape.path: taken_back_by(tape)})).items():
+            self._db.executemany(sql, [(name(path), first, name(by)) for path, first in taken.items()])
 
     def _add(self, frame: Frame, kind: str, text: str, columns: dict[str, object]) -> None:
         values = (self._id, frame.seq, kind, frame.time, database.digest(text.encode()), _WEIGHTS[kind])

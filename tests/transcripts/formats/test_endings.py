@@ -144,14 +144,33 @@ def test_what_a_script_of_codex_s_did(tmp_path, with_events):
     ]
 
 
+def numbered(start, *records):
+    return [record | {"ordinal": start + n} for n, record in enumerate(records)]
+
+
+def going_on(id, parent, stop, words):
+    base = {"thread_id": parent, "end_ordinal_exclusive": stop}
+    return numbered(stop, meta(id, history_base=base), says("user", words) | {"timestamp": "2026-06-01T00:00:00Z"})
+
+
+@pytest.mark.parametrize("order", ["revert between first", "revert first between", "start revert between first"])
+def test_recall_leaves_out_reverted_turns_whichever_tape_is_indexed_first(tmp_path, order):
+    first = numbered(0, meta("a"), says("user", "Keep this."), says("user", "Rename it."), says("user", "Rename all."))
+    steps = {
+        "start": {"a": first[:1]},
+        "first": {"a": first},
+        "between": {"a_b": going_on("a", "a", 3, "Index it.")},
+        "revert": {"a_d": going_on("a", "a", 2, "Start again.")},
+    }
+    for step in order.split():
+        handover(tmp_path, "a", **steps[step])
+    memory = Memory(tmp_path / "store")
+    assert [len(memory.recall(word)) for word in ("keep", "rename", "index")] == [1, 0, 0]
+    (tmp_path / "store" / "a_d.tape").unlink()
+    assert [len(memory.recall(word)) for word in ("rename", "index")] == [1, 1]
+
+
 def test_a_rollout_inherits_the_beginning_of_an_older_one(tmp_path):
-    def numbered(start, *records):
-        return [record | {"ordinal": start + n} for n, record in enumerate(records)]
-
-    def going_on(id, parent, stop, words):
-        base = {"thread_id": parent, "end_ordinal_exclusive": stop}
-        return numbered(stop, meta(id, history_base=base), says("user", words) | {"timestamp": "2026-06-01T00:00:00Z"})
-
     def context(key):
         with Session(tmp_path / "store" / f"{key}.tape", readonly=True) as session:
             return [message["content"][0]["text"] for message in session.context().messages]
