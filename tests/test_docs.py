@@ -15,6 +15,9 @@ from pathlib import Path
 
 import pytest
 
+from tapehead.cli import main
+from tapehead.cli.group import SECTIONS
+
 ROOT = Path(__file__).resolve().parents[1]
 MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^(<!-- not run[^\n]*-->\n+)?```(\w*)\n(.*?)^```$", re.M | re.S)
@@ -148,6 +151,18 @@ def test_a_page_s_links_lead_to_files_and_headings(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+
+
+@pytest.mark.parametrize(
+    "command", [*(name for section in SECTIONS.values() for name in section), "hook install", "hook uninstall"]
+)
+def test_the_manual_names_each_command_and_its_long_options(command, capfd):
+    """An option counts only on a page that names its command."""
+    assert main([*command.split(), "--help"]) == 0
+    options = set(re.findall(r"^  (?:-\w, )?(--[\w-]+)", capfd.readouterr().out, re.M))
+    pages = [text for text in map(Path.read_text, MANUAL) if re.search(rf"(tapehead |`){command}\b", text)]
+    assert pages and (options or command == "hook")
+    assert options - {"--help"} - set(re.findall(r"--[\w-]+", " ".join(pages))) == set()
 
 
 def test_the_demo_loses_nothing():
