@@ -93,6 +93,8 @@ def seen_from(home: Home, cwd: str | None) -> Home:
     if home.root == _data_folder():
         ours = _project_folders(here)
         return replace(home, is_shared=True, is_foreign=lambda folder: disk.real_path(folder) not in ours)
+    if home.root == named_home():  # whoever names one store for several folders wants them to share it
+        return home
     return replace(home, is_foreign=cache(partial(_is_foreign, home.root, here)))
 
 

@@ -152,7 +152,9 @@ def test_scrub_says_to_revoke_only_if_it_removed_a_value(cli):
 
 @pytest.mark.parametrize("flags", [[], ["--yes"], ["--dry-run"]])
 def test_rm_says_that_there_are_no_tapes_or_that_it_kept_one(cli, flags):
-    assert "no *.tape files here" in cli("rm", ".", *flags).err
+    done = cli("rm", ".", *flags)
+    assert done.status == 0 and "no *.tape files here" in done.err
+    assert cli("rm", "mistyped", *flags).status == 1
     command = ["rm", record("a.tape"), "--older-than", "9000w", *flags]
     assert cli(*command).out == "a.tape: kept\n"
     assert cli(*command, "--json").objects[0]["status"] == "unchanged"

@@ -73,11 +73,14 @@ def test_import_all_into_a_project_s_store_takes_only_its_own(project, cli):
     assert (keys(project), Store("history").keys()) == (["s1"], ["g1", "s1"])
 
 
-@pytest.mark.parametrize("named", [False, True], ids=["its own store", "TAPEHEAD_HOME"])
+def test_projects_that_name_one_store_share_their_handovers(project, monkeypatch):
+    monkeypatch.setenv("TAPEHEAD_HOME", str(project.parent / "all"))
+    memory.Memory().keep(claude(OTHER, user("Paint it."), cwd=str(project.parent / "other")))
+    assert "Paint" in started_in(project)
+
+
 @pytest.mark.parametrize("indexed", [True, False])
-def test_another_project_s_session_is_never_the_handover(project, monkeypatch, named, indexed):
-    if named:
-        monkeypatch.setenv("TAPEHEAD_HOME", str(project.parent / "all"))
+def test_another_project_s_session_is_never_the_handover(project, monkeypatch, indexed):
     store = Store(memory.Memory().root)
     import_into(claude(ID, user("Feed the walrus."), cwd=str(project)), store)
     for number in range(31 if indexed else 2):

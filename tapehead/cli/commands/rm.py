@@ -42,7 +42,8 @@ def command(
             count += 1
             outcome.add(reports.show_result(result, as_json, "would be removed" if dry_run else "removed", "kept"))
     if not count and not outcome.status:
-        options.find_tapes(paths)  # says that there are none
+        # Not an error, since a job that removes old tapes may well have emptied its folder.
+        output.warn(f"{', '.join(paths)}: no *.tape files here, so nothing was removed.")
     return outcome.status
 
 
