@@ -80,6 +80,7 @@ class _Page:
         self._calls: dict[CallKey, Entry] = {}
         self._lone_results: dict[CallKey, Entry] = {}
         self._waiting: dict[CallKey, Entry] = {}  # the calls whose results would come next
+        self._has_results = False  # other calls have had theirs since those began to wait
         self._commands: dict[str, str] = {}  # of the processes that run on, by their ids
         self._prompts: dict[str, Entry] = {}  # the calls that may have started subagents, by what they asked
         self._size, self._seq, self._nth = 0, -1, 0
@@ -167,6 +168,9 @@ class _Page:
             self._waiting.pop(item.call.key, None)
         elif item.type in ("aborted", "restart") or (item.typed and not item.shell):
             self._waiting.clear()
+        elif item.type == "message" and item.role == "assistant" and self._has_results and not item.subagent:
+            self._waiting.clear()  # the next response has begun
+        self._has_results = bool(self._waiting) and (self._has_results or (item.type == "result" and not item.subagent))
 
     def _lose_results(self, loss: Loss) -> None:
         if loss.costs_frames:

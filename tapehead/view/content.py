@@ -4,6 +4,7 @@ import re
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -11,7 +12,7 @@ import msgspec
 from tapehead import Frame
 from tapehead.messages import Json, Shell, clean, json_text, media_of
 from tapehead.session import Item, last_trouble, without_colour
-from tapehead.view import images, searches
+from tapehead.view import images, searches, subagents
 from tapehead.view.edits import split_edits
 from tapehead.view.entries import Entry, Part, brief, relative, shown
 from tapehead.view.markdown import Markdown
@@ -114,8 +115,8 @@ class Content:
         changes, arguments = split_edits(call)
         action = call.action
         for key, value in arguments.items():
-            if key == "plan" and action.plan:
-                entry.parts.append(self._markdown.part(shown(action.plan), key))
+            if isinstance(value, str) and value and (key == "plan" or (key == "prompt" and _starts_subagent(call))):
+                entry.parts.append(self._markdown.part(shown(value), key))
             elif key in ("todos", "plan") and action.tasks and all(text for text, _ in action.tasks.values()):
                 tasks = (f"{_TASK_MARKS.get(status, '[ ]')} {text}" for text, status in action.tasks.values())
                 entry.parts.append(Part("code", shown("\n".join(tasks)), key))
@@ -136,8 +137,10 @@ class Content:
         output, notice = without_colour(outcome.output), ""
         if output.rstrip().endswith("</system-reminder>") and _REMINDER in output:
             output, _, notice = output.rpartition(_REMINDER)
+        is_prose = result.call is not None and _starts_subagent(result.call) and not outcome.failed
+        part = self._markdown.part if is_prose and not output.startswith("{") else partial(Part, "code")
         entry.parts = [
-            Part("code", shown(piece.strip("\n"))) if isinstance(piece, str) else _block_part(piece)
+            part(shown(piece.strip("\n"))) if isinstance(piece, str) else _block_part(piece)
             for piece in _pieces(output, result)
         ]
         if outcome.process:
@@ -158,6 +161,10 @@ def _entry(item: Item, type: str, name: str) -> Entry:
     entry.taken_back, entry.subagent = item.taken_back, item.subagent
     entry.untimed = item.cut or type in ("state", "file")
     return entry
+
+
+def _starts_subagent(call: Item) -> bool:
+    return subagents.prompt_of(call) is not None
 
 
 def _search(item: Item, block: Json) -> Entry:

@@ -87,6 +87,7 @@ def _from_fields(path: str, tool: str, rest: Json) -> Change | None:
 
 def _replacement(fields: dict[str, Any]) -> list[str] | None:
     for old, new in _OLD_AND_NEW.items():
-        if isinstance(fields.get(old), str) and isinstance(fields.get(new) or "", str):
-            return diffs.compare(fields.pop(old), fields.pop(new, None) or "")
+        # Only Anthropic's editor takes a missing new text for an empty one. Elsewhere, the call broke off.
+        if isinstance(fields.get(old), str) and isinstance(fields.get(new, "" if old == "old_str" else None), str):
+            return diffs.compare(fields.pop(old), fields.pop(new, ""))
     return None

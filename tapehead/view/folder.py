@@ -87,7 +87,7 @@ class Folder:
         children.sort(key=itemgetter(0))
         for child, start in subagents.match((child for _, child in children), starts):
             if parent := start.page if start else next(iter(roots), ""):
-                title = brief(child.request, 80) or child.page.removesuffix(".html")
+                title = brief((start and start.description) or child.request, 80) or child.page.removesuffix(".html")
                 self._parents[child.page] = parent
                 self._relatives[parent].subagents.append((child.page, title, start.call if start else None))
                 self._relatives[child.page].parent = f"{parent}#subagent={child.page}"
@@ -128,11 +128,12 @@ def _families(paths: Sequence[str]) -> list[dict[str, set[str]]]:
 def _row(name: str, parent: str, page: Page) -> _Row:
     overview = page.overview
     request = next((entry.brief for entry in page.entries if entry.id in overview.requests[:1]), "")
+    notice = next((entry.brief for entry in page.entries if entry.type == "notice" and parent), "")
     return _Row(
         name,
         page.name,
         parent,
-        title=page.title or request,
+        title=page.title or request or notice,
         format=page.format,
         folder=page.folder,
         frames=page.frames,

@@ -1,7 +1,7 @@
 """Parses Markdown into a tree of tags and text, from which the page builds elements. No HTML is ever made."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock
@@ -118,8 +118,10 @@ def _link(node: list[Node]) -> list[Node]:
     _, attributes, *children = node
     assert isinstance(attributes, dict)
     url = attributes["href"]
-    link: Node = ["a", {"href": url}, *children] if _WEB.match(url) else ["span", {}, *children]
-    told = " ".join(filter(None, ["" if children == [url] else url, attributes.get("title")]))
+    is_told = "".join(_texts(children)) == url
+    kept = {"address": url} if is_told else {}  # so that its letters are not missed
+    link: Node = ["a", kept | {"href": url}, *children] if _WEB.match(url) else ["span", kept, *children]
+    told = " ".join(filter(None, ["" if is_told else url, attributes.get("title")]))
     return [link, ["small", {}, f" ({told})"]] if told else [link]
 
 
@@ -135,12 +137,14 @@ def _may_swell(text: str) -> bool:
 
 
 def _letters(nodes: Iterable[Node]) -> int:
-    count = 0
+    return sum(len(_NO_LETTERS.sub("", text)) for text in _texts(nodes))
+
+
+def _texts(nodes: Iterable[Node]) -> Iterator[str]:
     for node in nodes:
         if isinstance(node, str):
-            count += len(_NO_LETTERS.sub("", node))
+            yield node
         elif isinstance(node, dict):
-            count += _letters(node.get(key, "") for key in ("language", "src", "alt"))
+            yield from (node.get(key, "") for key in ("language", "src", "alt", "address"))
         else:
-            count += _letters(node[1:])
-    return count
+            yield from _texts(node[1:])

@@ -6,7 +6,7 @@ from itertools import pairwise
 import msgspec
 
 from tapehead.session import Response
-from tapehead.view.entries import Entry
+from tapehead.view.entries import Entry, brief
 
 _PAUSE_SECONDS_MIN = 300
 _TURNS = ("message", "call", "result", "search", "error", "aborted")
@@ -103,7 +103,7 @@ def _files(entries: Sequence[Entry]) -> list[File]:
 
 def _tokens(used: Sequence[Response], entries: Sequence[Entry]) -> Tokens:
     counts = {name: sum(getattr(response, name) for response in used) for name in _COUNTS}
-    models = list(dict.fromkeys(response.model for response in used if response.model))
+    models = list(dict.fromkeys(brief(response.model) for response in used if response.model))
     largest = max(used, key=lambda response: response.output)
     # Some harnesses tell a response's tokens in a later frame.
     earlier = (entry for entry in reversed(entries) if entry.seq <= largest.seq and entry.name != "user")

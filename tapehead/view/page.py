@@ -71,6 +71,8 @@ def read_page(
     overview = overview_of(found.entries, used)
     if found.format == "openai-chat" and overview.span and overview.span.start >= tape.label.created:
         overview.span = None  # these are the times of the import
+        for entry in found.entries:
+            entry.time = (entry.result or entry).time = None
     return Page(
         name=shown(name_of(tape.path)),
         title=brief(title_of(tape)) if found.format else "",

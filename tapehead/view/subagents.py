@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tapehead import Reader
 from tapehead.messages import CallKey
 from tapehead.session import Item, history
-from tapehead.transcripts import skip_damage
+from tapehead.transcripts import as_text, skip_damage
 
 _STARTS_AGENT = re.compile(r"^task$|agent|delegate|investigator|generalist", re.IGNORECASE)
 _PROMPT_KEYS = ("prompt", "message", "objective", "request", "task", "task_name")
@@ -23,6 +23,7 @@ class Start(NamedTuple):
     page: str
     call: CallKey
     prompt: str
+    description: str
     agents: set[str]  # the ids that its result's frame names
 
 
@@ -46,14 +47,15 @@ def clue(text: str) -> str:
 
 def survey(tape: Reader, page: str) -> tuple[str, list[Start]]:
     """A tape's first request, and the calls with which it may have started subagents."""
-    request, starts = "", dict[CallKey, Start]()
+    request, notice, starts = "", "", dict[CallKey, Start]()
     for item in history(tape, on_damage=skip_damage):
         request = request or clue(item.typed)
+        notice = notice or (clue(item.text) if item.notice else "")
         if item.type == "call" and (prompt := prompt_of(item)) is not None:
-            starts[item.key] = Start(page, item.key, prompt, set())
+            starts[item.key] = Start(page, item.key, prompt, as_text(item.arguments.get("description")), set())
         elif item.type == "result" and item.call and (start := starts.get(item.call.key)):
             start.agents.update(agents_named(tape, item.seq))
-    return request, list(starts.values())
+    return request or notice, list(starts.values())
 
 
 def agents_named(tape: Reader, seq: int) -> set[str]:

@@ -12,11 +12,17 @@ FIREFOX_PREFERENCES = {
     "app.normandy.enabled": False,
     "app.update.enabled": False,
     "datareporting.policy.dataSubmissionEnabled": False,
-    "dom.ipc.processPrelaunch.enabled": False,
     "extensions.update.enabled": False,
     "network.captive-portal-service.enabled": False,
     "network.dns.disabled": True,
     "toolkit.telemetry.enabled": False,
+    # These only save time: fewer processes, and less painting in software.
+    "browser.newtab.preload": False,
+    "dom.ipc.processCount": 1,
+    "dom.ipc.processPrelaunch.enabled": False,
+    "fission.autostart": False,
+    "layout.frame_rate": 10,
+    "ui.prefersReducedMotion": 1,
 }
 
 

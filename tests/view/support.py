@@ -109,8 +109,16 @@ def choose(page, words):
 
 
 def search(page, words):
-    page.evaluate("document.getElementById('search').select()")
-    page.locator("#search").fill(words)
+    """As if the words were pasted."""
+    page.evaluate(
+        """words => {
+            const field = document.getElementById("search");
+            field.focus();
+            field.value = words;
+            field.dispatchEvent(new Event("input"));
+        }""",
+        words,
+    )
     page.keyboard.press("Enter")
 
 

@@ -105,6 +105,11 @@ def test_markdown_that_would_lose_words_or_take_long_stays_plain(words):
     assert markdown.Markdown().part(words) == entries.Part("text", words)
 
 
+def test_a_link_that_spells_its_address_shows_it_once():
+    (paragraph, _) = markdown.Markdown().part("[a.md](a.md)").tree
+    assert paragraph == ["p", {}, ["span", {"address": "a.md"}, "a.md"]]
+
+
 def test_markdown_is_parsed_only_up_to_its_limits(monkeypatch):
     for words in ("[" * 1000, "*a* " * 5000 + "b"):
         assert markdown.Markdown().part(words).tree == [["p", {}, words], "\n"]
@@ -155,6 +160,19 @@ def test_a_call_that_never_had_a_result_is_not_called_lost():
     assert (call["state"], call.get("lost")) == ("unknown", None)
 
 
+def test_nor_is_a_call_that_the_next_response_passed_by():
+    records = [
+        claude(0, "assistant", [use("a"), use("b")]),
+        claude(1, "user", [result("b", "fine")]),
+        *(claude(n, "assistant", words) for n, words in enumerate(["Next.", "rotten", "Last."], 2)),
+    ]
+    with tapehead.open(imported(records)) as source, tapehead.open("copy.tape", "x", compression=None) as copy:
+        for frame in source.replay():
+            copy.append(frame.data, kind=frame.kind)
+    data = data_of(spoil("copy.tape", b"rotten"))
+    assert of_type(data, "damage") and [call.get("lost") for call in of_type(data, "call")] == [None, None]
+
+
 def test_a_result_that_was_zeroed_is_lost():
     data = Path(session_with_a_call("run.tape")).read_bytes()
     kept = data.index(b"deployed")
@@ -192,7 +210,8 @@ def test_real_transcripts(transcripts):
         import_file(transcripts / row["file"], f"{folder}.tape")
         data = data_of(f"{folder}.tape")
         calls = of_type(data, "call")
-        edits = [call for call in calls if call["name"].lower() in ("edit", "multiedit", "write", "apply_patch")]
+        tools = ("edit", "multiedit", "write", "apply_patch")
+        edits = [call for call in calls if call["name"].lower() in tools and "result" in call]
         assert len(calls) == int(row["tool_calls"]) and data["overview"]["requests"]
         assert all(any(part["type"] == "diff" for part in call["parts"]) for call in edits)
         assert len({entry["id"] for entry in data["entries"]}) == len(data["entries"])

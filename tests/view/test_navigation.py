@@ -92,20 +92,20 @@ def test_search_steps_through_every_match_folded_ones_too(view):
     records = [
         claude(0, "user", f"<system-reminder>{filler} A (1+1)</system-reminder>"),
         claude(1, "assistant", [text(f"**a** (1+1)\n\n{filler}\n\na (1+1)"), use("t1", "Edit", **edit)]),
-        claude(2, "user", [result("t1", f"{filler}\na (1+1) a (1+1)\n" * 8 + filler + "\nz" * 450)]),
+        claude(2, "user", [result("t1", f"{filler}\na (1+1) a (1+1)\n" * 2 + filler + "\nz" * 120)]),
     ]
     page = view(imported(records))
     search(page, "a (1+")
     places = set()
-    for n in range(20):
-        assert seen(page, "#count") == f"{n + 1} of 20"
+    for n in range(8):
+        assert seen(page, "#count") == f"{n + 1} of 8"
         assert "".join(texts(page, "mark.current")).lower() == "a (1+" and is_in_sight(page, "mark.current")
         places.add(page.evaluate("[...document.querySelectorAll('mark')].findIndex(mark => mark.matches('.current'))"))
         page.keyboard.press("Enter")
-    assert len(places) == 20 and seen(page, "#count") == "1 of 20"
+    assert len(places) == 8 and seen(page, "#count") == "1 of 8"
     search(page, "z")  # more matches than are marked at a time
     page.keyboard.press("Shift+Enter")
-    assert seen(page, "#count") == "450 of 450" and is_in_sight(page, "mark.current")
+    assert seen(page, "#count") == "120 of 120" and is_in_sight(page, "mark.current")
     page.keyboard.press("Escape")
     assert page.evaluate(FOCUSED) == "1.1"
 

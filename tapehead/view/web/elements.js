@@ -19,7 +19,8 @@ function link(href, classes, ...children) {
 
 const number = (count) => count.toLocaleString("en");
 const roughly = (count) => count.toLocaleString("en", { notation: "compact", maximumSignificantDigits: 3 });
-const plural = (count, noun, nouns = `${noun}s`) => `${number(count)} ${count === 1 ? noun : nouns}`;
+const many = (noun) => `${noun.replace(/(ch|s)$/, "$1e").replace(/y$/, "ie")}s`;
+const plural = (count, noun) => `${number(count)} ${count === 1 ? noun : many(noun)}`;
 
 function clock(time) {
   const date = new Date(time * 1000);

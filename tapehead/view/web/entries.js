@@ -18,6 +18,8 @@ const NO_RESULT = {
   returned: "Its result is in a frame that this page leaves out.",
 };
 
+const FIRST_DAY = clock(data.overview.span?.start).replace(/ .*/, " "); // only other days are named
+
 const isUnanswered = (entry) => entry.type === "call" && entry.state !== "returned";
 const isEdit = (entry) => Boolean(entry.files || entry.parts?.some((part) => part.type === "diff"));
 const isLoss = (entry) => ["damage", "lost"].includes(entry.type) || Boolean(entry.lost);
@@ -45,8 +47,9 @@ function textsOf(entry) {
 const tag = (words, classes = "") => make("span", `tag ${classes}`, words);
 
 function head(entry, title, ...details) {
-  const time = make("time", "", clock(entry.time).split(" ").at(-1));
-  time.title = clock(entry.time);
+  const when = clock(entry.time);
+  const time = make("time", "", when.startsWith(FIRST_DAY) ? when.slice(FIRST_DAY.length) : when);
+  time.title = when;
   const place = link(`#${entry.id}`, "place", `#${entry.id}`);
   const tags = [entry.subagent && tag("subagent"), entry.taken_back && tag("taken back")];
   return make("div", "head", title, ...details, tags, make("span", "when", time, place));
@@ -63,15 +66,15 @@ function stateOf(call) {
 }
 
 // The end of an error most often says what went wrong.
-const rowsOfResult = ({ failed }) => (failed ? { failed, head: 4, tail: 12 } : { head: 5, tail: 2 });
+const rowsOfResult = ({ failed }) => (failed ? { failed, head: 4, tail: 12 } : { head: 5, tail: 2, prose: 6 });
 
 function callSections(call, title, id, how) {
   const state = stateOf(call);
   const asked = make(
     "section", "asked",
     head(call, title, tag(state, `state ${state === "returned" ? "quiet" : ""}`), id),
-    partElements(call, { ...how, head: 8, tail: 0, prose: 12 }),
     (call.links ?? []).map(([href, words]) => link(href, "subagent", `Subagent: ${words}`)),
+    partElements(call, { ...how, head: 8, tail: 0, prose: 12 }),
   );
   const steps = (call.steps ?? []).map(([seq, step]) => make("span", "step", `${step.replace("_", " ")} at #${seq}`));
   const result = call.result;
@@ -90,10 +93,11 @@ function callSections(call, title, id, how) {
   return [asked, make("section", "answer", head(when, word, details, steps), parts)];
 }
 
-// `how` has the search's pattern, and the number of a diff's rows to show.
+// `how` has the search's pattern, and `diff`, which gives the number of rows to show of a file's diff.
 function entryElement(entry, how) {
-  const classes = [entry.type, `tone-${toneOf(entry)}`, entry.taken_back && "taken-back", entry.subagent && "of-subagent"];
-  const article = make("article", classes.filter(Boolean).join(" "));
+  const article = make("article", `${entry.type} tone-${toneOf(entry)}`);
+  if (entry.taken_back) article.classList.add("taken-back");
+  if (entry.subagent) article.classList.add("of-subagent");
   article.dataset.id = entry.id;
   const title = searchable("b", "", titleOf(entry));
   const id = searchable("span", "id", entry.call_id);

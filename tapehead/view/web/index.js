@@ -32,11 +32,15 @@ function indexElement(rows) {
     if (placed.has(row)) return null;
     placed.add(row);
     const below = (children.get(row.page) ?? []).sort((a, b) => (a.span?.start ?? 0) - (b.span?.start ?? 0));
-    return make("li", "", rowElement(row, isSubagent), below.length && make("ul", "", below.map((each) => family(each, true))));
+    const subagents = below.length && make("ul", "", below.map((each) => family(each, true)));
+    return make("li", "", rowElement(row, isSubagent), subagents);
   };
-  const newest = rows.toSorted((a, b) => Boolean(a.parent) - Boolean(b.parent) || (b.span?.end ?? 0) - (a.span?.end ?? 0));
+  const endOf = (row) => row.span?.end ?? 0;
+  const newest = rows.toSorted((a, b) => Boolean(a.parent) - Boolean(b.parent) || endOf(b) - endOf(a));
   return make("ul", "sessions", newest.map((row) => family(row, false)));
 }
 
-const under = data.index ? make("nav", "ups", link(data.index, "", "All sessions")) : make("p", "facts", `${plural(data.rows.length, "tape")}, newest first. Times are local.`);
+const under = data.index
+  ? make("nav", "ups", link(data.index, "", "All sessions"))
+  : make("p", "facts", `${plural(data.rows.length, "tape")}, newest first. Times are local.`);
 byId("index").append(make("h1", "", document.title), under, indexElement(data.rows));

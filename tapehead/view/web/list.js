@@ -1,6 +1,7 @@
 // The entries that are listed. Only a window of them is in the document, and it moves as the reader scrolls.
 
 const WINDOW_SIZE = 300;
+const EDGE = 50; // entries that fill a screen
 const OVERVIEW = -1; // stands in a list as an entry's index does
 const GAP = 10; // between the header and what was gone to
 
@@ -25,9 +26,13 @@ class List {
   // The element of a listed entry. The window moves to it if need be.
   element(index) {
     const place = this.indexes.indexOf(index);
-    const isNearEdge = (this.first > 0 && place < this.first + 20) || (this.stop < this.indexes.length && place >= this.stop - 40);
-    if (isNearEdge) this.center(place);
+    if (this.wouldRunOut(place < this.first + EDGE, place >= this.stop - EDGE)) this.center(place);
     return this.box.children[place - this.first];
+  }
+
+  // Whether the reader is near an end of the window, and there are entries beyond it.
+  wouldRunOut(isNearFirst, isNearLast) {
+    return (isNearFirst && this.first > 0) || (isNearLast && this.stop < this.indexes.length);
   }
 
   center(place) {
@@ -95,7 +100,7 @@ class List {
   follow() {
     const { top, bottom } = this.box.getBoundingClientRect();
     const margin = 2 * innerHeight;
-    if (!((this.first > 0 && top > -margin) || (this.stop < this.indexes.length && bottom < innerHeight + margin))) return;
+    if (!this.wouldRunOut(top > -margin, bottom < innerHeight + margin)) return;
     const anchor = this.top();
     const offset = this.offsetOf(anchor);
     this.center(this.indexes.indexOf(anchor.index));

@@ -11,28 +11,30 @@ function shortList(items, noun, rows = LIST_ROWS) {
 }
 
 const none = (words) => make("p", "absent", words);
+const figure = (value, words) => make("span", "", make("b", "", value), words);
 const row = (href, ...children) => link(href, "item", ...children);
 const rowTo = (id, ...children) => row(`#${id}`, make("span", "words", ...children), make("span", "number", `#${id}`));
 
-function excerpt(entry) {
+function lead(entry) {
   const part = entry.parts?.find((each) => each.type === "markdown" || each.type === "text");
-  return part ? textsOfPart(part)[1].slice(0, 600).replace(/\n\s*/g, "\n").trim() : "[An image]";
+  const start = part && textsOfPart(part)[1].slice(0, 600).replace(/\n\s*/g, "\n").trim();
+  return make("span", "lead", start ?? "[An image]");
 }
 
 function askedCard({ requests }, entryAt) {
   const [first, ...later] = requests.map(entryAt);
   if (!first) return card("asked-for", "Asked", none("There is no request from a user."));
   const rows = later.map((entry) => rowTo(entry.id, make("span", "one-line", entry.brief ?? "[An image]")));
-  return card("asked-for", "Asked", rowTo(first.id, make("span", "lead", excerpt(first))), shortList(rows, "request", 2));
+  return card("asked-for", "Asked", rowTo(first.id, lead(first)), shortList(rows, "request", 2));
 }
 
 function endedCard({ ending, answer }, entryAt) {
   if (!ending) return card("ended", "Ended", none("There are no turns."));
   const last = entryAt(ending.id);
   const how = make("b", `tone-${ending.tone}`, ending.text);
-  if (ending.id === answer) return card("ended", "Ended", rowTo(last.id, how, make("span", "lead", excerpt(last))));
+  if (ending.id === answer) return card("ended", "Ended", rowTo(last.id, how, lead(last)));
   const what = make("span", "one-line", [last.type === "call" && last.name, last.brief].filter(Boolean).join(" "));
-  const said = answer && rowTo(answer, make("b", "", "Last answer"), make("span", "lead", excerpt(entryAt(answer))));
+  const said = answer && rowTo(answer, make("b", "", "Last answer"), lead(entryAt(answer)));
   return card("ended", "Ended", rowTo(last.id, how, what), said);
 }
 
@@ -41,8 +43,9 @@ function filesCard({ files }) {
     const edits = make("span", "number", plural(file.edits, "edit"));
     return row(addressOf({ file: file.path }), make("span", "words path", file.path), lineCounts(file), edits);
   });
-  const title = files.length ? link(addressOf({ show: "edits" }), "", `${plural(files.length, "file")} changed`) : "Files changed";
-  return card("files", title, files.length ? shortList(rows, "file", 8) : none("No call changed a file."));
+  if (!rows.length) return card("files", "Files changed", none("No call changed a file."));
+  const title = link(addressOf({ show: "edits" }), "", `${plural(rows.length, "file")} changed`);
+  return card("files", title, shortList(rows, "file", 8));
 }
 
 function failuresCard({ failures }, entryAt) {
@@ -58,7 +61,7 @@ function failuresCard({ failures }, entryAt) {
 function tokensCard({ tokens }) {
   if (!tokens) return card("tokens", "Tokens", none("The tape does not record them."));
   const counts = Object.entries(tokens.counts).filter(([, count]) => count);
-  const figures = counts.map(([name, count]) => make("span", "", make("b", "", number(count)), name.replace("_", " ")));
+  const figures = counts.map(([name, count]) => figure(number(count), name.replace("_", " ")));
   const largest = `The longest of ${plural(tokens.responses, "response")} has ${plural(tokens.largest, "token")}`;
   const longest = rowTo(tokens.largest_id, largest);
   return card("tokens", "Tokens", make("div", "figures", figures), longest);
@@ -70,7 +73,7 @@ function timeCard({ span }) {
   if (span.paused) figures.push([span.end - span.start - span.paused, "without long pauses"]);
   return card(
     "time", "Time",
-    make("div", "figures", figures.map(([seconds, words]) => make("span", "", make("b", "", duration(seconds)), words))),
+    make("div", "figures", figures.map(([seconds, words]) => figure(duration(seconds), words))),
     rowTo(span.first, `From ${clock(span.start)}`),
     rowTo(span.last, `To ${clock(span.end)}`),
     span.longest_gap >= 10 && rowTo(span.after_gap, `The longest wait was ${duration(span.longest_gap)}`),
@@ -79,13 +82,14 @@ function timeCard({ span }) {
 
 function lossesCard() {
   const losses = data.entries.filter((entry) => isLoss(entry) || ["torn", "repair"].includes(entry.type));
-  const rows = losses.map((entry) => rowTo(entry.id, entry.lost ? [make("b", "", entry.name), " ", entry.lost] : entry.brief));
+  const rows = losses.map((entry) => rowTo(entry.id, entry.lost ? `${entry.name}: ${entry.lost}` : entry.brief));
   if (!rows.length && !data.voids) return null;
   return card("losses", "Losses and repairs", shortList(rows, "place"), data.voids && make("p", "", data.voids));
 }
 
 function subagentsCard() {
-  const rows = (data.relatives?.subagents ?? []).map(([page, title]) => row(page, make("span", "words one-line", title)));
+  const subagents = data.relatives?.subagents ?? [];
+  const rows = subagents.map(([page, title]) => row(page, make("span", "words one-line", title)));
   return rows.length > 0 && card("subagents", plural(rows.length, "subagent"), shortList(rows, "subagent"));
 }
 
@@ -98,7 +102,10 @@ function overviewElement(entryAt) {
     data.format, ...(overview.tokens?.models ?? []), data.folder, data.branch, runs > 1 && plural(runs, "run"),
     `${part}${plural(data.frames, "frame")}, ${data.state}`,
   ];
-  const ups = [relatives && link(relatives.index, "", "All sessions"), relatives?.parent && link(relatives.parent, "", "The session that started this subagent")];
+  const ups = [
+    relatives && link(relatives.index, "", "All sessions"),
+    relatives?.parent && link(relatives.parent, "", "The session that started this subagent"),
+  ];
   const cards = data.format ? [askedCard, endedCard, filesCard, failuresCard, tokensCard, timeCard] : [timeCard];
   const element = make(
     "section", "overview",

@@ -9,6 +9,7 @@ const FILTERS = {
   failures: ["failure", "bad", (entry) => entry.failed],
   unanswered: ["unanswered call", "warn", isUnanswered],
   aborted: ["aborted turn", "warn", (entry) => entry.type === "aborted"],
+  "taken-back": ["taken-back entry", "event", (entry) => entry.taken_back],
   compactions: ["compaction", "event", (entry) => entry.type === "compaction"],
   losses: ["loss", "bad", isLoss],
   repairs: ["repair", "warn", (entry) => entry.type === "repair"],
@@ -29,14 +30,20 @@ let scrolling = null;
 let typedFrom = null; // while a search is being typed, the entry at which the reader was before
 
 function isListed(entry) {
-  const changes = (file) => entry.files?.includes(file) || entry.parts?.some((part) => part.type === "diff" && part.label === file);
-  return (!view.show || FILTERS[view.show][2](entry)) && (!view.file || changes(view.file));
+  const isItsDiff = (part) => part.type === "diff" && part.label === view.file;
+  const isOfFile = !view.file || entry.files?.includes(view.file) || entry.parts?.some(isItsDiff);
+  return isOfFile && (!view.show || FILTERS[view.show][2](entry));
+}
+
+// A list of edits is there to be read, so it shows more of each.
+function diffRows(file) {
+  if (view.file) return file === view.file ? 300 : 0;
+  return view.show === "edits" ? 100 : 30;
 }
 
 function build(index) {
   if (index === OVERVIEW) return overviewElement((id) => entries[indexOf(id)]);
-  const diff = view.file || view.show === "edits" ? 300 : 30; // a list of edits is for reading them
-  const article = entryElement(entries[index], { pattern: search?.pattern, diff });
+  const article = entryElement(entries[index], { pattern: search?.pattern, diff: diffRows });
   search?.mark(article);
   const first = article.querySelector("mark");
   for (const button of first ? foldsOver(first) : []) setFold(button, true);
@@ -106,7 +113,8 @@ function remember() {
   clearTimeout(scrolling);
   const elements = [...list.box.children];
   const named = elements.find((element) => element.index === indexOf(view.id));
-  const element = named && isInSight(named) && (scrollY > 0 || !view.id) ? named : list.top();
+  const isAtOverview = !scrollY && elements[0]?.index === OVERVIEW && document.body.offsetHeight > innerHeight;
+  const element = named && isInSight(named) && !isAtOverview ? named : list.top();
   if (element && element !== named) view.id = idOf(element.index);
   const holder = elements.find((each) => each.contains(document.activeElement));
   const focus = holder && [holder.index, [...holder.querySelectorAll("a, button")].indexOf(document.activeElement)];
@@ -159,6 +167,11 @@ function searchFor(q) {
   }
 }
 
+function startSearch() {
+  field.focus();
+  field.select();
+}
+
 function step(by) {
   searchFor(field.value);
   if (!search?.total) return;
@@ -177,7 +190,7 @@ function showControls() {
   const present = Object.entries(FILTERS)
     .map(([name, [noun, tone, test]]) => [name, tone, entries.filter(test).length, noun])
     .filter(([name, , count]) => count || name === view.show)
-    .map(([name, tone, count, noun]) => [name, tone, plural(count, noun, noun + (/(ch|s)$/.test(noun) ? "es" : "s"))]);
+    .map(([name, tone, count, noun]) => [name, tone, plural(count, noun)]);
   const choices = [["", "dim", "All"], ...present, ...(view.file ? [["file", "edit", view.file]] : [])];
   const chosen = view.file ? "file" : view.show;
   byId("menu").replaceChildren(...choices.map(([name, , words]) => new Option(words, name, false, name === chosen)));
@@ -199,7 +212,7 @@ function showControls() {
 
 function showCount() {
   const total = search?.total ?? 0;
-  byId("count").textContent = view.match ? `${number(view.match)} of ${number(total)}` : plural(total, "match", "matches");
+  byId("count").textContent = view.match ? `${number(view.match)} of ${number(total)}` : plural(total, "match");
   byId("previous").disabled = byId("next").disabled = !total;
 }
 
@@ -212,15 +225,18 @@ function outline() {
   timeline.outline(last >= 0 ? Math.max(first, 0) : undefined, last);
 }
 
+function controlsIn(box) {
+  return [...box.querySelectorAll("a, button, input, select")].filter((each) => each.offsetParent);
+}
+
 // After the reader has scrolled, Tab goes on from what is in sight, and not from where the focus was left.
 function onTab(event) {
   const active = document.activeElement;
-  const controls = [...document.querySelectorAll("header :is(input, select, button)")].filter((each) => each.offsetParent);
-  const leavesHeader = active === controls.at(-1) && !event.shiftKey;
+  const leavesHeader = active === controlsIn(document.querySelector("header")).at(-1) && !event.shiftKey;
   const isLeftBehind = active === document.body ? scrollY > 0 : !active.closest("header") && !isInSight(active);
   const isPartlyAbove = active.index !== undefined && list.offsetOf(active) < 0;
   if (!leavesHeader && !isLeftBehind && !isPartlyAbove) return;
-  const inSight = [...list.box.querySelectorAll("a, button")].find((each) => each.offsetParent && list.offsetOf(each) >= 0);
+  const inSight = controlsIn(list.box).find((each) => list.offsetOf(each) >= 0);
   if (!inSight) return;
   event.preventDefault();
   inSight.focus();
@@ -231,10 +247,11 @@ const isPlain = (event) => !(event.ctrlKey || event.metaKey || event.altKey || e
 document.onkeydown = (event) => {
   const { key, target } = event;
   if (key === "Tab") return onTab(event);
-  if (event.altKey || event.shiftKey && key !== "/" || (target.matches("input, select") && !(event.ctrlKey && /^(End|Home)$/.test(key)))) return;
+  const isForField = target.matches("input, select") && !(event.ctrlKey && /^(End|Home)$/.test(key));
+  if (isForField || event.altKey || (event.shiftKey && key !== "/")) return;
   if (key === "End" || (key === "ArrowDown" && event.metaKey)) goToEnd();
   else if (key === "Home" || (key === "ArrowUp" && event.metaKey)) goToStart();
-  else if (key === "/" && !event.ctrlKey && !event.metaKey) field.focus(), field.select();
+  else if (key === "/" && !event.ctrlKey && !event.metaKey) startSearch();
   else return;
   event.preventDefault();
 };

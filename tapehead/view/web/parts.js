@@ -4,9 +4,7 @@ const ROW = /[^\n]{1,160}\n?|\n/gu; // a long line folds as several rows
 const DIFF_CONTEXT = 3;
 const MATCHING_ROWS = 12;
 const MARKDOWN_ROWS = 40;
-const TAGS = new Set(
-  "p h1 h2 h3 h4 h5 h6 ul ol li blockquote hr pre code em strong s a span small img table thead tbody tr th td".split(" "),
-);
+const TAGS = /^(p|h[1-6]|ul|ol|li|blockquote|hr|pre|code|em|strong|s|a|small|table|thead|tbody|tr|th|td)$/;
 const LINE_CLASSES = { "+": "added", "-": "removed", "@": "hunk" };
 
 const textOfNode = (node) => (typeof node === "string" ? node : node.slice(2).map(textOfNode).join(""));
@@ -106,7 +104,8 @@ function markdownNode(node) {
   const [tag, attributes, ...children] = node;
   if (tag === "img") return imageElement(attributes.src, attributes.alt);
   if (tag === "pre" && attributes.language === "diff") return diffBlock(children[0], {}, Infinity);
-  const element = make(TAGS.has(tag) ? tag : "span", attributes.style?.replace("text-align:", ""), children.map(markdownNode));
+  const alignment = attributes.style?.replace("text-align:", "");
+  const element = make(TAGS.test(tag) ? tag : "span", alignment, children.map(markdownNode));
   if (tag === "a") Object.assign(element, { href: attributes.href, target: "_blank", rel: "noopener noreferrer" });
   if (attributes.start) element.start = attributes.start;
   if (attributes.language) element.dataset.language = attributes.language;
@@ -122,7 +121,7 @@ function markdownBlock(part, rowsMax) {
   return make("div", "", block, fold(block, ["Show all", "Show less"]));
 }
 
-// `how` has the search's pattern, and the numbers of rows to show: `head` and `tail` of a text, `prose` and `diff`.
+// `how` is as for `entryElement`, with the numbers of rows to show of a text: `head`, `tail` and `prose`.
 function partElement(part, how) {
   const label = searchable("span", "label", part.label);
   if (part.type === "image") {
@@ -131,15 +130,16 @@ function partElement(part, how) {
   }
   if (part.type === "diff") {
     const title = make("div", "file", label, make("span", "verb", part.verb), lineCounts(part));
-    return make("div", "change", title, diffBlock(part.text, how, how.diff));
+    return make("div", "change", title, diffBlock(part.text, how, how.diff(part.label)));
   }
   if (part.type === "notice") {
     const content = make("div", "", searchable("div", "code", part.text));
     return make("div", "aside", fold(content, null, label), content);
   }
   if (part.type === "markdown") return make("div", "part", label, markdownBlock(part, how.prose ?? MARKDOWN_ROWS));
-  const isDiff = part.type === "code" && /^diff --git .*\n/.test(part.text);
-  const block = isDiff && !how.failed ? diffBlock(part.text, how, how.head) : textBlock(part.text, part.type === "code" ? "code" : "plain", how);
+  const classes = part.type === "code" ? "code" : "plain";
+  const isDiff = part.type === "code" && !how.failed && /^diff --git .*\n/.test(part.text);
+  const block = isDiff ? diffBlock(part.text, how, how.head) : textBlock(part.text, classes, how);
   const isShort = (part.text ?? "").length < 50 && !part.text?.includes("\n");
   return make("div", isShort ? "part short" : "part", label, block);
 }

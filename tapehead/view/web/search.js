@@ -1,6 +1,6 @@
 // Counts a query's matches in the page's data, and marks them in the elements that are in the document.
 
-const MARKS_MAX = 200; // in one entry at a time
+const MARKS_MAX = 50; // in one entry at a time
 
 class Search {
   // `candidates` are indexes into the entries.

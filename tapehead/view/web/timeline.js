@@ -3,6 +3,7 @@
 const PAUSE_SECONDS_MAX = 60;
 const LABEL_WIDTH = 62;
 const LANES = ["user", "assistant", "tools", "frames", "events"];
+const TONES = ["dim", "tool", "edit", "user", "assistant", "event", "warn", "bad"]; // the worst is drawn on top
 
 class Timeline {
   constructor(canvas, entries, onPick) {
@@ -80,7 +81,7 @@ class Timeline {
       pen.fillRect(LABEL_WIDTH, lane * step + 1, this.width, step - 2);
     });
     const draw = (indexes) => {
-      for (const tone of ["dim", "tool", "edit", "user", "assistant", "event", "warn", "bad"]) { // the worst lies on top
+      for (const tone of TONES) {
         pen.fillStyle = colour(tone);
         const counts = new Map();
         for (const index of indexes.filter((index) => this.tones[index] === tone)) {
