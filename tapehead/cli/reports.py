@@ -48,13 +48,13 @@ def report_line(path: str, report: Report) -> str:
         parts.append(errors.describe_torn(report.torn))
     hidden = hidden_text(report.voided, report.other_tapes)
     line = f"{path}: {'; '.join([*parts, hidden] if hidden else parts)}"
+    heal, salvage = (f"tapehead {command} {shlex.quote(path)}" for command in ("heal", "salvage"))
     if report.healable:
-        heal, salvage = (f"tapehead {command} {shlex.quote(path)}" for command in ("heal", "salvage"))
         line += f'. Run "{heal}" to restore it from parity, or "{salvage} NEW.tape" to copy the rest.'
     elif hidden or (report.torn and report.torn.frames):
         line += f'. Run "tapehead salvage --voids {shlex.quote(path)} NEW.tape" to copy all that can be read.'
     elif report.damage:
-        line += f'. Run "tapehead salvage {shlex.quote(path)} NEW.tape" to copy the rest.'
+        line += f'. Run "{heal} --from COPY" if you have a copy, or "{salvage} NEW.tape" to copy the rest.'
     elif report.status == "torn":
         line += f". {errors.recover_hint(path)}"
     return output.escape(line)

@@ -12,7 +12,7 @@ from tapehead.engine.labels import read_label
 from tapehead.engine.mirror import Copy, Objects, open_objects
 from tapehead.engine.reader import Reader
 from tapehead.engine.results import TapeResult
-from tapehead.engine.shipping import Local, OnFailure, Paths, compare, named_tapes, result_of
+from tapehead.engine.shipping import Local, OnFailure, Paths, compare, named_tapes, refuse_longer_name, result_of
 from tapehead.engine.store import MEMORIES
 from tapehead.engine.urls import is_url
 from tapehead.errors import DamagedTapeError, TapeError
@@ -67,6 +67,9 @@ def _remove(path: str, name: str, objects: Objects | None, before: float | None,
         size = max(local.file.size() if local.file else 0, copy.head.size if copy else 0)
         if before is not None and local.file and _last_time(path) >= before:
             return kept
+        if copy and local.file and local.file.size():
+            with contextlib.suppress(DamagedTapeError):  # without a label, no copy can be told to be its own
+                refuse_longer_name(local.file, copy)
         if copy and not _remove_copy(copy, local.file, before, dry_run):
             return kept
         if local.file and not dry_run:

@@ -1,5 +1,6 @@
 """verify, recover and salvage."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -39,6 +40,15 @@ def test_heal_finds_copies_by_their_names_in_a_folder(cli):
     assert done.status == 0 and "unproven: frames 0-2" in done.err and "live/new.tape: unchanged" in done.out
     assert Path("live/deep/a.tape").read_bytes() == whole
     assert cli("heal", "live/new.tape", "--from", "missing.tape").status == 1
+
+
+def test_damage_that_parity_cannot_undo_points_to_a_copy(cli):
+    os.mkdir("backup")
+    with open(record("a.tape", 300), "r+b") as file:
+        file.seek(1000)
+        file.write(bytes(3000))
+    assert "tapehead heal a.tape --from COPY" in cli("verify", "a.tape").out
+    assert "backup has no copy named a.tape" in cli("heal", "a.tape", "--from", "backup").err
 
 
 def test_verify_json_has_an_object_for_every_tape(cli):

@@ -35,6 +35,8 @@ def command(paths: tuple[str, ...], sources: tuple[str, ...], dry_run: bool, wai
                 copies = [copy for source in sources if (copy := find_copy(source, name))]
                 healed = tapehead.heal(path, copies=copies, dry_run=dry_run, lock_timeout=wait)
                 outcome.add(reports.show_result(healed, as_json, "to restore" if dry_run else "restored"))
+                if sources and not copies and healed.status == "damaged":
+                    output.warn(f"{path}: {' or '.join(sources)} has no copy named {name}.")
                 for frames in () if as_json else healed.unproven:
                     output.warn(f"{path}: unproven: {name_frames(frames)}, which the copy alone confirms.")
     return outcome.status

@@ -1,7 +1,7 @@
 """Moves bytes between local tapes and their copies in a mirror."""
 
 from tapehead.engine.shipping.catching_up import Local, catch_up_to_read, remove_both, was_set_aside
-from tapehead.engine.shipping.comparing import compare
+from tapehead.engine.shipping.comparing import compare, refuse_longer_name
 from tapehead.engine.shipping.link import Link
 from tapehead.engine.shipping.transfer import (
     OnFailure,
@@ -24,6 +24,7 @@ __all__ = [
     "named_tapes",
     "pull_each",
     "push_each",
+    "refuse_longer_name",
     "remove_both",
     "result_of",
     "was_set_aside",

@@ -1,5 +1,6 @@
 """How a local tape stands to its copy in a mirror, and how much of it is fit to ship."""
 
+import os
 from collections.abc import Iterator
 from typing import Literal
 
@@ -12,7 +13,7 @@ from tapehead.engine.headers import HEADER_SIZE, Header
 from tapehead.engine.labels import read_label
 from tapehead.engine.mirror import Copy, Part
 from tapehead.engine.scan import Parser
-from tapehead.errors import DamagedTapeError, TapeDivergedError
+from tapehead.errors import DamagedTapeError, TapeDivergedError, TapeError
 from tapehead.format import Label, Place, lineage
 
 _REPLACE_HINT = 'Run "tapehead push --replace" to take the old bytes out of the mirror.'
@@ -119,3 +120,20 @@ def _voids_below(file: disk.File, salt: int, end: int, size: int) -> bool:
         if header.is_repair or header.synced >= end:
             return header.synced < end
     return False
+
+
+def refuse_longer_name(file: disk.File, copy: Copy) -> None:
+    """Raise if the mirror has no tape of this name, but has this tape, or one that it replaced, under a longer name.
+
+    A push of a folder further up names a tape so. Its bytes would otherwise stay there while the user thinks them gone.
+    """
+    if copy.head.id:
+        return
+    label = read_label(file)
+    ours, folders = {label.id, *lineage.replaced(label)}, os.path.abspath(file.path).split("/")[1:]
+    folders = folders[: -len(copy.name.split("/"))]
+    for start in reversed(range(len(folders))):
+        folder = "/".join(folders[start:])
+        if Copy(copy.objects, f"{folder}/{copy.name}", set()).load().id in ours:
+            hint = f"Give {copy.objects.root}/{folder} as the mirror."
+            raise TapeError(f"the mirror has this tape as {folder}/{copy.name}, not {copy.name}", file.path, hint=hint)

@@ -14,7 +14,7 @@ from tapehead.engine.mirror import Copy, Objects, OvertakenError, list_copies, o
 from tapehead.engine.paths import find_tapes, with_names
 from tapehead.engine.results import TapeResult
 from tapehead.engine.shipping.catching_up import Local, needs_catching_up
-from tapehead.engine.shipping.comparing import checked_end, compare
+from tapehead.engine.shipping.comparing import checked_end, compare, refuse_longer_name
 from tapehead.errors import DamagedTapeError, NotATapeError, TapeDivergedError, TapeError, TapeLockedError
 from tapehead.format import lineage
 
@@ -109,6 +109,8 @@ def _push(copy: Copy, path: str, replace: bool) -> TapeResult:
         if not file.size() or copy.has_receipt(file):
             return TapeResult(path, "unchanged")
         copy.load(listed=True)
+        if replace:
+            refuse_longer_name(file, copy)
         for _ in copy.attempts():
             with contextlib.suppress(OvertakenError):
                 if result := _push_once(copy, file, replace):

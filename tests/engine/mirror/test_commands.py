@@ -59,6 +59,26 @@ def test_a_torn_tail_stays_behind_until_it_is_a_void(folder):
     assert statuses(pull(folder, "a")) == ["unchanged"]
 
 
+@pytest.mark.parametrize("given", ["h/sub/run.tape", "h/sub"])
+def test_old_bytes_under_a_longer_name_are_not_left_in_silence(mirror, cli, given):
+    tape = write("h/sub/run.tape", b"the password is hunter22")
+    push("h", mirror)
+    scrub(tape, ["hunter22"])
+    held = contents(mirror)
+    for command in (["push", given, "--replace", "--to"], ["rm", given, "--yes", "--mirror"]):
+        done = cli(*command, mirror)
+        assert (done.status, done.out) == (1, "") and f"Give {mirror}/sub as the mirror" in done.err
+    assert contents(mirror) == held and os.path.exists(tape)
+    assert cli("push", given, "--replace", "--to", f"{mirror}/sub").status == 0
+    assert cli("rm", given, "--yes", "--mirror", f"{mirror}/sub").status == 0
+
+
+def test_another_tape_under_a_longer_name_stops_nothing(mirror):
+    write("other/sub/run.tape", b"other")
+    push("other", mirror)
+    assert statuses(push(write("h/sub/run.tape", b"ours"), mirror, replace=True)) == ["done"]
+
+
 def test_diverged_tapes_of_one_length_are_named_and_left_alone(mirror, cli):
     write(A, b"shared")
     shutil.copytree("a", "b")
