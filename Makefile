@@ -41,11 +41,21 @@ bench-layers: $(VENV)/.extras $(VENV)/.group-bench-extras
 	$(BIN)/python -m bench.service
 	$(BIN)/python -m bench.mirrors
 
-soak: $(VENV)/.group-test
-	$(BIN)/python -m tests.soak $(if $(TRANSCRIPTS),--transcripts $(TRANSCRIPTS))
+# The parts are independent, so `make -j2 soak` takes half as long. The longest come first.
+SOAKS := healing histories fuzz parity references mutants mirrors properties flips kills recovery
+soak: $(SOAKS:%=soak-%)
+
+soak-%: $(VENV)/.group-test
+	$(BIN)/python -m tests.soak $* $(if $(TRANSCRIPTS),--transcripts $(TRANSCRIPTS))
+
+soak-mirrors: $(VENV)/.group-test
 	$(BIN)/python -m tests.engine.mirror.simulation 10000
 	$(BIN)/python -m tests.engine.mirror.rounds folder 1000
+
+soak-properties: $(VENV)/.group-test
 	HYPOTHESIS_PROFILE=soak $(BIN)/python -m pytest -q -n auto -m hypothesis
+
+soak-fuzz: $(VENV)/.group-test
 	PYTHON=$(BIN)/python tests/fuzz/run.sh 1800
 
 harness-check: $(VENV)/.group-test
@@ -85,6 +95,7 @@ $(VENV)/.extras: $(SOURCES) | $(BIN)/python
 	$(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python --editable ".[$(EXTRAS)]" --group test-extras
 	@touch $@ $(VENV)/.built
 
+.PRECIOUS: $(VENV)/.group-%
 $(VENV)/.group-%: $(VENV)/.built $(VENV)/.pip
 	$(PIP) --group $*
 	@touch $@
