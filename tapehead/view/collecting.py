@@ -81,6 +81,7 @@ class _Page:
         self._lone_results: dict[CallKey, Entry] = {}
         self._waiting: dict[CallKey, Entry] = {}  # the calls whose results would come next
         self._has_results = False  # other calls have had theirs since those began to wait
+        self._lost: dict[CallKey, Loss] = {}  # where each call's result was lost
         self._commands: dict[str, str] = {}  # of the processes that run on, by their ids
         self._prompts: dict[str, Entry] = {}  # the calls that may have started subagents, by what they asked
         self._size, self._seq, self._nth = 0, -1, 0
@@ -162,9 +163,9 @@ class _Page:
         """Keep track of the calls that wait. One that the conversation has passed by never had a result."""
         if item.type == "call" and not item.result and item.key in self._calls:
             self._waiting[item.key] = self._calls[item.key]
-        elif item.call and item.text == "dispatched" and item.type == "state" and item.call.key in self._calls:
-            self._waiting[item.call.key] = self._calls[item.call.key]
-        elif item.call and (item.type == "result" or item.text != "deferred"):
+        elif item.call and item.type == "state":
+            self._follow_state(item.call.key, item.text)
+        elif item.call:
             self._waiting.pop(item.call.key, None)
         elif item.type in ("aborted", "restart") or (item.typed and not item.shell):
             self._waiting.clear()
@@ -172,10 +173,18 @@ class _Page:
             self._waiting.clear()  # the next response has begun
         self._has_results = bool(self._waiting) and (self._has_results or (item.type == "result" and not item.subagent))
 
+    def _follow_state(self, key: CallKey, state: str) -> None:
+        if state not in ("dispatched", "deferred"):
+            self._waiting.pop(key, None)
+        elif key in self._calls:
+            self._waiting[key] = self._calls[key]
+        # The writer knew that the call had no result yet. After a torn tail, version 1.0 only supposed so.
+        if key in self._lost and (key in self._waiting or (state == "not_run" and self._lost[key].frames)):
+            del self._lost[key]
+
     def _lose_results(self, loss: Loss) -> None:
         if loss.costs_frames:
-            for call in self._waiting.values():
-                call.lost = loss.of_result()
+            self._lost |= dict.fromkeys(self._waiting, loss)
             self._waiting.clear()
 
     def finish(self) -> Collected:
@@ -195,5 +204,5 @@ class _Page:
                 entry.state, entry.target, entry.failed = call.state, call.result_seq, call.error
             if entry.result:
                 entry.failed = entry.result.failed
-            if entry.state not in ("unknown", "dispatched"):
-                entry.lost = ""
+            if key in self._lost and entry.state in ("unknown", "dispatched"):
+                entry.lost = self._lost[key].of_result()

@@ -19,7 +19,8 @@ from tapehead.view.markdown import Markdown
 from tapehead.view.patches import Change
 
 _HEX_BYTES_MAX = 256
-_INDENTED_SIZES = range(80, 5000)  # of JSON. Indenting what nests deeply multiplies its size
+_INDENTED_SIZES = range(80, 5000)  # of JSON
+_INDENTED_GROWTH_MAX = 4  # JSON that nests deeply would be little but spaces
 # How harnesses and Python say that somebody stopped a turn. Any other reason is the provider's.
 _STOPPED = re.compile(
     r"(?:the )?(?:request |operation )?(?:was )?(?:user.)?(?:abort|interrupt|cancel|replaced|initiated|review_ended)"
@@ -205,5 +206,6 @@ def _spelled(value: Any) -> str:
     text = json_text(value)
     if len(text) in _INDENTED_SIZES:
         with suppress(msgspec.DecodeError, RecursionError):
-            return msgspec.json.format(text)
+            if len(indented := msgspec.json.format(text)) < _INDENTED_GROWTH_MAX * len(text):
+                return indented
     return text

@@ -7,6 +7,7 @@ PROGRAMS = {"chromium": ("chromium", "chromium-browser", "google-chrome"), "fire
 CHROMIUM_FLAGS = [
     *("--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"),
     *("--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
+    *("--disable-site-isolation-trials", "--disable-smooth-scrolling"),  # these only save time
 ]
 FIREFOX_PREFERENCES = {
     "app.normandy.enabled": False,

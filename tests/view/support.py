@@ -12,7 +12,7 @@ from tapehead.transcripts import import_file
 from tapehead.view import render
 from tests.transcripts import samples
 
-DESKTOP = {"width": 1280, "height": 900}
+DESKTOP = {"width": 860, "height": 680}  # a larger one takes longer to paint
 PHONE = {"width": 360, "height": 740}
 PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg=="
 PNG_BYTES = base64.b64decode(PNG)

@@ -43,26 +43,30 @@ def plain():
     return "plain.tape"
 
 
-@pytest.mark.parametrize("leaving", ["list", "filter", "search"])
-def test_back_returns_to_the_same_place(view, steps, leaving):
-    page = view(steps)
-    if leaving == "filter":
-        choose(page, "20 failures")
-    elif leaving == "search":
-        search(page, "make")
-    entry = "[data-id='21.2']"
+def test_back_returns_to_the_same_place_in_a_list_a_filter_and_a_search(view, steps):
+    page, entry = view(steps), "[data-id='21.2']"
+    there = leave_and_return(page, entry, "#top")
+    back(page, 1)
+    assert (address(page), top_of(page, entry)) == there
+    choose(page, "20 failures")
+    leave_and_return(page, entry, f"{entry} .place")
+    search(page, "make")
+    leave_and_return(page, entry, f"{entry} .place")
+    assert page.input_value("#search") == "make"
+
+
+def leave_and_return(page, entry, link):
+    """It returns the address and the entry's place in the view that the link led to."""
     scroll(page, top_of(page, entry) - 123)
     click(page, f"{entry} .fold")
     left = address(page), types(page), top_of(page, entry), seen(page, entry)
-    click(page, f"{entry} .place" if leaving != "list" else "#top")
+    click(page, link)
     assert len(types(page)) == 61 and top_of(page, entry) != left[2]
     there = address(page), top_of(page, entry)
     back(page)
     assert (address(page), types(page), top_of(page, entry), seen(page, entry)) == left
     assert page.evaluate(FOCUSED) in ("21.2", address(page)[1:])
-    assert page.input_value("#search") == ("make" if leaving == "search" else "")
-    back(page, 1)
-    assert (address(page), top_of(page, entry)) == there
+    return there
 
 
 def test_the_address_follows_the_view_and_tells_entries_of_one_frame_apart(view, steps):
@@ -157,3 +161,8 @@ def test_on_a_phone_the_controls_stay_in_reach_and_are_large(view, steps):
     assert page.evaluate(too_small) == []
     assert page.evaluate("document.querySelector('header').offsetHeight") < PHONE["height"] / 6
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+    page.evaluate("location.hash = '21'")
+    until(page, "history.state?.offset > 0 && location.hash === '#21'")
+    page.set_viewport_size({"width": PHONE["height"] + 100, "height": PHONE["width"]})  # turned on its side
+    until(page, "innerWidth > innerHeight && Math.abs(list.offsetOf(document.querySelector('.current'))) < 20")
+    assert page.evaluate(too_small) == []

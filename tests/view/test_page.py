@@ -14,6 +14,7 @@ from tests.transcripts import samples
 from tests.transcripts.samples import claude, result, text, use
 from tests.view import screenshot
 from tests.view.support import (
+    DESKTOP,
     PNG,
     PNG_BYTES,
     address,
@@ -164,7 +165,7 @@ def test_losses_show_where_they_are(view):
     assert types(page)[:3] == ["system", "damage", "message"]
     assert types(page)[-1] == "torn"
     assert "Frame 2 is damaged" in seen(page, ".damage")
-    assert texts(page, ".asked .state")[:2] == ["returned", "lost"]
+    assert texts(page, ".asked .state")[:4] == ["returned", "lost", "unknown", "unknown"]
     assert texts(page, ".answer .absent")[0].startswith("Its result is lost")
     click(page, ".losses .item")
     assert address(page) == "#2" and is_in_sight(page, ".damage")
@@ -222,7 +223,7 @@ def test_the_largest_real_transcript(view, transcripts):
     import_file(transcripts / largest["file"], "real.tape")
     page = view("real.tape")
     assert f"{int(largest['tool_calls']):,} calls" in texts(page, "#filters > *")
-    assert page.evaluate("document.documentElement.scrollWidth") <= 1280
+    assert page.evaluate("document.documentElement.scrollWidth") <= DESKTOP["width"]
     page.keyboard.press("End")
     call_id = texts(page, ".asked .id")[-1]
     search(page, call_id)

@@ -25,6 +25,7 @@ const timeline = new Timeline(byId("timeline"), entries, (index) => go({ id: idO
 let view = null; // as `viewAt` gives it
 let list = null;
 let search = null;
+let width = innerWidth;
 let typing = null; // the timers
 let scrolling = null;
 let typedFrom = null; // while a search is being typed, the entry at which the reader was before
@@ -307,7 +308,15 @@ function repaint() {
 }
 addEventListener("popstate", arrive);
 addEventListener("pagehide", remember);
-addEventListener("resize", repaint);
+addEventListener("resize", () => {
+  repaint();
+  if (width === innerWidth) return;
+  width = innerWidth;
+  // The entries have new heights, as when a phone is turned.
+  const named = view.id && [...list.box.children].find((element) => element.index === indexOf(view.id));
+  const offset = Math.min(history.state?.offset ?? GAP, innerHeight / 2);
+  if (named) list.show(named, Math.max(offset, -named.offsetHeight / 2));
+});
 addEventListener("scroll", () => {
   list.follow();
   outline();
