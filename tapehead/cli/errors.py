@@ -98,12 +98,17 @@ def report_torn(tape: tapehead.Reader) -> int:
 
 
 def warn_torn(path: str, torn: tapehead.Torn) -> int:
-    output.warn(f"{path}: {describe_torn(torn)}. {recover_hint(path)}")
+    salvage = f" {salvage_hint(path)}" if torn.frames else ""
+    output.warn(f"{path}: {describe_torn(torn)}. {recover_hint(path)}{salvage}")
     return TORN
 
 
 def recover_hint(path: str) -> str:
     return f'Run "tapehead recover {shlex.quote(path)}" to close it.'
+
+
+def salvage_hint(path: str) -> str:
+    return f'Run "tapehead salvage --voids {shlex.quote(path)} NEW.tape" to copy all that can be read.'
 
 
 def report_repair(tape: tapehead.Writer) -> None:

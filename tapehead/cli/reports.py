@@ -52,7 +52,7 @@ def report_line(path: str, report: Report) -> str:
     if report.healable:
         line += f'. Run "{heal}" to restore it from parity, or "{salvage} NEW.tape" to copy the rest.'
     elif hidden or (report.torn and report.torn.frames):
-        line += f'. Run "tapehead salvage --voids {shlex.quote(path)} NEW.tape" to copy all that can be read.'
+        line += f". {errors.salvage_hint(path)}"
     elif report.damage:
         line += f'. Run "{heal} --from COPY" if you have a copy, or "{salvage} NEW.tape" to copy the rest.'
     elif report.status == "torn":

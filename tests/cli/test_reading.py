@@ -269,6 +269,7 @@ def test_a_reader_tells_of_a_torn_tail_and_leaves_it(cli, command):
     done = cli(*command, "t.tape")
     assert (done.status, bool(done.out), done.err.count("\n")) == (3, True, 1)
     assert all(text in done.err for text in ("torn tail", "1 whole frame", "tapehead recover t.tape"))
+    assert "tapehead salvage --voids t.tape" in done.err
     assert Path("t.tape").read_bytes() == before
 
 
