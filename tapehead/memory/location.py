@@ -60,9 +60,14 @@ def project_home(cwd: str | None, *, starting: bool = False) -> str:
     return next(filter(disk.is_folder, map(_in_data_folder, folders)), _in_data_folder(here))
 
 
+def is_absolute(folder: str) -> bool:
+    """Whether the folder that a transcript names is the same place from wherever it is read."""
+    return "\0" not in folder and os.path.isabs(folder)
+
+
 def place_for(folder: str) -> Place:
     """As `project_home`, for the folder that a transcript names. It may be gone, or be no path at all."""
-    if "\0" in folder or not os.path.isabs(folder):
+    if not is_absolute(folder):
         return Place(os.path.join(_data_folder(), _PROJECTS, _UNKNOWN), "")
     root = project_home(folder)
     # A folder that is gone was part of the project around it only if that has clear bounds, as a repository has.
@@ -100,7 +105,7 @@ def seen_from(home: Home, cwd: str | None) -> Home:
 
 def _is_foreign(root: str, here: str, folder: str) -> bool:
     """A folder that is gone is not another project's: this project may have moved, or have had a worktree there."""
-    if not (os.path.isabs(folder) and disk.is_folder(folder)):
+    if not (is_absolute(folder) and disk.is_folder(folder)):
         return False
     if disk.real_path(project_home(folder)) in map(disk.real_path, (root, project_home(here))):
         return False

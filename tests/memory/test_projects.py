@@ -43,6 +43,14 @@ def test_import_all_gives_each_project_its_own_sessions(project, cli, tmp_path):
     assert f"{other}/.tapehead: 2 transcripts" in done.err and f"1 transcript from {gone}, which is gone" in done.err
 
 
+@pytest.mark.parametrize("cwd", [".", "src/app", "C:\\work", "/a\0"])
+def test_the_hook_does_not_catch_up_on_a_session_whose_folder_is_no_absolute_path(project, cwd):
+    session("s1", "Hello.")
+    put(Path.home() / ".claude/projects/x/u1.jsonl", Path(claude("u1", user("Paint it."), cwd=cwd)).read_bytes())
+    assert "Paint" not in started_in(project)
+    assert keys(project) == ["s1"]
+
+
 def test_import_all_keeps_a_fork_with_its_parent_and_a_restored_session_where_it_lies(project, cli, monkeypatch):
     moved = session("m1", "Hello.", folder="/old/place")
     put(session("s1", "Hello.").with_name(moved.name), moved.read_bytes()), moved.unlink()

@@ -13,7 +13,7 @@ from tapehead.format import plural
 from tapehead.memory.frames import without_lock_options
 from tapehead.memory.home import Home
 from tapehead.memory.index import Span
-from tapehead.memory.location import project_home
+from tapehead.memory.location import is_absolute, project_home
 
 _CATCH_UP_SECONDS = 2.0
 
@@ -72,16 +72,14 @@ def catch_up(home: Home, cwd: str, transcript: str) -> list[Span]:
     paths = set(chain(transcripts.find_transcripts(), near)) - {transcript}
     foreign = {path for path in paths if os.fsencode(path) in known}
     todo = sorted((path for path in paths - foreign if not transcripts.is_kept(path, store)), key=_time_of)
-    is_ours = cache(lambda folder: project_home(folder) == project)
+    is_ours = cache(lambda folder: is_absolute(folder) and project_home(folder) == project)
     unkept: dict[str, str] = {}  # each transcript's session, if that is known
     try:
         while todo:
             check_time()
             with warning_of_errors(home):
                 format, session = transcripts.look_at(path := todo[-1])
-                if (session.folder and is_ours(session.folder)) or transcripts.is_placed_for(
-                    path, format, session, cwd
-                ):
+                if is_ours(session.folder) or transcripts.is_placed_for(path, format, session, cwd):
                     if not session.subagent:
                         unkept[path] = session.id
                     prepare_store(home.root)
