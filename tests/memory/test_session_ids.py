@@ -5,10 +5,15 @@ import pytest
 from tests.memory.samples import claude, codex, user
 
 ID, TWIN = "71c9afe9-52d0-4c3b-9a41-0e6f2b7d8c15", "71c9afe9-ffff-4c3b-9a41-0e6f2b7d8c15"
-COMMANDS = [["handover", "--session", "--session-id"], ["recall", "walrus", "--session-id"], ["restore"]]
+COMMANDS = [
+    ["handover", "--session", "--session-id"],
+    ["handover", "--session-id"],
+    ["recall", "walrus", "--session-id"],
+    ["restore"],
+]
 
 
-@pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command[0])
+@pytest.mark.parametrize("command", COMMANDS, ids=" ".join)
 def test_an_id_its_start_or_its_tape_s_name(cli, memory, command):
     said = {"type": "message", "role": "user", "content": [{"type": "input_text", "text": "Feed the walrus."}]}
     memory.keep(codex("rollout", ID, said))

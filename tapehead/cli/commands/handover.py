@@ -21,19 +21,20 @@ def command(
     max_tokens: int | None,
     as_json: bool,
 ) -> None:
-    """Sum up a run for whoever takes it over: decisions, then fixes, then the rest.
+    """Sum up a session for whoever takes it over: decisions, then fixes, then the rest.
 
     \b
     Example:
-      tapehead handover --session
+      tapehead handover --session-id monday
       tapehead handover --since 12h --max-tokens 2000
     """
+    of_session = of_session or (bool(session_id) and since is None)
     if of_session == (since is not None):
-        raise click.UsageError("Give either --session, for one run, or --since TIME, for every run in a window.")
+        raise click.UsageError("Give --session or --session-id ID for one session, or --since TIME for a period.")
     if of_session and until is not None:
         raise click.UsageError("--until goes with --since.")
     if session_id and not of_session:  # no error, since release 1 took both
-        output.warn("--session-id is ignored, because --since covers every session. For one session, use --session.")
+        output.warn("--session-id is ignored, because --since covers every session. For one, leave out --since.")
     memory = open_memory()
     found = memory.handover(session=session_id) if of_session else memory.handover(since=since, until=until)
     if not found.items():
