@@ -1,7 +1,8 @@
 """Finds credentials in text by their shape: what `scrub --detect` removes, and what memory masks.
 
 Every pattern begins with a literal, and either consumes the run that it scans or stops within a
-bound, so the time is linear in the text.
+bound, so the time is linear in the text. `detect-secrets` 1.5 is not used: it misses Anthropic, Google and
+fine-grained GitHub keys, matches only the first line of a private key, and depends on `requests`.
 """
 
 import re

@@ -47,6 +47,7 @@ def _show(key: str, items: list[Item], as_json: bool, state: str, next_step: str
     elif items:
         rows = ((item.id, item.kind, item.reason, excerpt(item.text, [], 60)) for item in items)
         output.table(("id", "kind", "reason", "text"), rows)
+        output.flush()  # the count follows the table, also where both go to one pipe
         output.note(f"{len(items):,} {state}. {next_step}".rstrip())
     else:
         output.note(f"Nothing {state}.")
