@@ -42,13 +42,12 @@ def run(
     `max_steps` limits the requests to the model. Without `approve`, every call runs that is not deferred.
     Up to `parallel` calls run at once, each for at most `timeout` seconds. `on_error` words a tool's exception.
     """
+    loop = _Loop(s, model, tools, approve, parallel, on_error)
     for function in (model, approve, on_error, *tools.values()):
         if inspect.iscoroutinefunction(function):
             raise TypeError(f"{function!r} is async. Use arun.")
     with _claimed(s, parallel, timeout):
-        context: Context = drive(
-            _Loop(s, model, tools, approve, parallel, on_error).steps(max_steps), parallel, timeout
-        )
+        context: Context = drive(loop.steps(max_steps), parallel, timeout)
         return context
 
 
@@ -96,6 +95,8 @@ class _Loop(msgspec.Struct):
     on_error: OnError
 
     def __post_init__(self) -> None:
+        if self.tools and isinstance(self.tools, list | tuple | set):
+            raise TypeError('tools must map each name to its function, as in {"deploy": deploy}')
         for name, given in (("approve", self.approve), ("on_error", self.on_error)):
             if given is not None and not callable(given):
                 raise TypeError(f"{name} must be a function or None, not {given!r}")

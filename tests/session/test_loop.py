@@ -116,6 +116,14 @@ def test_run_refuses_an_async_tool_before_it_starts(s):
         run(s, never, {"work": work})
 
 
+def test_a_list_of_tools_is_refused_before_the_model_is_asked(s):
+    s.add(user("go"))
+    with pytest.raises(TypeError, match="tools must map each name"):
+        run(s, never, [print])
+    with pytest.raises(TypeError, match="tools must map each name"):
+        asyncio.run(arun(s, never, [print]))
+
+
 def test_only_a_call_that_has_not_started_can_be_refused(s):
     asked = s.add(assistant(s.dialect, None, ["a", "b"]))
     s.dispatch("b")
