@@ -84,6 +84,7 @@ class _Page:
         self._lost: dict[CallKey, Loss] = {}  # where each call's result was lost
         self._commands: dict[str, str] = {}  # of the processes that run on, by their ids
         self._prompts: dict[str, Entry] = {}  # the calls that may have started subagents, by what they asked
+        self._searches: dict[str, Entry] = {}  # those whose results are still to come, by their ids
         self._size, self._seq, self._nth = 0, -1, 0
 
     def add_frame(self, frame: Frame) -> None:
@@ -138,6 +139,12 @@ class _Page:
         elif item.type == "state" and call:
             call.steps.append((item.seq, item.text))
             return True
+        elif entry.type == "search" and (search := self._searches.pop(entry.call_id, None)):
+            search.parts += entry.parts
+            search.failed, search.why = entry.failed, entry.brief if entry.failed else ""
+            return True
+        elif entry.type == "search" and entry.call_id:
+            self._searches[entry.call_id] = entry
         elif item.type == "compaction" and last and last.type == "compaction" and not last.parts:
             last.parts = entry.parts  # a transcript may have the summary in a frame of its own
             return True

@@ -155,6 +155,8 @@ class Content:
             entry.ending = "failed" if outcome.refusal is None else "refused"
         if entry.failed:
             entry.why = brief(outcome.refusal or last_trouble(output))
+            if not entry.why and outcome.status:
+                entry.why = f"exit status {outcome.status}"
 
 
 def _entry(item: Item, type: str, name: str) -> Entry:
@@ -171,7 +173,7 @@ def _starts_subagent(call: Item) -> bool:
 def _search(item: Item, block: Json) -> Entry:
     entry = _entry(item, "search", "")
     entry.parts, entry.failed = searches.search_parts(block), searches.search_failed(block)
-    entry.brief = brief(entry.parts[0].text)
+    entry.call_id, entry.brief = searches.search_id(block), brief(entry.parts[0].text)
     return entry
 
 

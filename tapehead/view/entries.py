@@ -57,6 +57,7 @@ class Entry(msgspec.Struct, omit_defaults=True):
     why: str = ""  # it failed
     status: int | None = None  # a command's exit status
     lost: str = ""  # on a call: the sentence that says how its result was lost
+    costs_frames: bool = False  # on a note of damage, a torn tail or a repair
     files: list[str] = []  # that a call did change
     links: list[tuple[str, str]] = []  # on a call: the address and the title of each subagent that it started
 

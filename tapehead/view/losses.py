@@ -25,7 +25,9 @@ class Loss(NamedTuple):
             text = f'{are} damaged and cannot be read. "tapehead verify" says whether the tape can be healed.'
         else:
             text = self.text or f"{are} lost. The tape that this one was copied from was damaged there."
-        return Entry(self.frames.start, self.type, self.time, parts=[Part("text", text)], brief=text, untimed=True)
+        entry = Entry(self.frames.start, self.type, self.time, parts=[Part("text", text)], brief=text)
+        entry.untimed, entry.costs_frames = True, self.costs_frames
+        return entry
 
     def joined(self, later: "Loss") -> "Loss | None":
         """One loss for both, if the later one goes on where this one ends."""

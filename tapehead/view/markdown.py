@@ -19,6 +19,7 @@ _DEPTH_MAX = 40
 _PASSES_MAX = 20  # over a text's lines
 
 _NO_LETTERS = re.compile(r"[\W\d_]+")
+_IN_A_WORD = re.compile(r"[A-Za-z0-9/.\\]")
 _WEB = re.compile(r"https?://", re.IGNORECASE)
 
 
@@ -52,9 +53,9 @@ class Markdown:
     """Parses the texts of one page."""
 
     def __init__(self) -> None:
-        # Definitions of references would vanish from the page, and "&lt;" would pass for "<".
+        # Definitions of references and backslashes would vanish from the page, and "&lt;" would pass for "<".
         self._parser = _Parser("commonmark", {"html": False}).enable(["table", "strikethrough"])
-        self._parser.disable(["reference", "entity"])
+        self._parser.disable(["reference", "escape", "entity"])
         self._parser.block.ruler.before("table", "steps", _count_steps, {"alt": ["paragraph", "blockquote", "list"]})
         self._size_left = PAGE_SIZE_MAX
 
@@ -83,7 +84,7 @@ class Markdown:
                     raise _TooHardError
             elif token.nesting < 0:
                 node = stack.pop()
-                stack[-1] += _link(node) if token.tag == "a" else [node, "\n"] if token.block else [node]
+                stack[-1] += _closed(node, token, stack[-1])
             elif token.type == "inline":
                 stack[-1] += self._inline(token.content, depth + len(stack))
             else:
@@ -94,6 +95,17 @@ class Markdown:
         if text.count("[") > _BRACKETS_MAX or (len(text) > PARAGRAPH_SIZE_MAX and not _is_one_image(text)):
             return [text]
         return self._nodes(self._parser.inline.parse(text, self._parser, {}, []), depth)
+
+
+def _closed(node: list[Node], closing: Token, before: list[Node]) -> list[Node]:
+    """What stands for an element. The signs in `__init__.py`, `2*3*4` or `src/*/a/*.py` are no emphasis."""
+    if closing.tag == "a":
+        return _link(node)
+    if closing.tag in ("em", "strong"):
+        is_in_word = before and isinstance(before[-1], str) and _IN_A_WORD.match(before[-1][-1:])
+        if is_in_word or closing.markup == "__":
+            return [closing.markup, *node[2:], closing.markup]
+    return [node, "\n"] if closing.block else [node]
 
 
 def _leaf(token: Token) -> list[Node]:

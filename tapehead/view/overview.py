@@ -60,12 +60,19 @@ def overview_of(entries: Sequence[Entry], used: Sequence[Response]) -> Overview:
     return Overview(
         requests=[entry.id for entry in messages if entry.name == "user"],
         answer=next((entry.id for entry in reversed(messages) if entry.name == "assistant"), None),
-        ending=_ending(turns[-1]) if turns else None,
+        ending=(_lost_ending(turns, entries) or _ending(turns[-1])) if turns else None,
         files=_files(entries),
         failures=[entry.id for entry in entries if entry.failed],
         tokens=_tokens(used, entries) if used and entries else None,
         span=_span(entries),
     )
+
+
+def _lost_ending(turns: Sequence[Entry], entries: Sequence[Entry]) -> Ending | None:
+    """After a loss, the last turn that can be read need not be the last one that there was."""
+    last = max((turn.result or turn).seq for turn in turns)
+    loss = next((entry for entry in entries if entry.costs_frames and entry.seq > last), None)
+    return Ending(loss.id, "With a part that cannot be read", "bad") if loss and not turns[-1].lost else None
 
 
 def _ending(last: Entry) -> Ending:

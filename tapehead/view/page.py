@@ -69,7 +69,9 @@ def read_page(
             found.calls[key].links.append((page, title))
     used = [each for each in responses(tape, skip_damage) if each.seq in numbers] if found.format else []
     overview = overview_of(found.entries, used)
-    if found.format == "openai-chat" and overview.span and overview.span.start >= tape.label.created:
+    # A transcript that holds only side records, such as summaries, has no times. Nor have chat messages.
+    has_no_turns = not found.format and not raw and len(numbers) == len(tape) and _is_transcript(tape)
+    if (has_no_turns or found.format == "openai-chat") and overview.span and overview.span.start >= tape.label.created:
         overview.span = None  # these are the times of the import
         for entry in found.entries:
             entry.time = (entry.result or entry).time = None
@@ -90,6 +92,11 @@ def read_page(
         overview=overview,
         entries=found.entries,
     )
+
+
+def _is_transcript(tape: Reader) -> bool:
+    origin = first_origin(tape)
+    return origin is not None and origin.format != "jsonl"
 
 
 def name_of(path: str) -> str:

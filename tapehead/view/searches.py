@@ -3,6 +3,7 @@
 from typing import Any
 
 from tapehead.messages import Json, clean, json_text
+from tapehead.transcripts import as_text
 from tapehead.view.entries import Part, shown
 
 
@@ -11,6 +12,11 @@ def is_search(block: Json) -> bool:
     return kind in ("web_search_call", "web_search_tool_result") or (
         kind == "server_tool_use" and block.get("name") == "web_search"
     )
+
+
+def search_id(block: Json) -> str:
+    """What joins a search to its results, if those are a block of their own."""
+    return shown(as_text(block.get("id" if block["type"] == "server_tool_use" else "tool_use_id")))
 
 
 def search_parts(block: Json) -> list[Part]:

@@ -5,6 +5,8 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+import msgspec
+
 from tapehead import Reader
 from tapehead.messages import CallKey
 from tapehead.session import Item, history
@@ -33,6 +35,15 @@ class Subagent(NamedTuple):
     request: str  # its first
 
 
+class _GeminiCall(msgspec.Struct, rename="camel"):
+    id: str = ""
+    agent_id: str | None = None
+
+
+class _GeminiRecord(msgspec.Struct, rename="camel"):
+    tool_calls: list[_GeminiCall] = []
+
+
 def prompt_of(call: Item) -> str | None:
     """What a call tells a subagent to do, or None if its tool starts none."""
     if not isinstance(call.arguments, dict) or not _STARTS_AGENT.search(call.name or ""):
@@ -53,6 +64,9 @@ def survey(tape: Reader, page: str) -> tuple[str, list[Start]]:
         notice = notice or (clue(item.text) if item.notice else "")
         if item.type == "call" and (prompt := prompt_of(item)) is not None:
             starts[item.key] = Start(page, item.key, prompt, as_text(item.arguments.get("description")), set())
+        elif item.type == "result" and item.call and item.format == "gemini-cli":
+            if agents := _gemini_agents(tape, item):  # a subagent's tool may have any name
+                starts.setdefault(item.call.key, Start(page, item.call.key, "", "", set())).agents.update(agents)
         elif item.type == "result" and item.call and (start := starts.get(item.call.key)):
             start.agents.update(agents_named(tape, item.seq))
     return request or notice, list(starts.values())
@@ -62,6 +76,15 @@ def agents_named(tape: Reader, seq: int) -> set[str]:
     """Harnesses keep these ids beside a message as often as in it, so this looks through the whole frame."""
     frames = tape.replay(seq, seq + 1, on_damage=skip_damage)
     return {found.decode() for frame in frames for found in _AGENT_ID.findall(frame.data)}
+
+
+def _gemini_agents(tape: Reader, result: Item) -> set[str]:
+    """One record holds all the calls of a response, each with the id of its own subagent."""
+    try:
+        calls = msgspec.json.decode(tape[result.seq].data, type=_GeminiRecord).tool_calls
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return set()
+    return {call.agent_id for call in calls if call.id == result.call_id and call.agent_id}
 
 
 def match(subagents: Iterable[Subagent], starts: list[Start]) -> Iterator[tuple[Subagent, Start | None]]:

@@ -10,7 +10,7 @@ import pytest
 import tapehead
 from tapehead.view import entries
 from tests.cli.conftest import damaged, record
-from tests.transcripts.samples import claude, codex, item, result, use
+from tests.transcripts.samples import claude, codex, item, result, use, when
 from tests.view.support import data_in, imported
 
 
@@ -42,13 +42,14 @@ def test_limits_are_stated_and_nothing_is_half_written(cli, monkeypatch):
         ("a.tape -o a.html --start 2 --stop 1", 2, "leave no frames"),
         ("a.tape -o a.html --stop 0", 2, "leave no frames"),
         ("a.tape -o a.html --start 3", 1, "The tape has 3 frames"),
+        ("b.tape -o a.html --stop 3", 1, "The tape has 0 frames"),
         ("a.tape b.tape -o a.html", 2, "need a folder"),
         (". -o -", 2, "need a folder"),
         (". -o pages --start 1", 2, "for one page"),
     ],
 )
 def test_what_is_refused(cli, arguments, status, told):
-    record("a.tape"), record("b.tape")
+    record("a.tape"), tapehead.open("b.tape", "x").close()
     done = cli("view", *arguments.split())
     assert (done.status, sorted(os.listdir())) == (status, ["a.tape", "b.tape"])
     assert told in done.err
@@ -113,3 +114,36 @@ def test_a_codex_subagent_is_matched(cli, answer):
     imported([codex(2, "session_meta", id="child", source=source), said], "birds")
     assert cli("view", ".", "-o", "pages").status == 0
     assert links("run.html") == {"c1": "birds.html"}
+
+
+def gemini(n, type, content, **more):
+    return {"id": f"{n:036}", "timestamp": when(n), "type": type, "content": content, **more}
+
+
+def test_gemini_subagents_are_matched(cli):
+    """The calls of one response share a record, which names all of their subagents."""
+    parent, agents = "0" * 36, ["1" * 36, "2" * 36, "3" * 36]
+    asked = [("invoke_agent", {"prompt": "Count."})] * 2 + [("bird_counter", {"question": "How many?"})]
+    calls = [
+        {"id": f"t{n}", "name": name, "args": arguments, "result": "Nine.", "agentId": agents[n]}
+        for n, (name, arguments) in enumerate(asked)
+    ]
+    said = [gemini(1, "user", "Go."), gemini(2, "gemini", "", toolCalls=calls[:2])]
+    imported([{"sessionId": parent, "projectHash": "h"}, *said, gemini(3, "gemini", "", toolCalls=calls[2:])], "main")
+    os.makedirs(f"chats/{parent}")
+    for n, agent in enumerate(agents):
+        records = [{"sessionId": agent, "projectHash": "h", "startTime": when(n)}, gemini(n, "user", "Task: Count.")]
+        imported(records, f"chats/{parent}/{agent}")
+    assert cli("view", ".", "-o", "pages").status == 0
+    assert links("main.html") == {f"t{n}": f"{agent}.html" for n, agent in enumerate(agents)}
+
+
+def test_a_qwen_subagent_is_matched(cli):
+    def qwen(n, type, part, **more):
+        return claude(n, type, "", **more) | {"message": {"role": "model" if n else "user", "parts": [part]}}
+
+    call = {"id": "t1", "name": "agent", "args": {"description": "Birds", "prompt": "Count."}}
+    imported([qwen(0, "user", {"text": "Go."}), qwen(1, "assistant", {"functionCall": call})], "main")
+    imported([qwen(0, "user", {"text": "Count."}, isSidechain=True, agentId="explore-1")], "agent-explore-1")
+    assert cli("view", ".", "-o", "pages").status == 0
+    assert (page("main.html")["format"], links("main.html")) == ("qwen-code", {"t1": "agent-explore-1.html"})

@@ -76,6 +76,30 @@ def test_codex_searches_images_and_errors():
     ]
 
 
+def test_a_web_search_and_what_it_found_are_one_entry():
+    asked = [{"type": "server_tool_use", "id": id, "name": "web_search", "input": {"query": id}} for id in "ab"]
+    found = {"a": [{"title": "Tapes", "url": "https://example.com"}], "b": {"error_code": "unavailable"}}
+    answers = [{"type": "web_search_tool_result", "tool_use_id": id, "content": found[id]} for id in "ab"]
+    data = data_of(imported([claude(0, "assistant", asked), claude(1, "assistant", answers)]))
+    first, second = data["entries"]
+    assert [part["text"] for part in first["parts"]] == ["a", "Tapes https://example.com"]
+    assert (data["overview"]["failures"], second["brief"]) == (["0.1"], "b") and "unavailable" in second["why"]
+
+
+def test_a_command_that_fails_in_silence_is_explained_by_its_status():
+    answer = claude(1, "user", [result("t", "Exit code 2", is_error=True)])
+    (call,) = data_of(imported([claude(0, "assistant", [use("t", command="false")]), answer]))["entries"]
+    assert call["result"]["why"] == "exit status 2"
+
+
+def test_a_transcript_without_times_has_no_span():
+    """The time of its import would put it first in an index."""
+    assert data_of(imported([{"type": "summary", "summary": "Birds", "leafUuid": "u1"}]))["overview"]["span"] is None
+    later = {"timestamp": "2200-01-01T00:00:00Z"}  # than the import, as when a session is kept while it runs
+    path = imported([claude(0, "user", "Go.", **later), {"type": "progress", **later}], "live")
+    assert data_of(path, raw=True)["overview"]["span"] and data_of(path, 1)["overview"]["span"]
+
+
 def test_a_subagent_in_its_parents_transcript_is_marked_and_linked():
     records = [
         claude(0, "user", "Go."),
@@ -103,6 +127,14 @@ def test_a_subagent_in_its_parents_transcript_is_marked_and_linked():
 )
 def test_markdown_that_would_lose_words_or_take_long_stays_plain(words):
     assert markdown.Markdown().part(words) == entries.Part("text", words)
+
+
+@pytest.mark.parametrize(
+    "words", ["pkg/__init__.py", "__main__", "src/*/tests/*.py", "2*3*4", "x**2 + y**2", r"C:\.git\_x", "make \\\nall"]
+)
+def test_markdown_keeps_the_signs_in_paths_and_code(words):
+    (paragraph, _) = markdown.Markdown().part(f"**See** {words}").tree
+    assert paragraph[2] == ["strong", {}, "See"] and "".join(paragraph[3:]) == f" {words}"
 
 
 def test_a_link_that_spells_its_address_shows_it_once():
@@ -147,6 +179,17 @@ def test_a_range_of_lost_frames_is_one_note_and_a_result_in_it_is_lost():
         for stop in (None, 3):
             assert of_type(data_of(path, 0, stop), "call")[0]["lost"].startswith("Its result is lost, as frames 4-34")
         assert data_of(path, 10, 20)["entries"][0]["brief"].startswith("Frames 10-19 are ")
+
+
+def test_a_session_whose_end_cannot_be_read_says_so():
+    def ending(path):
+        return data_of(path)["overview"]["ending"]["text"]
+
+    assert ending(tear(session_with_a_call("whole.tape"))) == "With a request that has no answer"
+    tapehead.salvage(spoil(session_with_a_call("run.tape"), b"Last."), "saved.tape")
+    assert ending("run.tape") == ending("saved.tape") == "With a part that cannot be read"
+    Path("torn.tape").write_bytes(Path("run.tape").read_bytes().replace(b"chatter 28", b"CHATTER 28")[:-10])
+    assert ending("torn.tape") == "With a part that cannot be read"
 
 
 def test_a_call_that_never_had_a_result_is_not_called_lost():

@@ -99,6 +99,9 @@ def test_search_steps_through_every_match_folded_ones_too(view):
         claude(2, "user", [result("t1", f"{filler}\na (1+1) a (1+1)\n" * 2 + filler + "\nz" * 120)]),
     ]
     page = view(imported(records))
+    assert len(texts(page, ".line")) == 5  # folded lines are built when they are needed
+    click(page, ".diff .fold")
+    assert len(texts(page, ".line")) == 83
     search(page, "a (1+")
     places = set()
     for n in range(8):
@@ -107,6 +110,8 @@ def test_search_steps_through_every_match_folded_ones_too(view):
         places.add(page.evaluate("[...document.querySelectorAll('mark')].findIndex(mark => mark.matches('.current'))"))
         page.keyboard.press("Enter")
     assert len(places) == 8 and seen(page, "#count") == "1 of 8"
+    search(page, "filler 4")
+    assert len(texts(page, ".line mark")) == 11
     search(page, "z")  # more matches than are marked at a time
     page.keyboard.press("Shift+Enter")
     assert seen(page, "#count") == "120 of 120" and is_in_sight(page, "mark.current")

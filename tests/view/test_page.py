@@ -23,6 +23,7 @@ from tests.view.support import (
     back,
     choose,
     click,
+    data_in,
     eventful,
     imported,
     is_in_sight,
@@ -122,7 +123,7 @@ def test_markdown_images_searches_errors_and_notices(view):
     assert shown == ["Plan", "Run", "make", "2", "1"]
     assert "monospace" in page.evaluate("getComputedStyle(document.querySelector('code')).fontFamily")
     assert page.evaluate("[...document.images].map(image => image.naturalWidth)") == [1, 1]
-    assert texts(page, ".search .text") == ["web search", "query", "tape drives"]
+    assert texts(page, ".search .text") == ["web search", "s1", "query", "tape drives"]
     assert texts(page, "article:is(.error, .aborted) b") == ["provider error", "aborted turn"]
     assert "See this." in seen(page, "article") and "Be good." not in seen(page, "article")
     assert seen(page, ".answer").endswith("line 499\nKeyError: 'x'") and "line 250" not in seen(page, ".answer")
@@ -171,7 +172,7 @@ def test_losses_show_where_they_are(view):
     assert address(page) == "#2" and is_in_sight(page, ".damage")
 
 
-def test_a_result_before_its_call_is_beside_it(view):
+def test_a_result_before_its_call_is_beside_it(view, cli):
     records = [
         claude(0, "user", [result("t1", "early")]),
         claude(1, "assistant", [use("t1"), use("t2")]),
@@ -184,7 +185,8 @@ def test_a_result_before_its_call_is_beside_it(view):
     assert types(page) == ["call", "call", "result", "compaction"]
     assert texts(page, "article .part .text") == ["early", "stray", "So far.\n"]
     assert "1 frame with no message" in page.text_content("footer")
-    assert types(view("run.tape", "--raw")) == ["frame"] * 6
+    raw = data_in(cli("view", "run.tape", "--raw", "-o", "-").data)
+    assert [entry["type"] for entry in raw["entries"]] == ["frame"] * 6
     assert types(view("run.tape", "--start", 1, "--stop", 2)) == ["call", "call"]
     assert "this page leaves out" in texts(page, ".answer .absent")[0]
 

@@ -50,10 +50,8 @@ def command(paths: tuple[str, ...], target: str, start: int, stop: int | None, r
 
 def _write_page(path: str, target: str, start: int, stop: int | None, raw: bool, outcome: errors.Outcome) -> None:
     with tapehead.open(path) as tape:
-        if start and start >= len(tape):
-            raise errors.Failure(
-                f"{path}: --start {start} leaves no frames. The tape has {plural(len(tape), 'frame')}."
-            )
+        if (start or stop) and start >= len(tape):
+            raise errors.Failure(f"{path}: that range leaves no frames. The tape has {plural(len(tape), 'frame')}.")
         page = view.render(tape, start, stop, raw=raw, on_damage=outcome.report)
         _report_losses(tape, outcome)
     if target == "-":

@@ -13,10 +13,17 @@ function fold(content, words, ...children) {
 }
 
 function setFold(button, open) {
+  if (open) finish(button.content);
   button.setAttribute("aria-expanded", open);
   button.content.classList.toggle("shut", !open);
   // Not a text node, which search would find.
   if (button.words) button.ariaLabel = button.dataset.label = button.words[Number(open)];
+}
+
+// Plain text stands in for rows until they are shown. A match that reaches into that text must keep its marks.
+function finish(content) {
+  if (content.rows && !content.querySelector("mark")) content.replaceChildren(make("div", "", content.rows()));
+  content.rows = null;
 }
 
 const isOpen = (button) => button.getAttribute("aria-expanded") === "true";
@@ -29,7 +36,8 @@ function foldsOver(element) {
 }
 
 // Rows as children for an element, with each run of those that are not `kept` behind a fold.
-function foldRows(rows, kept, build, noun) {
+// A folded run of text that `canWait` is built when its fold is first opened.
+function foldRows(rows, kept, build, noun, canWait = () => false) {
   const children = [];
   const add = (start, stop) => children.push(make("div", "", build(rows.slice(start, stop), start)));
   let done = 0;
@@ -37,7 +45,13 @@ function foldRows(rows, kept, build, noun) {
     while (stop < rows.length && !kept(stop)) stop++;
     if (stop - start < FOLD_ROWS_MIN) continue;
     add(done, start);
-    add(start, (done = stop));
+    const [run, first] = [rows.slice(start, stop), start];
+    if (canWait(run)) {
+      children.push(Object.assign(make("div", "waiting", run.join("")), { rows: () => build(run, first) }));
+    } else {
+      add(start, stop);
+    }
+    done = stop;
     const more = noun(start, stop);
     children.splice(-1, 0, fold(children.at(-1), [`Show ${more}`, `Hide ${more}`]));
   }

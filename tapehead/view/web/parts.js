@@ -85,7 +85,8 @@ function diffBlock(text, { pattern }, rowsMax) {
     return plural(stop - start, changes ? "more line" : "unchanged line");
   };
   const build = (run, start) => run.map((line, n) => row(line, start + n));
-  return make("div", "diff text", foldRows(lines, (n) => first.has(n) || kept.has(n), build, noun));
+  const canWait = (run) => !pattern || run.join("").search(pattern) < 0;
+  return make("div", "diff text", foldRows(lines, (n) => first.has(n) || kept.has(n), build, noun, canWait));
 }
 
 function lineCounts({ added, removed }) {
