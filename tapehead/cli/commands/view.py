@@ -1,5 +1,4 @@
 import os
-import shlex
 
 import click
 
@@ -86,12 +85,7 @@ def _write_folder(paths: list[str], named: set[str], target: str, raw: bool, out
 def _report_losses(tape: tapehead.Reader, outcome: errors.Outcome) -> None:
     if voided := view.describe_voids(tape):
         output.warn(f"{tape.path}: {voided[0].lower()}{voided[1:]}")
-    if (torn := tape.torn) and torn.frames:
-        salvage = f"tapehead salvage --voids {shlex.quote(tape.path)} NEW.tape"
-        output.warn(f'{tape.path}: {errors.describe_torn(torn)}. Run "{salvage}" to copy all that can be read.')
-        outcome.add(errors.TORN)
-    else:
-        outcome.add(errors.report_torn(tape))
+    outcome.add(errors.report_torn(tape))
 
 
 def _write(target: str, page: bytes) -> None:

@@ -285,5 +285,5 @@ def _count(value: Any) -> int:
     """A tool that rewrote the file may have made 12 into 12.0 or "12"."""
     try:
         return msgspec.convert(value or 0, int, strict=False)
-    except msgspec.ValidationError:
+    except (msgspec.ValidationError, UnicodeEncodeError):
         return 0

@@ -191,5 +191,5 @@ def _result(call: Json) -> list[Json]:
     body = answer.get("response") if answer else {"output": gemini.text_in(given)}
     if call.get("status") in ("error", "cancelled") and not as_dict(body).get("error"):
         body = {"error": as_dict(body).get("output") or body}
-    own = {"functionResponse": {"id": call.get("id"), "name": call.get("name"), "response": body}}
-    return [own, *(part for part in given if "inlineData" in part)]
+    own = {"id": call.get("id"), "name": call.get("name"), "response": body, "parts": answer and answer.get("parts")}
+    return [{"functionResponse": own}, *(part for part in given if "inlineData" in part)]

@@ -49,14 +49,20 @@ def _block(part: Json, role: str) -> Json | None:
     if role == "user" and (answer := as_dict(part.get("functionResponse"))):
         body = as_dict(answer.get("response"))
         text = shapes.text(body.get("error") or body.get("output", answer.get("response")))
-        block = {"type": "tool_result", "tool_use_id": answer.get("id") or answer.get("name"), "content": text}
+        files = list(filter(None, map(_file, listed(answer.get("parts")))))
+        content = [{"type": "text", "text": text}] * bool(text) + files if files else text
+        block = {"type": "tool_result", "tool_use_id": answer.get("id") or answer.get("name"), "content": content}
         return block | {"is_error": True} if body.get("error") else block
     if isinstance(part.get("text"), str):
         kind = "thinking" if part.get("thought") and role == "assistant" else "text"
         return {"type": kind, kind: part["text"]}
+    return _file(part) if role == "user" else None
+
+
+def _file(part: Json) -> Json | None:
     data = as_dict(part.get("inlineData"))
     media = as_text(data.get("mimeType"))
-    if role == "user" and media in ("image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf"):
+    if media in ("image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf"):
         source = {"type": "base64", "media_type": media, "data": as_text(data.get("data"))}
         return {"type": "image" if media.startswith("image") else "document", "source": source}
     return None
