@@ -1,6 +1,7 @@
 """The page of one tape."""
 
 import os
+from contextlib import suppress
 
 import msgspec
 
@@ -111,4 +112,7 @@ def source_name(tape: Reader) -> str:
 
 
 def session_in(tape: Reader) -> SessionInfo:
-    return session_of(tape, source_name(tape))
+    # The heading can do without a frame that is too large to parse. If the page needs that frame, the error names it.
+    with suppress(MemoryError):
+        return session_of(tape, source_name(tape))
+    return SessionInfo()

@@ -73,5 +73,6 @@ def test_a_line_that_does_not_fit_in_memory_is_refused_by_its_number(path, impor
         done = limited("-m", "tapehead", name, path, *rest)
         (line,) = done.stderr.splitlines()
         assert done.returncode == 1 and "frame 1 (" in line and "does not fit in memory" in line
+    assert limited("-m", "tapehead", "view", path, "--raw", "-o", "raw.html").returncode == 0
     done = limited("-c", f"from tapehead.session import Session; Session({str(path)!r})")
     assert "SessionError" in done.stderr.splitlines()[-1]
