@@ -1,6 +1,7 @@
 import enum
 import gc
 import json
+import os
 import sys
 from collections import OrderedDict
 from contextlib import suppress
@@ -104,6 +105,7 @@ def test_parsing_leaves_the_garbage_collector_as_it_was(data):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
+@pytest.mark.skipif("asan" in os.environ.get("LD_PRELOAD", ""), reason="ASan reserves far more than the limit")
 def test_a_payload_that_does_not_fit_in_memory_raises(run):
     code = """
         import resource
