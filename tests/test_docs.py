@@ -33,7 +33,7 @@ RUNNER = f"""
 import json, os, subprocess, sys
 from pathlib import Path
 from tapehead.extras import MissingExtraError
-OPTIONAL = {{"agents", "anthropic", "claude_agent_sdk", "dask", "duckdb", "langgraph", "openai", "pyarrow"}}
+OPTIONAL = "agents anthropic claude_agent_sdk dask duckdb langchain_core langgraph openai pyarrow".split()
 names = {{"__name__": "__main__"}}
 for language, code, printed in json.loads(sys.argv[1]):
     with open(printed, "a") as file:

@@ -6,8 +6,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 
-import pydantic
 import pytest
+
+pytest.importorskip("pydantic")
+
+import pydantic
 
 from tapehead.session import Session, run
 from tests.messages import rules

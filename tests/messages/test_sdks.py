@@ -7,6 +7,10 @@ from types import UnionType
 from typing import Annotated, Literal, Union, get_args, get_origin
 
 import pytest
+
+pytest.importorskip("anthropic")
+pytest.importorskip("openai")
+
 from anthropic import types as claude
 from anthropic.lib.tools._beta_runner import _STOP_REASON_STEPS
 from anthropic.types import beta

@@ -1,5 +1,10 @@
 """The real clients, aimed at a provider on loopback."""
 
+import pytest
+
+pytest.importorskip("anthropic")
+pytest.importorskip("openai")
+
 import anthropic
 import openai
 
