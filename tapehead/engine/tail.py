@@ -37,8 +37,8 @@ def locate(file: Source, label: Label) -> Tail:
 
 
 def locate_in(data: bytes, label: Label, stamp: object) -> Tail | None:
-    """`locate` for a file that is all in `data`, if it has only whole chunks."""
-    if (found := skim_whole(data, label)) is None:
+    """`locate` for a file that is all in `data`, if it has only whole chunks and no seal after its last frame."""
+    if (found := skim_whole(data, label)) is None or found.seal > found.held:
         return None
     held = headers.parse(data[found.held : found.held + HEADER_SIZE], label.salt, found.held) if found.held else None
     extent = Extent(found.end, found.seal, len(data))

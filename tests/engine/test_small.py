@@ -98,3 +98,11 @@ def test_no_flipped_bit_or_cut_tells_the_shortcuts_from_the_parser(record, compr
                 expected = describe(path)
             assert describe(path) == expected
             assert (read_small(str(path), ALL) is not None) == (expected["status"] == "intact")
+
+
+def test_the_shortcut_finds_the_parser_s_end_wherever_a_writer_stopped(record):
+    path = record(numbered(6, 10), segment_size=20, durability="sync")
+    for size in range(path.stat().st_size, 100, -1):
+        os.truncate(path, size)
+        with tapehead.open(path) as short, mock.patch.object(small, "SIZE_MAX", -1), tapehead.open(path) as parsed:
+            assert short._tail == parsed._tail, size
