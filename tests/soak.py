@@ -85,8 +85,8 @@ def soak_recovery(_):
     if not recovering.IO_COUNTERS.exists():
         print("  SKIPPED. It needs Linux's count of the bytes read")
         return
-    # Just under 64 MiB is the most that a writer leaves unsynced.
-    for unsynced, most in ((10_000, 2 * MIB), (63 * MIB, 6 * 64 * MIB)):
+    # A writer leaves at most 64 MiB unsynced, and that counts parity and headers too.
+    for unsynced, most in ((10_000, 2 * MIB), (61 * MIB, 6 * 64 * MIB)):
         for size in (10**9 // 4, 10**9):
             with tempfile.TemporaryDirectory() as folder:
                 read = recovering.read_to_recover(Path(folder, "a.tape"), size, unsynced)
