@@ -81,7 +81,8 @@ $(BIN)/python:
 	@$(PYTHON) cext/check_python.py
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.pip: | $(BIN)/python
+# After the build, so that under -j pip does not replace itself while it runs.
+$(VENV)/.pip: | $(VENV)/.built
 	$(PIP) "pip>=25.1"
 	@touch $@
 
