@@ -58,3 +58,7 @@ class TapeWarning(UserWarning):
 
 class VoidedFramesWarning(TapeWarning):
     """Opening a tape to write has voided whole frames, or a second tape, that lay in its torn tail."""
+
+
+# What one file can cause, so that work on many can go on with the next.
+OF_ONE_FILE = (TapeError, OSError, MemoryError, RecursionError)

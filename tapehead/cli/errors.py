@@ -12,6 +12,7 @@ import click
 
 import tapehead
 from tapehead.cli import output
+from tapehead.errors import OF_ONE_FILE
 from tapehead.extras import MissingExtraError
 from tapehead.format import plural
 
@@ -19,8 +20,6 @@ FINE, ERROR, USAGE, TORN, DAMAGED = range(5)
 INTERRUPTED = 130
 HAS_WAIT = "tapehead.has_wait"  # set in the `meta` of click's context while a command that takes --wait runs
 
-# What one file can cause, so that a command can go on with the next.
-OF_ONE_FILE = (tapehead.TapeError, OSError, MemoryError, RecursionError)
 # What a user's mistake can raise. Anything else is a bug, and keeps its traceback.
 EXPECTED = (*OF_ONE_FILE, MissingExtraError, click.ClickException)
 

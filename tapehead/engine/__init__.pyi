@@ -36,4 +36,5 @@ from .selection import select as select
 from .small import SmallTape as SmallTape
 from .small import read_small as read_small
 from .store import MEMORIES as MEMORIES
+from .store import key_in_name as key_in_name
 from .urls import is_url as is_url

@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 from typing import Any, Literal, Unpack, overload
+from urllib.parse import unquote
 
 from tapehead.engine import claim, disk, opening
 from tapehead.engine.labels import open_source, read_label
@@ -90,6 +91,11 @@ class Store:
         from tapehead.engine.shipping import remove_both
 
         return remove_both(str(self.path(key)), self.mirror, lock_timeout)
+
+
+def key_in_name(path: str) -> str:
+    """The key that a tape's name spells, in a store or not. Of a key too long for a name, only the label has all."""
+    return unquote(os.path.basename(path).removesuffix(_SUFFIX))
 
 
 def _key(stem: str, path: str) -> str | None:

@@ -2,9 +2,8 @@
 
 import os
 from typing import TYPE_CHECKING
-from urllib.parse import unquote
 
-from tapehead.engine import StrPath
+from tapehead.engine import StrPath, key_in_name
 from tapehead.memory.archive import Paths, Warn, sessions
 from tapehead.memory.session_ids import whole_id
 
@@ -24,7 +23,7 @@ def restore(
     listed = sessions(paths, on_warning=on_warning)
     own = [each for each in listed if each.parent is None]
     ids = {each.id for each in own}
-    keys = {unquote(os.path.basename(each.tape).removesuffix(".tape")): each.id for each in own}
+    keys = {key_in_name(each.tape): each.id for each in own}
     chosen = named if (named := whole_id(session, ids, keys)) in ids else keys[named]
     tapes = [each.tape for each in listed if each.id == chosen]
     tapes += [each.tape for each in listed if each.parent == chosen]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from functools import cache
 
 from tapehead import Store, TapeError, transcripts
+from tapehead.errors import OF_ONE_FILE
 from tapehead.memory.location import Place, named_home, place_for, stores
 
 
@@ -25,7 +26,7 @@ def sort_transcripts(
                 # The hook may have kept it before the project moved, or before its worktree was removed.
                 place = next((Place(root) for root in known if root != place.root and key in known[root]), place)
             found.append((path, format, session, place))
-        except (TapeError, OSError, MemoryError, RecursionError) as error:
+        except OF_ONE_FILE as error:
             on_error(error, path)
     of_session = {session.id: place for _, _, session, place in found if session.id and not session.subagent}
     places: dict[Place, list[str]] = {}

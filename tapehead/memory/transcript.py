@@ -1,15 +1,15 @@
 """What a session's tape says, without the harness's own notices and with credentials masked."""
 
-import os
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
-from urllib.parse import unquote
 
 import msgspec
 
 from tapehead import Frame, Reader
+from tapehead.engine import key_in_name
 from tapehead.format import encodable
+from tapehead.format.kinds import KEY_FIELD
 from tapehead.memory.text import excerpt
 from tapehead.scrub import MARKER, find_secrets, is_distinctive, mask
 from tapehead.session import Item, describe
@@ -35,7 +35,7 @@ class Identity(msgspec.Struct):
 
 def identify(tape: Reader) -> Identity:
     meta = tape.label.meta
-    key = encodable(as_text(meta.get("tape.key")) or unquote(os.path.basename(tape.path).removesuffix(".tape")))
+    key = encodable(as_text(meta.get(KEY_FIELD)) or key_in_name(tape.path))
     info = session_of(tape, key)
     return Identity(
         key,

@@ -5,13 +5,13 @@ import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
-from urllib.parse import unquote
 
 import xxhash
 from msgspec.structs import asdict, replace
 
 from tapehead import Store, TapeError, Writer
-from tapehead.engine import PROJECT_STORE, OnError, StrPath, disk, files_under, prepare_store
+from tapehead.engine import PROJECT_STORE, OnError, StrPath, disk, files_under, key_in_name, prepare_store
+from tapehead.errors import OF_ONE_FILE
 from tapehead.format import encodable, jsontext
 from tapehead.transcripts import side_files
 from tapehead.transcripts.errors import SourceError
@@ -104,7 +104,7 @@ def import_all(
                         if other not in found:
                             found[other] = False
                             todo.append(other)
-        except (TapeError, OSError, MemoryError, RecursionError) as error:
+        except OF_ONE_FILE as error:
             if on_error is None:
                 raise
             on_error(error, path)
@@ -208,7 +208,7 @@ def _key_before_renaming(session: SessionInfo, name: str, store: Store) -> str:
     if session.id not in name and not noted:
         # A harness's own names hold the id. Under any other name, only a note can lead to the tape again.
         found = disk.matching(os.path.join(glob.escape(str(store.root)), f"*{glob.escape(session.id)}.tape"))
-        harness_keys = [unquote(os.path.basename(path).removesuffix(".tape")) for path in reversed(found)]
+        harness_keys = [key_in_name(path) for path in reversed(found)]
         write_note(store, session.id, encodable(harness_keys[0] if harness_keys else name).encode())
         keys += harness_keys
     for key in filter(None, keys):

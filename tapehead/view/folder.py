@@ -11,6 +11,7 @@ import msgspec
 import tapehead
 from tapehead import Reader
 from tapehead.engine import OnDamage
+from tapehead.errors import OF_ONE_FILE
 from tapehead.transcripts import skip_damage
 from tapehead.view import subagents
 from tapehead.view.document import document
@@ -22,8 +23,6 @@ INDEX = "index.html"
 
 _STEM_SIZE_MAX = 100
 _LOSSES = ("damage", "lost", "torn")
-# Whoever writes a tape's page meets the same error, and reports it.
-_UNREADABLE = (tapehead.TapeError, OSError, MemoryError, RecursionError)
 
 
 class _Row(msgspec.Struct, omit_defaults=True):
@@ -46,7 +45,10 @@ class _Row(msgspec.Struct, omit_defaults=True):
 
 
 class Folder:
-    """Makes a page for each of some tapes, one at a time, and then the index of those that it has made."""
+    """Makes a page for each of some tapes, one at a time, and then the index of those that it has made.
+
+    A tape that cannot be read gets no links. Whoever asks for its page meets the error.
+    """
 
     def __init__(self, paths: Sequence[str]) -> None:
         self.names = _page_names(paths)
@@ -76,7 +78,7 @@ class Folder:
         """`family` has the tapes of one session, each subagent's with its ids."""
         starts, children, roots = [], [], []
         for path, ids in family.items():
-            with suppress(*_UNREADABLE), tapehead.open(path) as tape:
+            with suppress(*OF_ONE_FILE), tapehead.open(path) as tape:
                 request, found = subagents.survey(tape, name := self.names[path])
                 starts += found
                 if ids:
@@ -109,7 +111,7 @@ def _families(paths: Sequence[str]) -> list[dict[str, set[str]]]:
     """The tapes of each session that has subagents. A Codex subagent may name another one as its session."""
     found = []
     for path in paths:
-        with suppress(*_UNREADABLE), tapehead.open(path) as tape:
+        with suppress(*OF_ONE_FILE), tapehead.open(path) as tape:
             if (session := session_in(tape)).id:
                 name = source_name(tape)
                 ids = {session.own, name, name.removeprefix("agent-"), *subagents.agents_named(tape, 0)}

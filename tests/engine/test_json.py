@@ -1,8 +1,6 @@
 import enum
 import gc
 import json
-import os
-import sys
 from collections import OrderedDict
 from contextlib import suppress
 from datetime import date
@@ -13,6 +11,7 @@ from hypothesis import strategies as st
 
 import tapehead
 from tapehead.format.jsontext import dumps, loads
+from tests.limits import CAN_CAP_MEMORY
 
 values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),
@@ -104,8 +103,7 @@ def test_parsing_leaves_the_garbage_collector_as_it_was(data):
         gc.enable()
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
-@pytest.mark.skipif("asan" in os.environ.get("LD_PRELOAD", ""), reason="ASan reserves far more than the limit")
+@pytest.mark.skipif(not CAN_CAP_MEMORY, reason="memory cannot be limited here")
 def test_a_payload_that_does_not_fit_in_memory_raises(run):
     code = """
         import resource

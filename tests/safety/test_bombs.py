@@ -11,12 +11,11 @@ import pytest
 
 import tapehead
 from tapehead.engine import frames_for_copy
+from tests.limits import CAN_CAP_MEMORY
 from tests.safety import forge
 from tests.safety.forge import DATA, MIB, RAW_SIZE_MAX, STARTS_WINDOW, ZSTD, ZSTD_START, Forge, zstd_blocks
 
 CAP = 512 * MIB
-# ASan reserves terabytes, so there the same files run uncapped. Only Linux counts mapped memory as data.
-CAPPED = "asan" not in os.environ.get("LD_PRELOAD", "") and sys.platform == "linux"
 
 CHILD = """
 import json, resource, sys
@@ -48,7 +47,7 @@ REFUSED = {"replay": DAMAGED, "reverse": DAMAGED, "get": DAMAGED, "verify": "dam
 
 
 def check(path, **expected):
-    command = [sys.executable, "-c", CHILD, path, str(CAP * CAPPED), *expected]
+    command = [sys.executable, "-c", CHILD, path, str(CAP * CAN_CAP_MEMORY), *expected]
     child = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert child.returncode == 0, child.stderr
     assert dict(zip(expected, map(json.loads, child.stdout.splitlines()), strict=True)) == expected

@@ -11,6 +11,7 @@ import tapehead
 from tapehead.cli import main
 from tapehead.session import Session
 from tapehead.transcripts import import_file
+from tests.limits import CAN_CAP_MEMORY
 from tests.transcripts import samples
 
 COMMANDS = ["calls", "calls --json", "context", "context --json", "cat", "view -o -", "fork new.tape"]
@@ -58,7 +59,7 @@ def test_a_line_too_deep_to_parse_is_left_out_with_a_warning(path, imported, cap
         assert s.context().seqs == [0]
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
+@pytest.mark.skipif(not CAN_CAP_MEMORY, reason="memory cannot be limited here")
 def test_a_line_that_does_not_fit_in_memory_is_refused_by_its_number(path, imported):
     imported(CLAUDE, "[" + '{"a":1},' * 1_500_000 + "1]")
 

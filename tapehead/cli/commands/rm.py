@@ -1,7 +1,10 @@
 import sys
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import click
 
+from tapehead import TapeResult
 from tapehead.cli import errors, options, output, reports
 from tapehead.engine.removal import remove_each
 from tapehead.format import plural
@@ -26,25 +29,30 @@ def command(
     Example:
       tapehead rm history/ --older-than 90d --mirror s3://bucket/agents --dry-run
     """
-    outcome, agreed, count = errors.Outcome(), None, 0
-    if not (yes or dry_run):
-        agreed = set()
-        for result in remove_each(paths, older_than, mirror, True, on_error=outcome.report):
-            count += 1
-            if result.status == "done":
-                agreed.add(result.path)
-            else:
-                outcome.add(reports.show_result(result, as_json, "", "kept"))
-        if agreed:
-            _ask(sorted(agreed))
-    if agreed is None or agreed:
-        for result in remove_each(paths, older_than, mirror, dry_run, only=agreed, on_error=outcome.report):
-            count += 1
-            outcome.add(reports.show_result(result, as_json, "would be removed" if dry_run else "removed", "kept"))
-    if not count and not outcome.status:
+    outcome = errors.Outcome()
+    remove = partial(remove_each, paths, older_than, mirror, on_error=outcome.report)
+    results = remove(dry_run=dry_run) if yes or dry_run else _after_asking(remove)
+    is_empty = True
+    for result in results:
+        is_empty = False
+        outcome.add(reports.show_result(result, as_json, "would be removed" if dry_run else "removed", "kept"))
+    if is_empty and not outcome.status:
         # Not an error, since a job that removes old tapes may well have emptied its folder.
         output.warn(f"{', '.join(paths)}: no *.tape files here, so nothing was removed.")
     return outcome.status
+
+
+def _after_asking(remove: Callable[..., Iterator[TapeResult]]) -> Iterator[TapeResult]:
+    """First the tapes that stay anyway, and then those that the user agrees to lose."""
+    doomed = set()
+    for result in remove(dry_run=True):
+        if result.status == "done":
+            doomed.add(result.path)
+        else:
+            yield result
+    if doomed:
+        _ask(sorted(doomed))
+        yield from remove(dry_run=False, only=doomed)
 
 
 def _ask(paths: list[str]) -> None:

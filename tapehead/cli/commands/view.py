@@ -6,6 +6,7 @@ import tapehead
 from tapehead import view
 from tapehead.cli import errors, options, output
 from tapehead.engine import disk, replacing
+from tapehead.errors import OF_ONE_FILE
 from tapehead.format import plural
 
 
@@ -72,7 +73,7 @@ def _write_folder(paths: list[str], named: set[str], target: str, raw: bool, out
                     with tapehead.open(path) as tape:
                         page = folder.page(path, tape, raw, outcome.report)
                         _report_losses(tape, outcome)
-                except errors.OF_ONE_FILE as error:
+                except OF_ONE_FILE as error:
                     _write(name, folder.problem_page(path, errors.describe(error, path).removeprefix(f"{path}: ")))
                     raise
                 _write(name, page)

@@ -143,6 +143,8 @@ class Index:
 
     def sessions_elsewhere(self) -> set[str]:
         """The sessions of other projects."""
+        if self.home.is_foreign is None:
+            return set()
         rows = self._db.execute("SELECT session, folder FROM transcripts WHERE NOT child")
         return {session for session, folder in rows if self.home.is_elsewhere(folder)}
 

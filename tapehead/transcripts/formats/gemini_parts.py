@@ -50,7 +50,8 @@ def _block(part: Json, role: str) -> Json | None:
         body = as_dict(answer.get("response"))
         text = shapes.text(body.get("error") or body.get("output", answer.get("response")))
         files = list(filter(None, map(_file, listed(answer.get("parts")))))
-        content = [{"type": "text", "text": text}] * bool(text) + files if files else text
+        said = [{"type": "text", "text": text}] if text else []
+        content = said + files if files else text
         block = {"type": "tool_result", "tool_use_id": answer.get("id") or answer.get("name"), "content": content}
         return block | {"is_error": True} if body.get("error") else block
     if isinstance(part.get("text"), str):
