@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 from tapehead.engine import disk
 from tapehead.engine.claim import temporary_beside
@@ -75,12 +76,19 @@ def _remote(url: str) -> list[str]:
             names = _tapes_among(system.find(path))
         else:
             return [url]
+    # In a chain such as zip://runs::s3://bucket/all.zip, the names belong in the first link that has a path.
+    protocol, slashes, rest = url.partition("://")
+    rest, colons, container = rest.partition("::")
+    return sorted(each + colons + container for each in _urls_of(names, protocol + slashes + rest, path, system))
+
+
+def _urls_of(names: list[str], url: str, path: str, system: Any) -> list[str]:
     # A file system drops the protocol and the host from the names that it lists, so take them from the URL.
     stem, start = path.split("*")[0].strip("/"), url.split("*")[0]
     if stem not in start:
-        return sorted(system.unstrip_protocol(name) for name in names)
+        return [system.unstrip_protocol(name) for name in names]
     head = start.rpartition(stem)[0] if stem else start.removesuffix("/") + "/"
-    return sorted(head + name.lstrip("/") for name in names)
+    return [head + name.lstrip("/") for name in names]
 
 
 @contextmanager

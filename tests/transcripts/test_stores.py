@@ -1,4 +1,5 @@
 import gzip
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -69,6 +70,20 @@ def test_find_tapes_expands_urls(tmp_path):
     names = [f"file://{put(tmp_path / name, b'')}" for name in ("a.tape", "deep/b.tape", "notes.txt")]
     assert find_tapes(f"file://{tmp_path}/") == names[:2]
     assert find_tapes(f"file://{tmp_path}/deep/*.tape") == names[1:2]
+
+
+@pytest.mark.parametrize("within", ["runs/*.tape", "*/*.tape", "runs", "runs/", ""])
+@pytest.mark.parametrize("protocol", ["zip://", "simplecache::zip://"])
+def test_a_tape_found_in_a_chained_url_keeps_the_rest_of_the_chain(tmp_path, protocol, within):
+    pytest.importorskip("fsspec")
+    with tapehead.open(tmp_path / "a.tape", "a") as tape:
+        tape.append(b"kept")
+    with zipfile.ZipFile(tmp_path / "all.zip", "w") as archive:
+        archive.write(tmp_path / "a.tape", "runs/a.tape")
+    [found] = find_tapes(f"{protocol}{within}::file://{tmp_path}/all.zip")
+    assert found == f"{protocol}runs/a.tape::file://{tmp_path}/all.zip"
+    with tapehead.open(found) as tape:
+        assert tape[0].data == b"kept"
 
 
 def test_one_call_imports_a_folder_and_keeps_a_projects_store_out_of_git(tmp_path):
