@@ -71,13 +71,14 @@ class _WithEndFrame:
 
     def __init__(self, file: io.BufferedIOBase) -> None:
         self._file, self.ended = file, False
+        # In two pieces, since zstd up to 1.5.7 drops a cut frame header if the next read starts with a whole frame.
+        self._end = iter((_END_FRAME[:1], _END_FRAME[1:]))
 
     def read(self, size: int) -> bytes:
-        if self.ended:
-            return b""
-        data = self._file.read(size)
-        self.ended = not data
-        return data or _END_FRAME
+        if not self.ended and (data := self._file.read(size)):
+            return data
+        self.ended = True
+        return next(self._end, b"")
 
 
 class Stream:
