@@ -58,7 +58,8 @@ soak-properties: $(VENV)/.group-test
 soak-fuzz: $(VENV)/.group-test
 	PYTHON=$(BIN)/python tests/fuzz/run.sh 1800
 
-harness-check: $(VENV)/.group-test
+# Without the mcp extra, the hook's installer would give the harnesses no tools.
+harness-check: $(VENV)/.extras $(VENV)/.group-test
 	PYTHON=$(BIN)/python tests/harnesses/run.sh $(ARGS)
 
 minimums: $(VENV)/.built
